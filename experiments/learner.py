@@ -8,6 +8,9 @@ from effortgate.tracking.names import Arm, is_known
 from effortgate.tracking.row import Row
 from effortgate.tracking.settings import Settings
 
+LEARNER = 1
+"""Raise this when a rule or a type in this file changes: what an earlier version cached is then passed over."""
+
 Outcome = Literal["updated", "penalised", "held_back", "no_reward", "no_model"]
 CellKey = tuple[str, Arm]
 """A category, and an arm whose effort is the one that ran, or None if that is unknown."""
@@ -46,7 +49,7 @@ class Tally(Struct, array_like=True, gc=False):
         )
 
 
-class Learned(Struct, array_like=True):
+class Learned(Struct):
     """All that a `Learner` holds, so that it can be stored and resumed."""
 
     seen: int = 0

@@ -10,11 +10,11 @@ from effortgate.experiments.definition import Experiment
 from effortgate.gates import intervals, sentences
 from effortgate.gates.attribution import Observation, gather
 from effortgate.gates.drift import Alarm, alarms
+from effortgate.gates.fingerprint import readout_digest
 from effortgate.gates.readout import CellResult, FirstGiven, LookResult, Readout
 from effortgate.gates.window import Comparison, Window, costs, look_share, replay, rewards
 from effortgate.tracking.names import UNKNOWN
 from effortgate.tracking.row import Row
-from effortgate.tracking.settings import digest
 
 
 def read_out(
@@ -45,15 +45,7 @@ def read_out(
         _cell(experiment, window, index, until, _first_verdict(earlier, stage, index))
         for index in range(len(window.comparisons))
     ]
-    fingerprint = digest(
-        [
-            experiment.model_dump(
-                mode="json", exclude={"id", "name", "launch_as", "started_at", "extensions", "stopped_at"}
-            ),
-            [(s.row.harness, s.row.session_id, s.cell, s.arm, s.reward, s.row.cost_usd) for s in counted if s.row],
-            [cell.verdict for cell in cells],
-        ]
-    )
+    fingerprint = readout_digest(experiment, counted, [cell.verdict for cell in cells])
     first = earlier.get(stage)
     first = first if first and first.digest != fingerprint else None
     randomised = all(seen.randomised for seen in counted) if counted else experiment.assigned_only

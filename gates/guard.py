@@ -7,11 +7,12 @@ from typing import Any, Literal
 import msgspec
 
 from effortgate.gates.correlation import Correlation
+from effortgate.gates.seal import seal, sealed_fields
 from effortgate.tracking import values
 from effortgate.tracking.errors import InputError, quoted
 from effortgate.tracking.result import Result
 from effortgate.tracking.row import GUARD_VERDICTS
-from effortgate.tracking.settings import GuardPolicy, digest
+from effortgate.tracking.settings import GuardPolicy
 
 GuardVerdict = Literal[
     "NO_INTERMEDIATE_REWARD", "LOCAL_OPTIMUM_LOCKED", "PROXY_DRIFT_DETECTED", "CHECKPOINT_HOARDING", "REWARD_ALIGNED"
@@ -75,7 +76,7 @@ class Judgement(Result):
     directive: str
     """PROCEED, FLAG or HALT, and then the reason."""
     digest: str
-    """SHA-256 of all the other fields."""
+    """SHA-256 of the other fields."""
     previous_digest: str | None
     receipts: dict[str, dict[str, Any]]
     """`correlation`, `cost`, `progress` and `lock_in`."""
@@ -145,7 +146,7 @@ def judge(
         "policy": msgspec.to_builtins(policy),
         "history": history.model_dump(),
     }
-    return Judgement.model_validate(fields | {"digest": digest(fields, 64)})
+    return Judgement.model_validate(fields | {"digest": seal(fields)})
 
 
 def checked_policy(policy: GuardPolicy | Mapping[str, Any]) -> GuardPolicy:
@@ -184,14 +185,12 @@ class Verification(Result):
 
 
 def verify(entries: Sequence[Any]) -> Verification:
-    """Judge every entry again from its own inputs, and compare all of it."""
+    """Judge every entry again from its own inputs, and compare all that its digest covers."""
     chain: list[Judgement] = []
     for position, entry in enumerate(entries, 1):
         try:
-            history = History.model_validate(entry["history"])
-            chain.append(judge(entry["checkpoint"], checked_policy(entry["policy"]), chain, history))
-            again = chain[-1].model_dump()
-            differing = [name for name in {**again, **entry} if again.get(name) != entry.get(name)]
+            chain.append(_judge_again(entry, chain))
+            differing = _differing_fields(entry, chain[-1])
             reason = f"its {', '.join(differing)} cannot be reproduced" if differing else None
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             reason = f"it is not a complete entry ({str(error).splitlines()[0]})"
@@ -201,3 +200,19 @@ def verify(entries: Sequence[Any]) -> Verification:
                 ok=False, entries=len(entries), first_difference=position, checkpoint_id=name, reason=reason
             )
     return Verification(ok=True, entries=len(entries))
+
+
+def _judge_again(entry: Mapping[str, Any], earlier: Sequence[Judgement]) -> Judgement:
+    """Today's judgement on an entry's inputs, in the entry's own words if both give the same action."""
+    history = History.model_validate(entry["history"])
+    again = judge(entry["checkpoint"], checked_policy(entry["policy"]), earlier, history)
+    if not entry["directive"].startswith(f"{again.action}:"):
+        return again
+    fields = again.model_dump() | {"directive": entry["directive"]}
+    return Judgement.model_validate(fields | {"digest": seal(fields)})
+
+
+def _differing_fields(entry: Mapping[str, Any], again: Judgement) -> list[str]:
+    stored = sealed_fields(entry) | {"digest": entry.get("digest")}
+    expected = sealed_fields(again.model_dump()) | {"digest": again.digest}
+    return [name for name, value in expected.items() if stored.get(name) != value]

@@ -12,6 +12,9 @@ from effortgate.gates.intervals import Interval, Sample, Verdict
 from effortgate.gates.validity import objection
 from effortgate.tracking.times import LATEST
 
+WINDOW_RULES = 1
+"""Raise this when the same sessions could give another window: what an earlier version cached is then passed over."""
+
 State = Literal["not_started", "observing", "conclusive", "inconclusive"]
 
 

@@ -98,7 +98,7 @@ def _keys(log: ThreadLog) -> str:
     return msgspec.json.encode([call.key for call in log.calls]).decode()
 
 
-def _tokens(parts: Iterable[Usage]) -> int:
+def _tokens(parts: Iterable[Usage | Call]) -> int:
     return sum([part.input + part.output + part.cache_read + part.cache_write for part in parts])
 
 

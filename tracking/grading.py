@@ -6,6 +6,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from effortgate.tracking import front_matter, values
 from effortgate.tracking.denials import answered, is_denied
 from effortgate.tracking.errors import InputError
@@ -105,8 +107,21 @@ def read_journal(path: Path) -> Journal:
     return parse_journal(read_text(path), path)
 
 
+class _VersionedRubric(msgspec.Struct, omit_defaults=True):
+    """What a rubric's version covers, in this order. Give a new field a default, or every stored grade is outdated."""
+
+    base: float
+    per_deliverable: float
+    blocked_weight: float
+    work_headings: tuple[str, ...]
+    assessment_headings: tuple[str, ...]
+    penalties: dict[str, float]
+
+
 def rubric_version(rubric: Rubric) -> str:
-    return f"{GRADER}-{digest(rubric, 8)}"
+    """Names the rules that made a grade. It is stored with each grade."""
+    versioned = msgspec.convert(rubric, _VersionedRubric, from_attributes=True)
+    return f"{GRADER}-{digest(versioned, 8)}"
 
 
 def grade_journal(journal: Journal, rubric: Rubric, blocked_rate: float | None = None) -> Grade:

@@ -24,7 +24,10 @@ Key = tuple[str, str]
 
 
 class Usage(Struct, array_like=True, gc=False):
-    """The tokens that one thread spent on one model at one effort."""
+    """The tokens that one thread spent on one model at one effort.
+
+    Records store its fields by position, so a new one goes last, with a default.
+    """
 
     model: str | None
     effort: str | None

@@ -10,9 +10,9 @@ from effortgate.api.gate import assignments_of, load_experiments
 from effortgate.api.workspace import Workspace
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment, launch_of
 from effortgate.experiments.definition import Cell, Experiment, covers
-from effortgate.experiments.learner import Learned, Learner
+from effortgate.experiments.learner import LEARNER, Learned, Learner
 from effortgate.gates.attribution import gather
-from effortgate.gates.window import replay
+from effortgate.gates.window import WINDOW_RULES, replay
 from effortgate.tracking.ledger import UNDATED, decode_row
 from effortgate.tracking.names import Arm
 from effortgate.tracking.row import Row
@@ -28,7 +28,7 @@ Outcome = tuple[Cell, str, str]
 def current_learner(opened: Workspace) -> Learner:
     """Call it inside a transaction."""
     ledger, routing = opened.ledger, opened.settings.routing
-    key = f"learner {digest([routing.decay, routing.half_life, routing.floor, routing.floor_streak])}"
+    key = f"learner {LEARNER} {digest([routing.decay, routing.half_life, routing.floor, routing.floor_streak])}"
     upto, data = ledger.cached(key) or (UNDATED - 1, None)
     learner = Learner(opened.settings, msgspec.msgpack.decode(data, type=Learned) if data else None)
     tail = list(map(decode_row, ledger.derived("state = 'live' AND ended > ?", upto)))
@@ -85,7 +85,7 @@ def standings(opened: Workspace, now: datetime, with_extendable: bool = False) -
     """Call it inside a transaction."""
     state, released = Standings([], [], [], []), []
     for experiment in load_experiments(opened):
-        key = f"release {digest([experiment.id, experiment.extensions, experiment.stopped_at])}"
+        key = f"release {WINDOW_RULES} {digest([experiment.id, experiment.extensions, experiment.stopped_at])}"
         count = opened.events.count(ASSIGNMENT, experiment.id)
         if count:
             state.assigning.append(experiment)

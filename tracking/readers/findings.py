@@ -8,15 +8,26 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
 
-from effortgate.tracking.record import Record, Usage
+from effortgate.tracking.record import Record
 
 Count = Annotated[int, Meta(ge=0, le=10**12)] | None
 Cost = Annotated[float, Meta(ge=0, le=1e9)] | None
 
 
-class Call(Usage, array_like=True, gc=False):
-    """One request to a model."""
+class Call(Struct, array_like=True, gc=False):
+    """One request to a model. The ledger stores its fields by position, so a new one goes last, with a default."""
 
+    model: str | None
+    effort: str | None
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    """The part of `cache_write` that was written for an hour."""
+    reported_cost: float | None = None
+    unused: None = None
+    """A position that format 1 stores and never fills."""
     key: int = 0
     """Equal in every file that repeats the call."""
     at: datetime | None = None
@@ -35,8 +46,8 @@ def call_key(identity: str) -> int:
     return int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=8).digest(), signed=True)
 
 
-class ThreadLog(Struct, tag=True):
-    """One thread of a transcript: the main conversation, or a subagent's."""
+class ThreadLog(Struct, tag="ThreadLog"):
+    """One thread of a transcript: the main conversation, or a subagent's. The ledger stores its tag and field names."""
 
     harness: str
     session_id: str
