@@ -10,7 +10,8 @@ TYPE_CHECKING = False  # importing `typing` would slow the hook
 if TYPE_CHECKING:
     from effortgate.api.arms import arms
     from effortgate.api.demo import demo
-    from effortgate.api.experiments import (
+    from effortgate.api.diagnosis import doctor, trace
+    from effortgate.api.experiment import (
         StartedExperiment,
         experiment_extend,
         experiment_list,
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from effortgate.api.gate import gate
     from effortgate.api.grading import Regrade, audit, grade, regrade
     from effortgate.api.guard import Guard, guard_check, guard_report, guard_verify
-    from effortgate.api.hook_settings import hook_install, hook_uninstall
+    from effortgate.api.hook import hook_install, hook_uninstall
     from effortgate.api.importing import ImportResult, import_
     from effortgate.api.lessons import (
         LessonMatch,
@@ -39,30 +40,29 @@ if TYPE_CHECKING:
     from effortgate.api.sessions import export, init, sessions, to_dataframe
     from effortgate.api.sync import SyncResult, sync
     from effortgate.api.ui import ui
-    from effortgate.api.wiring import doctor, trace
     from effortgate.experiments.definition import Experiment
-    from effortgate.gates.arm_table import ArmSummary
-    from effortgate.gates.audit import Audit
-    from effortgate.gates.doctor import Diagnosis
-    from effortgate.gates.guard import Checkpoint, Judgement, judge
-    from effortgate.gates.lesson_effects import LessonReport
-    from effortgate.gates.probation import LessonDecision
-    from effortgate.gates.readout import CellResult, Readout
-    from effortgate.gates.trace import Trace
-    from effortgate.tracking.errors import EffortgateError, InputError, NotFoundError, StoreError
-    from effortgate.tracking.grading import Grade
-    from effortgate.tracking.session import Session
-    from effortgate.tracking.settings import GuardPolicy
+    from effortgate.gates.diagnosis.doctor import Diagnosis
+    from effortgate.gates.diagnosis.trace import Trace
+    from effortgate.gates.grader.audit import Audit
+    from effortgate.gates.guard.judging import Checkpoint, Judgement, judge
+    from effortgate.gates.lessons.effects import LessonReport
+    from effortgate.gates.lessons.probation import LessonDecision
+    from effortgate.gates.readout.arm_table import ArmSummary
+    from effortgate.gates.readout.results import CellResult, Readout
+    from effortgate.tracking.basics.errors import EffortgateError, InputError, NotFoundError, StoreError
+    from effortgate.tracking.scoring.journal.grading import Grade
+    from effortgate.tracking.sessions.session import Session
+    from effortgate.tracking.sessions.settings import GuardPolicy
 
 _MODULES = {
     "api.arms": "arms",
     "api.demo": "demo",
-    "api.experiments": "experiment_extend experiment_list experiment_show experiment_start experiment_stop "
+    "api.experiment": "experiment_extend experiment_list experiment_show experiment_start experiment_stop "
     "StartedExperiment",
     "api.gate": "gate",
     "api.grading": "Regrade audit grade regrade",
     "api.guard": "Guard guard_check guard_report guard_verify",
-    "api.hook_settings": "hook_install hook_uninstall",
+    "api.hook": "hook_install hook_uninstall",
     "api.importing": "ImportResult import_",
     "api.lessons": "lessons_match lessons_report lessons_restore lessons_review lessons_suggest LessonMatch Suggestion",
     "api.log": "log",
@@ -72,20 +72,20 @@ _MODULES = {
     "api.sessions": "export init sessions to_dataframe",
     "api.sync": "SyncResult sync",
     "api.ui": "ui",
-    "api.wiring": "doctor trace",
+    "api.diagnosis": "doctor trace",
     "experiments.definition": "Experiment",
-    "gates.arm_table": "ArmSummary",
-    "gates.audit": "Audit",
-    "gates.doctor": "Diagnosis",
-    "gates.guard": "Checkpoint Judgement judge",
-    "gates.lesson_effects": "LessonReport",
-    "gates.probation": "LessonDecision",
-    "gates.readout": "CellResult Readout",
-    "gates.trace": "Trace",
-    "tracking.errors": "EffortgateError InputError NotFoundError StoreError",
-    "tracking.grading": "Grade",
-    "tracking.session": "Session",
-    "tracking.settings": "GuardPolicy",
+    "gates.readout.arm_table": "ArmSummary",
+    "gates.grader.audit": "Audit",
+    "gates.diagnosis.doctor": "Diagnosis",
+    "gates.guard.judging": "Checkpoint Judgement judge",
+    "gates.lessons.effects": "LessonReport",
+    "gates.lessons.probation": "LessonDecision",
+    "gates.readout.results": "CellResult Readout",
+    "gates.diagnosis.trace": "Trace",
+    "tracking.basics.errors": "EffortgateError InputError NotFoundError StoreError",
+    "tracking.scoring.journal.grading": "Grade",
+    "tracking.sessions.session": "Session",
+    "tracking.sessions.settings": "GuardPolicy",
 }
 __all__ = [
     "ArmSummary",

@@ -9,11 +9,11 @@ import numpy as np
 from mabwiser.mab import MAB, LearningPolicy
 
 from common import finish, table, target
-from effortgate.experiments.learner import Learner
-from effortgate.experiments.policies import draw_arms
-from effortgate.tracking.names import Arm
-from effortgate.tracking.row import Row
-from effortgate.tracking.settings import Routing, Settings
+from effortgate.experiments.routing.learner import Learner
+from effortgate.experiments.routing.policies import draw_arms
+from effortgate.tracking.basics.names import Arm
+from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.settings import Routing, Settings
 
 SESSIONS, CATEGORIES, NOISE_SD = 2000, 6, 0.18
 ARMS = [Arm("h", model, effort) for model in "abcd" for effort in ("low", "high")]

@@ -17,9 +17,9 @@ from scipy import stats
 
 from common import finish, table, target
 from effortgate.experiments.definition import Experiment
-from effortgate.gates.attribution import gather
-from effortgate.gates.window import replay
-from effortgate.tracking.row import Row
+from effortgate.gates.readout.attribution import gather
+from effortgate.gates.readout.window import replay
+from effortgate.tracking.sessions.brief import Row
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 HORIZON = 384

@@ -7,8 +7,8 @@ from statistics import median
 import numpy as np
 
 from common import table
-from effortgate.gates.drift import alarms
-from effortgate.tracking.row import JournalRow, Row
+from effortgate.gates.grader.drift import alarms
+from effortgate.tracking.sessions.brief import JournalRow, Row
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 SESSIONS, BREAK_AT, PATIENCE = 1000, 300, 100

@@ -12,11 +12,11 @@ from itertools import product
 import numpy as np
 
 from common import finish, table, target
-from effortgate.experiments.lesson_matching import choose
+from effortgate.experiments.lessons.matching import choose
 from effortgate.experiments.normalisation import Baselines
-from effortgate.gates.lesson_effects import report
-from effortgate.gates.probation import Standing, review
-from effortgate.tracking.row import Row
+from effortgate.gates.lessons.effects import report
+from effortgate.gates.lessons.probation import Standing, review
+from effortgate.tracking.sessions.brief import Row
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 LESSONS, EFFECT, NOISE_SD = 160, 0.08, 0.15

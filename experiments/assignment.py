@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from effortgate.experiments.definition import Cell, Experiment
-from effortgate.tracking.events import Event
-from effortgate.tracking.names import UNCATEGORIZED
+from effortgate.tracking.basics.names import UNCATEGORIZED
+from effortgate.tracking.ledger.events import Event
 
 if TYPE_CHECKING:
     from numpy.random import Generator

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from effortgate.tracking.events import Event
-from effortgate.tracking.result import Result
+from effortgate.tracking.basics.result import Result
+from effortgate.tracking.ledger.events import Event
 
 START, EXTEND, STOP = "experiment.start", "experiment.extend", "experiment.stop"
 POOLED = "all"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from math import fsum
 from typing import NamedTuple
 
-from effortgate.tracking.row import Row
+from effortgate.tracking.sessions.brief import Row
 
 MIN_SESSIONS = 10
 """A category with fewer graded sessions keeps its raw rewards."""

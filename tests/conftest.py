@@ -8,7 +8,7 @@ import pytest
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
-from effortgate.tracking.home import Home
+from effortgate.tracking.basics.home import Home
 from effortgate.tracking.mirror.sqlite_store import open_own_store
 
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_DISABLE_AGENT_HINT": "true"}

@@ -4,9 +4,9 @@ import json
 import random
 
 import effortgate
-from effortgate.experiments.lesson_matching import matching
-from effortgate.tracking.lesson_files import read_lessons
-from effortgate.tracking.names import Arm
+from effortgate.experiments.lessons.matching import matching
+from effortgate.tracking.basics.names import Arm
+from effortgate.tracking.lessons.files import read_lessons
 from support import at, codex_row, codex_start, codex_tokens, journal, prompt, reply, write
 
 WHEN = at().isoformat()

@@ -11,9 +11,9 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from effortgate.tracking.basics.processes import end_tree
 from effortgate.tracking.mirror.server import answers
 from effortgate.tracking.mirror.target import QUIET_MLFLOW
-from effortgate.tracking.processes import end_tree
 from support import eventually, free_port
 
 

@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from effortgate.api.workspace import Workspace, workspace
 from effortgate.experiments.assignment import ASSIGNMENT
-from effortgate.gates.arm_table import ArmSummary, summarise
-from effortgate.tracking import values
-from effortgate.tracking.home import HomeLike
-from effortgate.tracking.names import Arm
+from effortgate.gates.readout.arm_table import ArmSummary, summarise
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.names import Arm
+from effortgate.workspace.opening import Workspace, workspace
 
 
 def arms(*, category: str | None = None, by_category: bool = False, home: HomeLike = None) -> list[ArmSummary]:

@@ -9,20 +9,20 @@ from effortgate.api.guard import finished_sessions, store_judgements
 from effortgate.api.importing import ImportResult, Progress, import_into
 from effortgate.api.lessons import lessons_report
 from effortgate.api.log import Report, record_session
-from effortgate.api.simulation import HARNESS, History
 from effortgate.api.sync import sync_in
-from effortgate.api.workspace import Workspace, syncing, workspace
 from effortgate.experiments.definition import start_event
-from effortgate.gates.guard import Judgement, judge
-from effortgate.gates.guard_history import history_of
-from effortgate.gates.lesson_effects import LessonReport
-from effortgate.gates.readout import Readout
-from effortgate.tracking import values
-from effortgate.tracking.errors import InputError
-from effortgate.tracking.home import Home, HomeLike, data_folder
-from effortgate.tracking.readers.findings import Options
-from effortgate.tracking.result import Result
-from effortgate.tracking.times import now
+from effortgate.gates.guard.history import history_of
+from effortgate.gates.guard.judging import Judgement, judge
+from effortgate.gates.lessons.effects import LessonReport
+from effortgate.gates.readout.results import Readout
+from effortgate.simulation.history import HARNESS, History
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.home import Home, HomeLike, data_folder
+from effortgate.tracking.basics.result import Result
+from effortgate.tracking.basics.times import now
+from effortgate.tracking.formats.findings import Options
+from effortgate.workspace.opening import Workspace, syncing, workspace
 
 
 class Demo(Result):

@@ -6,17 +6,17 @@ from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, overload
 
-from effortgate.api.workspace import Workspace, logger, workspace
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment
 from effortgate.experiments.definition import EXTEND, START, STOP, Experiment, experiments_from
-from effortgate.tracking.errors import NotFoundError, quoted
-from effortgate.tracking.events import Event, new_id
-from effortgate.tracking.home import HomeLike
-from effortgate.tracking.row import Row
-from effortgate.tracking.times import now, parse_time
+from effortgate.tracking.basics.errors import NotFoundError, quoted
+from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.times import now, parse_time
+from effortgate.tracking.ledger.events import Event, new_id
+from effortgate.tracking.sessions.brief import Row
+from effortgate.workspace.opening import Workspace, logger, workspace
 
 if TYPE_CHECKING:
-    from effortgate.gates.readout import Readout
+    from effortgate.gates.readout.results import Readout
 
 
 @overload
@@ -64,8 +64,8 @@ def evaluate(
     remember: bool = True,
 ) -> "list[Readout]":
     """`rows` are all sessions, the deleted ones too, if the caller has them already."""
-    from effortgate.gates.gate import read_out
-    from effortgate.gates.readout import READOUT, FirstGiven
+    from effortgate.gates.readout.gate import read_out
+    from effortgate.gates.readout.results import READOUT, FirstGiven
 
     if experiments and rows is None:
         rows = opened.ledger.rows(deleted=True)

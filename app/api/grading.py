@@ -8,18 +8,24 @@ from os import PathLike
 from pathlib import Path
 
 from effortgate.api.gate import evaluate, load_experiments
-from effortgate.api.workspace import Workspace, workspace
-from effortgate.gates import audit as auditing
-from effortgate.tracking import values
-from effortgate.tracking.errors import InputError
-from effortgate.tracking.grading import Grade, grade_journal, read_journal, rubric_version, unknown_headings
-from effortgate.tracking.home import Home, HomeLike
-from effortgate.tracking.intake import Intake
-from effortgate.tracking.journals import grading_claim, journal_again
-from effortgate.tracking.record import Key, Record
-from effortgate.tracking.result import Result
-from effortgate.tracking.row import Row
-from effortgate.tracking.settings import load_settings
+from effortgate.gates.grader import audit as auditing
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.home import Home, HomeLike
+from effortgate.tracking.basics.result import Result
+from effortgate.tracking.ledger.intake import Intake
+from effortgate.tracking.scoring.journal.grading import (
+    Grade,
+    grade_journal,
+    read_journal,
+    rubric_version,
+    unknown_headings,
+)
+from effortgate.tracking.scoring.journal.matching import grading_claim, journal_again
+from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.record import Key, Record
+from effortgate.tracking.sessions.settings import load_settings
+from effortgate.workspace.opening import Workspace, workspace
 
 MOVED_MOST = 10
 AUDIT_SAMPLE = 200

@@ -6,21 +6,21 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from effortgate.api.workspace import Workspace, workspace
-from effortgate.gates.guard import Checkpoint, History, Judgement, Verification, checked_policy, judge, verify
-from effortgate.gates.guard_history import Finished, KindReport, history_of, rank_kinds
-from effortgate.tracking import values
-from effortgate.tracking.errors import InputError, quoted
-from effortgate.tracking.home import HomeLike
-from effortgate.tracking.intake import Intake, find_session
-from effortgate.tracking.ledger import decode_row
-from effortgate.tracking.names import canonical_harness
-from effortgate.tracking.readers.findings import Problem
-from effortgate.tracking.readers.json_lines import first_object, load_document, loads, objects
-from effortgate.tracking.record import Key, Record, stamp_now
-from effortgate.tracking.row import GUARD_VERDICTS
-from effortgate.tracking.settings import GuardPolicy
-from effortgate.tracking.text_files import unreadable
+from effortgate.gates.guard.history import Finished, KindReport, history_of, rank_kinds
+from effortgate.gates.guard.judging import Checkpoint, History, Judgement, Verification, checked_policy, judge, verify
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError, quoted
+from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.json_lines import first_object, load_document, loads, objects
+from effortgate.tracking.basics.names import canonical_harness
+from effortgate.tracking.basics.text_files import unreadable
+from effortgate.tracking.formats.findings import Problem
+from effortgate.tracking.ledger.intake import Intake, find_session
+from effortgate.tracking.ledger.ledger import decode_row
+from effortgate.tracking.sessions.brief import GUARD_VERDICTS
+from effortgate.tracking.sessions.record import Key, Record, stamp_now
+from effortgate.tracking.sessions.settings import GuardPolicy
+from effortgate.workspace.opening import Workspace, workspace
 
 HISTORY_SESSIONS = 1000
 CHECKPOINTS = "guard.checkpoints"

@@ -1,81 +1,106 @@
-"""The slow half of the hook: from a note in the inbox to a session in the ledger."""
+"""`hook install` and `hook uninstall`: effortgate's entry in Claude Code's `settings.json`."""
 
 import json
-import sqlite3
-import time
+import os
+import re
+import shlex
+import sys
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
-from effortgate.api.hook_inbox import note_failure
-from effortgate.api.log import Report, record_session
-from effortgate.api.workspace import Workspace, syncing, workspace
-from effortgate.tracking import values
-from effortgate.tracking.errors import EffortgateError, InputError
-from effortgate.tracking.home import Home
-from effortgate.tracking.seen_files import state_of
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.home import Home, HomeLike
+from effortgate.tracking.basics.result import Result
+from effortgate.tracking.basics.text_files import encoding_of, unreadable, write_atomically
+from effortgate.tracking.harnesses.claude_code.reader import config_folders
 
-HARNESS = "claude-code"
-QUIET_SECONDS = 4
-"""A transcript counts as finished once it has not changed for this long."""
-PATIENCE_SECONDS = 60
-"""After this a note's own process is taken for dead, and the next command finishes its work."""
+EVENT = "SessionEnd"
+TIMEOUT_SECONDS = 10
+_OURS = re.compile(r"effortgate(?:\.exe)?['\"]?\s(?:.*\s)?hook claude-code(?:\s|$)")
 
 
-def finish(folder: str, note: Path) -> bool:
-    """Log the session, and again for as long as its transcript grows. Returns whether to sync."""
-    home = Home(folder)
+class HookChange(Result):
+    settings: str
+    changed: bool
+    command: str | None
+    """What the hook runs, if it is installed."""
+
+
+def hook_install(*, settings: str | PathLike[str] | None = None, home: HomeLike = None) -> HookChange:
+    """Have Claude Code log every finished session to this home. Everything else in its settings is kept."""
+    script = Path(sys.executable).with_name("effortgate")
+    program = [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "effortgate"]
+    return _edit(settings, shlex.join([*program, "hook", "claude-code", "--home", str(Home.find(home).folder)]))
+
+
+def hook_uninstall(*, settings: str | PathLike[str] | None = None) -> HookChange:
+    """Remove effortgate's hook, and nothing else."""
+    return _edit(settings, None)
+
+
+def forced_effort(variable: str) -> str | None:
+    """A variable's value in the `env` of Claude Code's settings."""
     try:
-        payload = json.loads(note.read_text(encoding="utf-8"))
-        started = changed = time.monotonic()
-        logged = None
-        while time.monotonic() - changed < QUIET_SECONDS and time.monotonic() - started < PATIENCE_SECONDS / 2:
-            if not note.exists():  # the home was removed
-                return False
-            if (state := state_of(payload["transcript_path"])) != logged:
-                logged, changed = state, time.monotonic()
-                with workspace(folder, collect=False) as opened:
-                    failure = _log(opened, payload)
-            time.sleep(0.1)
-    except Exception as error:  # the note stays, so the next command tries again
-        note_failure(home, error)
-        return False
-    _close(home, note, failure)
-    return failure is None and syncing()
+        environment = _load(_usual_path())[0].get("env")
+    except InputError:
+        return None
+    return str(environment[variable]) if isinstance(environment, dict) and environment.get(variable) else None
 
 
-def collect_inbox(opened: Workspace) -> None:
-    """Take in what the hook has accepted, so that no command answers without it."""
-    for note in sorted(opened.home.inbox.glob("*.json")):
-        try:
-            abandoned = time.time() - note.stat().st_mtime > PATIENCE_SECONDS
-            failure = _log(opened, json.loads(note.read_text(encoding="utf-8")))
-            if abandoned:
-                _close(opened.home, note, failure)
-        except (OSError, ValueError, sqlite3.OperationalError):  # finished meanwhile, or the home cannot be written
-            continue
+def _usual_path() -> Path:
+    folders = config_folders()
+    return next((folder for folder in folders if folder.is_dir()), folders[0]) / "settings.json"
 
 
-def _close(home: Home, note: Path, failure: EffortgateError | None) -> None:
-    if failure:
-        note_failure(home, failure)
-    note.unlink(missing_ok=True)
-
-
-def _log(opened: Workspace, payload: dict[str, str]) -> EffortgateError | None:
+def _load(path: Path) -> tuple[dict[str, Any], str]:
     try:
-        opened.refuse_demo()
-        fields = values.checked({name: payload.get(name) or None for name in ("category", "effort_override")})
-        report = Report(fields, harness=HARNESS, transcript=Path(payload["transcript_path"]))
-        session = record_session(opened, report)
-        if assignment := payload.get("assignment"):
-            record_session(opened, Report({}, session.session_id, HARNESS, assignment=assignment))
-    except InputError as error:
-        # Someone who opens Claude Code and leaves at once has had no session, and that is no failure.
-        nothing_ran = error.reason in ("holds no session", "is empty") or not Path(payload["transcript_path"]).exists()
-        return (
-            None
-            if nothing_ran and payload.get("reason") in ("prompt_input_exit", "clear", "logout", "resume")
-            else error
+        text = path.read_text(encoding=encoding_of(path)) if os.path.exists(path) else ""
+        content = json.loads(text) if text.strip() else {}
+    except OSError as error:
+        raise unreadable(error, path) from None
+    except (ValueError, RecursionError) as error:
+        reason = f"is not valid JSON ({getattr(error, 'msg', error)}), so it was left as it is"
+        raise InputError(reason, path, getattr(error, "lineno", None)) from None
+    hooks = content.get("hooks", {}) if isinstance(content, dict) else None
+    if not isinstance(hooks, dict) or not isinstance(hooks.get(EVENT, []), list):
+        raise InputError(
+            f"does not have the shape of Claude Code's settings at hooks.{EVENT}, so it was left as it is", path
         )
-    except EffortgateError as error:
-        return error
-    return None
+    return content, text
+
+
+def _edit(named: str | PathLike[str] | None, command: str | None) -> HookChange:
+    path = Path(named) if named else _usual_path()
+    content, text = _load(path)
+    before = json.dumps(content)
+    groups, placed = [], False
+    for group in content.get("hooks", {}).get(EVENT, []):
+        if not isinstance(group, dict) or not isinstance(hooks := group.get("hooks"), list):
+            groups.append(group)
+            continue
+        kept = []
+        for hook in hooks:
+            if not (isinstance(hook, dict) and _OURS.search(str(hook.get("command")))):
+                kept.append(hook)
+            elif command and not placed:
+                kept.append(hook | {"command": command})
+                placed = True
+        if kept or not hooks:
+            groups.append(group | {"hooks": kept})
+    if command and not placed:
+        groups.append({"hooks": [{"type": "command", "command": command, "timeout": TIMEOUT_SECONDS}]})
+    if groups:
+        content.setdefault("hooks", {})[EVENT] = groups
+    elif content.get("hooks", {}).get(EVENT):
+        del content["hooks"][EVENT]
+        if not content["hooks"]:
+            del content["hooks"]
+
+    changed = json.dumps(content) != before
+    if changed:
+        indent = re.search(r"\n([ \t]+)", text)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        written = json.dumps(content, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
+        write_atomically(path, written.encode(errors="backslashreplace"))
+    return HookChange(settings=str(path), changed=changed, command=command)

@@ -10,20 +10,21 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from effortgate.api.workspace import Workspace, logger, syncing, workspace
-from effortgate.tracking import values
-from effortgate.tracking.errors import InputError, StoreError
-from effortgate.tracking.home import HomeLike
-from effortgate.tracking.importer import Importer, Notice
-from effortgate.tracking.intake import Intake
-from effortgate.tracking.ledger import decode_row
-from effortgate.tracking.names import canonical_harness
-from effortgate.tracking.readers import files, usual_files
-from effortgate.tracking.readers.findings import Finding, Options, Problem
-from effortgate.tracking.record import Key, stamp_now
-from effortgate.tracking.result import Result
-from effortgate.tracking.seen_files import Seen, SeenFiles, state_of
-from effortgate.tracking.settings import digest
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError, StoreError
+from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.names import canonical_harness
+from effortgate.tracking.basics.result import Result
+from effortgate.tracking.formats.detection import usual_files
+from effortgate.tracking.formats.findings import Finding, Options, Problem
+from effortgate.tracking.importing import files
+from effortgate.tracking.importing.importer import Importer, Notice
+from effortgate.tracking.ledger.intake import Intake
+from effortgate.tracking.ledger.seen_files import Seen, SeenFiles, state_of
+from effortgate.tracking.ledger.ledger import decode_row
+from effortgate.tracking.sessions.record import Key, stamp_now
+from effortgate.tracking.sessions.settings import digest
+from effortgate.workspace.opening import Workspace, logger, syncing, workspace
 
 Progress = Callable[[str, int, int | None], None]
 """Called with a step's name, how much more of it is done, and its total if that is known."""

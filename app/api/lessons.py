@@ -8,25 +8,25 @@ from typing import TYPE_CHECKING
 from numpy.random import default_rng
 
 from effortgate.api.log import find_assignment
-from effortgate.api.workspace import Workspace, logger, workspace
-from effortgate.experiments.keywords import further_keywords
-from effortgate.experiments.lesson_matching import choose, lesson_counters, matching
-from effortgate.gates.probation import LESSON, LessonDecision, review, standings
-from effortgate.tracking import values
-from effortgate.tracking.errors import InputError, NotFoundError, quoted
-from effortgate.tracking.events import Event, new_id
-from effortgate.tracking.home import HomeLike
-from effortgate.tracking.intake import Intake, provisional_id
-from effortgate.tracking.lesson_files import Lesson, add_keywords, read_lessons, set_status
-from effortgate.tracking.record import WAITING, Key, Record, stamp_now
-from effortgate.tracking.result import Result
-from effortgate.tracking.row import Row
-from effortgate.tracking.settings import digest
-from effortgate.tracking.text_files import read_text
-from effortgate.tracking.times import now
+from effortgate.experiments.lessons.keywords import further_keywords
+from effortgate.experiments.lessons.matching import choose, lesson_counters, matching
+from effortgate.gates.lessons.probation import LESSON, LessonDecision, review, standings
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError, NotFoundError, quoted
+from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.result import Result
+from effortgate.tracking.basics.text_files import read_text
+from effortgate.tracking.basics.times import now
+from effortgate.tracking.ledger.events import Event, new_id
+from effortgate.tracking.ledger.intake import Intake, provisional_id
+from effortgate.tracking.lessons.files import Lesson, add_keywords, read_lessons, set_status
+from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.record import WAITING, Key, Record, stamp_now
+from effortgate.tracking.sessions.settings import digest
+from effortgate.workspace.opening import Workspace, logger, workspace
 
 if TYPE_CHECKING:
-    from effortgate.gates.lesson_effects import LessonReport, LessonStatus
+    from effortgate.gates.lessons.effects import LessonReport, LessonStatus
 
 Folder = str | PathLike[str] | None
 
@@ -134,7 +134,7 @@ def lessons_report(*, folder: Folder = None, home: HomeLike = None) -> "list[Les
 
 
 def report_in(opened: Workspace, rows: Sequence[Row], library: dict[str, Lesson] | None = None) -> "list[LessonReport]":
-    from effortgate.gates.lesson_effects import report
+    from effortgate.gates.lessons.effects import report
 
     statuses: dict[str, LessonStatus] = {"probation": "probation", "archive": "archived"}
     standing = {n: statuses[s.action] for n, s in standings(opened.events.of(LESSON)).items() if s.action in statuses}

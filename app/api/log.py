@@ -6,17 +6,17 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from effortgate.api.workspace import Workspace, logger, workspace
-from effortgate.tracking import values
-from effortgate.tracking.errors import InputError, NotFoundError, quoted
-from effortgate.tracking.events import new_id
-from effortgate.tracking.home import HomeLike
-from effortgate.tracking.intake import Intake, in_full, provisional_id
-from effortgate.tracking.ledger import Entry
-from effortgate.tracking.names import UNKNOWN, canonical_harness
-from effortgate.tracking.record import WAITING, Key, Record, first_wins, stamp_now
-from effortgate.tracking.session import Session
-from effortgate.tracking.times import iso, now
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError, NotFoundError, quoted
+from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.names import UNKNOWN, canonical_harness
+from effortgate.tracking.basics.times import iso, now
+from effortgate.tracking.ledger.events import new_id
+from effortgate.tracking.ledger.intake import Intake, in_full, provisional_id
+from effortgate.tracking.ledger.ledger import Entry
+from effortgate.tracking.sessions.record import WAITING, Key, Record, first_wins, stamp_now
+from effortgate.tracking.sessions.session import Session
+from effortgate.workspace.opening import Workspace, logger, workspace
 
 if TYPE_CHECKING:
     from effortgate.experiments.assignment import Assignment
@@ -100,7 +100,7 @@ def record_session(opened: Workspace, report: Report) -> Session:
     session_id, harness = report.session_id, report.harness
     if report.transcript:
         from effortgate.api.importing import read_transcript
-        from effortgate.tracking.importer import Importer
+        from effortgate.tracking.importing.importer import Importer
 
         (found_harness, found_id), files = read_transcript(report.transcript)
         if session_id not in (None, found_id) or harness not in (None, found_harness):
@@ -109,7 +109,8 @@ def record_session(opened: Workspace, report: Report) -> Session:
             )
         session_id, harness = found_id, found_harness
     if report.journal:
-        from effortgate.tracking import grading, journals
+        from effortgate.tracking.scoring.journal import grading
+        from effortgate.tracking.scoring.journal import matching as journals
 
         journal = grading.read_journal(report.journal)
         if not (session_id or report.assignment):
@@ -154,7 +155,7 @@ def record_session(opened: Workspace, report: Report) -> Session:
 
 
 def _graded_again(opened: Workspace, record: Record, claims: Record) -> dict[str, Any]:
-    from effortgate.tracking.journals import grading_claim, journal_again
+    from effortgate.tracking.scoring.journal.matching import grading_claim, journal_again
 
     return grading_claim(*journal_again(opened.ledger, record), opened.settings.grading, claims)
 

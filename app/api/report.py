@@ -1,12 +1,12 @@
 """`report`."""
 
 from effortgate.api.gate import evaluate, find_experiment, load_experiments
-from effortgate.api.workspace import workspace
 from effortgate.reports.content import experiment_page, overview_page
 from effortgate.reports.render import to_html, to_markdown
-from effortgate.tracking.home import HomeLike
-from effortgate.tracking.result import Result
-from effortgate.tracking.times import now
+from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.result import Result
+from effortgate.tracking.basics.times import now
+from effortgate.workspace.opening import workspace
 
 
 class Report(Result):

@@ -12,26 +12,26 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from effortgate.api import launch as launching
-from effortgate.api.checkpoint_file import CheckpointFile
 from effortgate.api.log import Report, record_session
 from effortgate.api.select import Request, Selection, select_in
-from effortgate.api.supervise import GRACE_SECONDS, NOT_EXECUTABLE, NOT_FOUND, TIMED_OUT, Ending, supervise
-from effortgate.api.workspace import Workspace, logger, workspace
-from effortgate.tracking import values
-from effortgate.tracking.errors import InputError
-from effortgate.tracking.home import HomeLike
-from effortgate.tracking.intake import Intake, provisional_id
-from effortgate.tracking.names import UNCATEGORIZED, UNKNOWN
-from effortgate.tracking.processes import end_tree, noting_signals
-from effortgate.tracking.readers import usual_files
-from effortgate.tracking.readers.files import read_file, transcript_session
-from effortgate.tracking.readers.findings import Options, ThreadLog
-from effortgate.tracking.record import WAITING, Key, Record, stamp_now
-from effortgate.tracking.result import Result
-from effortgate.tracking.seen_files import state_of
-from effortgate.tracking.session import Session
-from effortgate.tracking.times import now
+from effortgate.runner import launch as launching
+from effortgate.runner.checkpoint_file import CheckpointFile
+from effortgate.runner.supervise import GRACE_SECONDS, NOT_EXECUTABLE, NOT_FOUND, TIMED_OUT, Ending, supervise
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN
+from effortgate.tracking.basics.processes import end_tree, noting_signals
+from effortgate.tracking.basics.result import Result
+from effortgate.tracking.basics.times import now
+from effortgate.tracking.formats.detection import usual_files
+from effortgate.tracking.formats.findings import Options, ThreadLog
+from effortgate.tracking.importing.files import read_file, transcript_session
+from effortgate.tracking.ledger.intake import Intake, provisional_id
+from effortgate.tracking.ledger.seen_files import state_of
+from effortgate.tracking.sessions.record import WAITING, Key, Record, stamp_now
+from effortgate.tracking.sessions.session import Session
+from effortgate.workspace.opening import Workspace, logger, workspace
 
 
 class RunResult(Result):

@@ -7,20 +7,20 @@ from typing import Any, Literal, NamedTuple
 
 from numpy.random import Generator, default_rng
 
-from effortgate.api.routing_state import OpenCell, Standings, current_learner, standings
-from effortgate.api.workspace import Workspace, logger, workspace
 from effortgate.experiments.assignment import Assignment, launch_of, next_in_block
 from effortgate.experiments.definition import covers
-from effortgate.experiments.learner import Learner
-from effortgate.experiments.policies import choose_category, draw_arms
-from effortgate.gates.attribution import cell_of_assignment
-from effortgate.tracking import values
-from effortgate.tracking.errors import InputError
-from effortgate.tracking.events import new_id
-from effortgate.tracking.home import HomeLike
-from effortgate.tracking.names import UNCATEGORIZED, Arm
-from effortgate.tracking.result import Result
-from effortgate.tracking.times import now
+from effortgate.experiments.routing.learner import Learner
+from effortgate.experiments.routing.policies import choose_category, draw_arms
+from effortgate.gates.readout.attribution import cell_of_assignment
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.names import UNCATEGORIZED, Arm
+from effortgate.tracking.basics.result import Result
+from effortgate.tracking.basics.times import now
+from effortgate.tracking.ledger.events import new_id
+from effortgate.workspace.opening import Workspace, logger, workspace
+from effortgate.workspace.routing_state import OpenCell, Standings, current_learner, standings
 
 
 class Candidate(Result):

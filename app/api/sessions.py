@@ -9,18 +9,18 @@ from typing import IO, TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 
-from effortgate.api.workspace import Workspace, workspace
-from effortgate.tracking import export as formats
-from effortgate.tracking import values
-from effortgate.tracking.derive import derive
-from effortgate.tracking.errors import InputError
-from effortgate.tracking.home import Home, HomeLike
-from effortgate.tracking.intake import find_session, in_full
-from effortgate.tracking.ledger import IN_ORDER, decode_row
-from effortgate.tracking.names import UNKNOWN, canonical_harness, canonical_model
-from effortgate.tracking.result import Result
-from effortgate.tracking.session import Session
-from effortgate.tracking.times import parse_time
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.home import Home, HomeLike
+from effortgate.tracking.basics.names import UNKNOWN, canonical_harness, canonical_model
+from effortgate.tracking.basics.result import Result
+from effortgate.tracking.basics.times import parse_time
+from effortgate.tracking.formats import export as formats
+from effortgate.tracking.ledger.intake import find_session, in_full
+from effortgate.tracking.ledger.ledger import IN_ORDER, decode_row
+from effortgate.tracking.sessions.derive import derive
+from effortgate.tracking.sessions.session import Session
+from effortgate.workspace.opening import Workspace, workspace
 
 if TYPE_CHECKING:
     import pandas

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from effortgate.api.workspace import SYNC_ERROR, Workspace, logger, workspace
-from effortgate.tracking.errors import StoreError
-from effortgate.tracking.home import HomeLike
-from effortgate.tracking.result import Result
+from effortgate.tracking.basics.errors import StoreError
+from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.result import Result
+from effortgate.workspace.opening import SYNC_ERROR, Workspace, logger, workspace
 
 if TYPE_CHECKING:
     from effortgate.api.importing import Progress
@@ -100,8 +100,8 @@ def is_syncing(opened: Workspace) -> bool:
 
 
 def _round(opened: Workspace, full: bool, progress: "Progress", counts: dict[str, int]) -> None:
-    from effortgate.api.summaries import publish_summaries
-    from effortgate.tracking.mirror.decision_sync import DecisionSync
+    from effortgate.mirroring.summaries import publish_summaries
+    from effortgate.tracking.mirror.event_sync import DecisionSync
     from effortgate.tracking.mirror.session_sync import SessionSync
     from effortgate.tracking.mirror.stores import open_store
     from effortgate.tracking.mirror.target import tracking_uri

@@ -14,7 +14,7 @@ def main() -> None:
             home, arguments = arguments[index + 1], arguments[:index] + arguments[index + 2 :]
             break
     if [argument for argument in arguments if argument != "--no-sync"] == ["hook", "claude-code"]:
-        from effortgate.api.hook_inbox import accept
+        from effortgate.hooks.inbox import accept
 
         accept(home, sync="--no-sync" not in arguments)
         return

@@ -8,10 +8,10 @@ import effortgate
 from effortgate.cli.gate import show_readout
 from effortgate.cli.options import command, example, experiment_names
 from effortgate.cli.output import say, show_json, suggest, table
-from effortgate.tracking.times import minute
+from effortgate.tracking.basics.times import minute
 
 if TYPE_CHECKING:
-    from effortgate.api.experiments import StartedExperiment
+    from effortgate.api.experiment import StartedExperiment
     from effortgate.experiments.definition import Experiment
 
 name_argument = click.argument("name", shell_complete=experiment_names)
@@ -94,7 +94,7 @@ def _show_plan(started: "StartedExperiment") -> None:
         extend = ", so expect to extend it" if plan.sessions_for_no_worse > started.per_cell else ""
         say(f"Equal arms need about {plan.sessions_for_no_worse} sessions each to read no_worse{extend}.", "  - ")
     if not plan.from_history:
-        from effortgate.gates.planning import size_if_pass_fail
+        from effortgate.gates.readout.planning import size_if_pass_fail
 
         size, last = size_if_pass_fail(started)
         say(f"If rewards are pass/fail and 80% pass, they need {size or f'more than {last}'} each.", "  - ")

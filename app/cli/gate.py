@@ -8,12 +8,12 @@ import click
 import effortgate
 from effortgate.cli.options import command, experiment_names
 from effortgate.cli.output import say, show_json
-from effortgate.tracking.row import in_words
-from effortgate.tracking.times import minute
-from effortgate.tracking.wording import dollars, plural, times
+from effortgate.tracking.basics.times import minute
+from effortgate.tracking.basics.wording import dollars, plural, times
+from effortgate.tracking.sessions.brief import in_words
 
 if TYPE_CHECKING:
-    from effortgate.gates.readout import CellResult, Readout
+    from effortgate.gates.readout.results import CellResult, Readout
 
 EXIT_STATUS = {"conclusive": 0, "inconclusive": 3, "observing": 4, "not_started": 5}
 BAR = 24

@@ -5,7 +5,7 @@ import click
 import effortgate
 from effortgate.cli.options import FILE, command
 from effortgate.cli.output import number, say, show_json, table
-from effortgate.tracking.wording import plural
+from effortgate.tracking.basics.wording import plural
 
 
 @command("grade", "effortgate grade journal.md --blocked-rate 0.25")
@@ -64,7 +64,7 @@ def audit(home: str | None, as_json: bool) -> None:
     if not found.journals:
         say("No session has a journal yet, so there is no grade to audit.")
         return
-    from effortgate.gates.audit import MIN_JOURNALS
+    from effortgate.gates.grader.audit import MIN_JOURNALS
 
     enough = any(group.n >= MIN_JOURNALS for group in found.groups)
     opinion = "may be wrong" if found.findings else "seems sound" if enough else "cannot be judged yet"

@@ -12,13 +12,13 @@ import effortgate
 from effortgate.cli.options import FILE, command, example
 from effortgate.cli.output import number, say, show_json, span, table
 from effortgate.reports.escaping import visible
-from effortgate.tracking.errors import InputError
-from effortgate.tracking.home import Home
-from effortgate.tracking.settings import load_settings
-from effortgate.tracking.wording import plural
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.home import Home
+from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.sessions.settings import load_settings
 
 if TYPE_CHECKING:
-    from effortgate.gates.guard import Judgement
+    from effortgate.gates.guard.judging import Judgement
 
 EXIT_STATUS = {"PROCEED": 0, "FLAG": 3, "HALT": 4}
 STDIN = "<stdin>"
@@ -31,7 +31,7 @@ def guard() -> None:
 
 def _from_standard_input(session: "effortgate.Guard") -> Iterator["Judgement"]:
     from effortgate.api.guard import check_line
-    from effortgate.tracking.readers.json_lines import MAX_LINE_BYTES
+    from effortgate.tracking.basics.json_lines import MAX_LINE_BYTES
 
     for position, line in enumerate(iter(lambda: sys.stdin.buffer.readline(MAX_LINE_BYTES), b""), 1):
         if line.strip():

@@ -20,7 +20,7 @@ def claude_code(home: str | None, sync: bool) -> None:
 
     It returns at once and always succeeds. Its failures show in `effortgate doctor`.
     """
-    from effortgate.api.hook_inbox import accept
+    from effortgate.hooks.inbox import accept
 
     accept(home, sync)
 

@@ -10,10 +10,10 @@ import effortgate
 from effortgate.cli.options import FILE, command, example
 from effortgate.cli.output import number, say, show_json, span, table, warn
 from effortgate.reports.escaping import visible
-from effortgate.tracking.wording import plural
+from effortgate.tracking.basics.wording import plural
 
 if TYPE_CHECKING:
-    from effortgate.gates.lesson_effects import LessonReport
+    from effortgate.gates.lessons.effects import LessonReport
 
 folder_option = click.option("--folder", type=FILE, metavar="DIR", help="The lesson files. By default lessons.folder.")
 

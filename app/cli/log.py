@@ -9,7 +9,7 @@ from effortgate.cli.options import FILE, command, tag_option
 from effortgate.cli.output import say, show_json, warn
 
 if TYPE_CHECKING:
-    from effortgate.tracking.session import Session
+    from effortgate.tracking.sessions.session import Session
 
 
 def describe(session: "Session") -> str:

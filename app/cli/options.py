@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from effortgate.tracking.errors import EffortgateError
+from effortgate.tracking.basics.errors import EffortgateError
 
 Callback = Callable[..., None]
 
@@ -59,8 +59,8 @@ def pairs(context: click.Context, parameter: click.Parameter, given: Iterable[st
 
 def experiment_names(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     """Shell completion."""
-    from effortgate.api.experiments import experiment_list
-    from effortgate.tracking.home import Home
+    from effortgate.api.experiment import experiment_list
+    from effortgate.tracking.basics.home import Home
 
     home = Home.find(context.params.get("home") or context.find_root().params.get("home"))
     with suppress(EffortgateError):

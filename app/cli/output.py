@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from effortgate.reports.escaping import visible
-from effortgate.tracking.wording import dollars
+from effortgate.tracking.basics.wording import dollars
 
 if TYPE_CHECKING:
-    from effortgate.tracking.result import Result
+    from effortgate.tracking.basics.result import Result
 
 COLOURS = {
     **dict.fromkeys(("conclusive", "better", "no worse", "ok", "helpful", "PROCEED"), "green"),

@@ -8,7 +8,7 @@ from importlib import import_module
 import click
 
 from effortgate.cli.output import warn
-from effortgate.tracking.errors import EffortgateError
+from effortgate.tracking.basics.errors import EffortgateError
 
 COMMANDS = {
     "Record sessions": {
@@ -28,8 +28,8 @@ COMMANDS = {
         "select": "routing",
     },
     "Check the measurement": {
-        "doctor": "wiring",
-        "trace": "wiring",
+        "doctor": "diagnosis",
+        "trace": "diagnosis",
         "grade": "grading",
         "regrade": "grading",
         "audit": "grading",

@@ -47,7 +47,7 @@ def select(home: str | None, as_json: bool, shell: bool, explain: bool, **reques
         show_json(chosen)
         return
     if shell:
-        from effortgate.api.launch import selection_variables
+        from effortgate.runner.launch import selection_variables
 
         click.echo(
             "\n".join(f"{name}={shlex.quote(value)}" for name, value in selection_variables(chosen).items()), color=True

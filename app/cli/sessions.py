@@ -9,7 +9,7 @@ import click
 import effortgate
 from effortgate.cli.options import FILE, command, filter_options, tag_option
 from effortgate.cli.output import cost, number, say, show_json, table
-from effortgate.tracking.wording import plural
+from effortgate.tracking.basics.wording import plural
 
 
 @command("sessions", "effortgate sessions --category triage --effort medium")
@@ -23,9 +23,9 @@ from effortgate.tracking.wording import plural
 def sessions(home: str | None, as_json: bool, revisions: bool, limit: int | None, **filters: Any) -> None:
     """List sessions, in order of ending."""
     from effortgate.api.sessions import Filters, matching, revisions_of
-    from effortgate.api.workspace import workspace
-    from effortgate.tracking.intake import abbreviated
-    from effortgate.tracking.ledger import decode_row
+    from effortgate.tracking.ledger.intake import abbreviated
+    from effortgate.tracking.ledger.ledger import decode_row
+    from effortgate.workspace.opening import workspace
 
     # The stored JSON is passed on as it is, so that a long history takes no memory.
     with workspace(home) as opened:

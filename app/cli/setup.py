@@ -7,7 +7,7 @@ from effortgate.cli.gate import show_gates
 from effortgate.cli.lessons import show_lessons
 from effortgate.cli.options import command
 from effortgate.cli.output import progress, say, show_json, suggest
-from effortgate.tracking.wording import plural
+from effortgate.tracking.basics.wording import plural
 
 
 @command("demo", "effortgate demo")

@@ -10,8 +10,8 @@ import effortgate
 from effortgate.cli.options import FILE, command, experiment_names
 from effortgate.cli.output import say, show_json
 from effortgate.reports.escaping import visible
-from effortgate.tracking.errors import InputError
-from effortgate.tracking.text_files import write_atomically
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.text_files import write_atomically
 
 if TYPE_CHECKING:
     from effortgate.api.ui import Links

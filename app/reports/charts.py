@@ -12,10 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
-from effortgate.gates.readout import CellResult
+from effortgate.gates.readout.results import CellResult
 from effortgate.reports.content import Point, cell_name
 from effortgate.reports.escaping import visible
-from effortgate.tracking.wording import dollars
+from effortgate.tracking.basics.wording import dollars
 
 WIDTH = 4.6
 INK, ACCENT, FAINT = "#1b1f24", "#0b5cad", "#6b7480"

@@ -5,14 +5,14 @@ from datetime import datetime
 from typing import NamedTuple
 
 from effortgate.experiments.definition import Experiment
-from effortgate.gates import sentences
-from effortgate.gates.arm_table import frontier, summarise
-from effortgate.gates.attribution import gather
-from effortgate.gates.planning import RECENT_DAYS, daily_rate
-from effortgate.gates.readout import CellResult, Readout
-from effortgate.tracking.row import Row
-from effortgate.tracking.settings import Settings
-from effortgate.tracking.wording import dollars, plural
+from effortgate.gates.readout import sentences
+from effortgate.gates.readout.arm_table import frontier, summarise
+from effortgate.gates.readout.attribution import gather
+from effortgate.gates.readout.planning import RECENT_DAYS, daily_rate
+from effortgate.gates.readout.results import CellResult, Readout
+from effortgate.tracking.basics.wording import dollars, plural
+from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.settings import Settings
 
 MONTH_DAYS = 30
 

@@ -10,9 +10,9 @@ from markupsafe import Markup, escape
 from effortgate.reports import charts
 from effortgate.reports.content import Page, cell_name
 from effortgate.reports.escaping import markdown, visible
-from effortgate.tracking.row import REASONS
-from effortgate.tracking.times import minute
-from effortgate.tracking.wording import dollars, times
+from effortgate.tracking.basics.times import minute
+from effortgate.tracking.basics.wording import dollars, times
+from effortgate.tracking.sessions.brief import REASONS
 
 _COMMAND = re.compile(r"`(effortgate [^`<>]*)`")
 

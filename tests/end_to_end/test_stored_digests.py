@@ -10,12 +10,12 @@ import pytest
 
 import effortgate
 from effortgate.experiments.definition import Experiment
-from effortgate.gates.fingerprint import readout_digest
-from effortgate.gates.guard import verify
-from effortgate.gates.seal import seal
-from effortgate.tracking.grading import rubric_version
-from effortgate.tracking.readers.findings import Call, ThreadLog
-from effortgate.tracking.settings import Rubric
+from effortgate.gates.guard.judging import verify
+from effortgate.gates.guard.seal import seal
+from effortgate.gates.readout.fingerprint import readout_digest
+from effortgate.tracking.formats.findings import Call, ThreadLog
+from effortgate.tracking.scoring.journal.grading import rubric_version
+from effortgate.tracking.sessions.settings import Rubric
 from support import T0
 
 POINT = {"checkpoint_id": "c", "reward": 0.5, "progress": 0.5, "cost": 1.0, "forecloses": False}

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from effortgate.tracking.errors import StoreError
+from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.mirror.runs import CONTENT, STATE, SUPERSEDED, Experiment, Run, RunSpec
 from effortgate.tracking.mirror.target import QUIET_MLFLOW, is_server, without_secrets
 

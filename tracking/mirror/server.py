@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from http.client import HTTPConnection, HTTPException
 
-from effortgate.tracking.errors import EffortgateError
-from effortgate.tracking.home import Home
+from effortgate.tracking.basics.errors import EffortgateError
+from effortgate.tracking.basics.home import Home
+from effortgate.tracking.basics.processes import end_tree
 from effortgate.tracking.mirror.target import QUIET_MLFLOW, without_secrets
-from effortgate.tracking.processes import end_tree
 
 HOST = "127.0.0.1"
 START_SECONDS = 120

@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 import msgspec
 
-from effortgate.tracking.database import PENDING
-from effortgate.tracking.intake import Intake
-from effortgate.tracking.ledger import Entry, Ledger
+from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.ledger.database import PENDING
+from effortgate.tracking.ledger.intake import Intake
+from effortgate.tracking.ledger.ledger import Entry, Ledger
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.feed import Feed
 from effortgate.tracking.mirror.runs import CONTENT, KEY, LIVE, SESSIONS, STATE, SUPERSEDED, Run, keeper, unpack
 from effortgate.tracking.mirror.session_runs import session_key, session_run
-from effortgate.tracking.record import Record, decode_record
-from effortgate.tracking.wording import plural
+from effortgate.tracking.sessions.record import Record, decode_record
 
 
 class SessionSync:

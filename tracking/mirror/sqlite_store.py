@@ -13,13 +13,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from effortgate.tracking.database import create_once
-from effortgate.tracking.errors import StoreError
-from effortgate.tracking.home import Home
+from effortgate.tracking.basics.errors import StoreError
+from effortgate.tracking.basics.home import Home
+from effortgate.tracking.basics.text_files import write_atomically
+from effortgate.tracking.ledger.database import create_once
 from effortgate.tracking.mirror.client_store import PAGE, ClientStore, View, now_ms
 from effortgate.tracking.mirror.runs import CONTENT, Experiment, Run, RunSpec
 from effortgate.tracking.mirror.target import QUIET_MLFLOW, own_uri
-from effortgate.tracking.text_files import write_atomically
 
 TESTED_REVISIONS = ("f4a9b2c7d1e6",)
 

@@ -4,8 +4,8 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from effortgate.tracking.errors import EffortgateError, StoreError
-from effortgate.tracking.home import Home
+from effortgate.tracking.basics.errors import EffortgateError, StoreError
+from effortgate.tracking.basics.home import Home
 from effortgate.tracking.mirror.client_store import ClientStore, mlflow_environment
 from effortgate.tracking.mirror.sqlite_store import open_own_store
 from effortgate.tracking.mirror.target import own_uri, without_secrets

@@ -4,8 +4,8 @@ import os
 import re
 from urllib.parse import unquote
 
-from effortgate.tracking.home import Home
-from effortgate.tracking.settings import Settings
+from effortgate.tracking.basics.home import Home
+from effortgate.tracking.sessions.settings import Settings
 
 QUIET_MLFLOW = {
     "MLFLOW_DISABLE_TELEMETRY": "true",

@@ -1,0 +1,78 @@
+"""`trace` and `doctor`."""
+
+import json
+import os
+import time
+
+from effortgate.api.gate import assignments_of, evaluate, load_experiments
+from effortgate.api.hook import forced_effort
+from effortgate.api.sync import is_syncing
+from effortgate.experiments.assignment import ASSIGNMENT, Assignment
+from effortgate.gates.diagnosis import trace as tracing
+from effortgate.gates.diagnosis.doctor import EFFORT_VARIABLE, Diagnosis, Problem, Symptoms, diagnose
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.names import canonical_harness
+from effortgate.tracking.basics.times import now, parse_time
+from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.ledger.intake import find_session
+from effortgate.workspace.opening import SYNC_ERROR, Workspace, syncing, workspace
+
+HOOK_MEMORY_DAYS = 7
+
+
+def trace(session_id: str, *, harness: str | None = None, home: HomeLike = None) -> tracing.Trace:
+    """Follow one session from its selection to its experiment. The start of an id is enough."""
+    with workspace(home) as opened:
+        key = find_session(
+            opened.ledger, values.text(session_id, "session id"), harness and canonical_harness(harness)
+        ).record.key
+        rows = opened.ledger.rows(deleted=True)
+        session = next(row for row in rows if (row.harness, row.session_id) == key)
+        experiments = [(experiment, assignments_of(opened, experiment)) for experiment in load_experiments(opened)]
+        return tracing.trace(session, rows, experiments, opened.settings, now())
+
+
+def doctor(*, recent: int = 200, home: HomeLike = None) -> Diagnosis:
+    """Check the six links over the most recent sessions, and the hook and the mirror beside them."""
+    recent = values.count(values.number(recent, "--recent", 1), "--recent")
+    with workspace(home) as opened:
+        every = opened.ledger.rows(deleted=True)
+        rows = [row for row in every if not row.deleted][-recent:]
+        assignments = [Assignment.of(event) for event in opened.events.latest(ASSIGNMENT, recent)]
+        claude = not (rows or assignments) or any(item.harness == "claude-code" for item in (*rows, *assignments))  # type: ignore[attr-defined]
+        waiting = opened.ledger.derived("state != 'live' AND state = 'waiting'")
+        symptoms = Symptoms(
+            rows=rows,
+            assignments=assignments,
+            returned={row.assignment for row in every if row.assignment},
+            waiting_rewards=sum(json.loads(derived)["reward"] is not None for derived in waiting),
+            readouts=evaluate(opened, load_experiments(opened), every, remember=False),
+            override=(os.environ.get(EFFORT_VARIABLE) or forced_effort(EFFORT_VARIABLE)) if claude else None,
+            problems=[*_backlog(opened), *_hook_failures(opened)],
+            pending=opened.ledger.pending(),
+        )
+        return diagnose(symptoms, opened.settings, now())
+
+
+def _backlog(opened: Workspace) -> list[Problem]:
+    error = opened.ledger.meta(SYNC_ERROR)
+    if not error and opened.ledger.pending() and syncing():
+        time.sleep(1.5)  # the sync of a session just logged may be starting
+    # Looking at the lock takes it for an instant, which could turn away a sync that is just starting; hence the wait.
+    pending = opened.ledger.pending()
+    if not error and (not pending or is_syncing(opened)):
+        return []
+    reason = f"there is a sync backlog of {plural(pending, 'session')}" + (f": {error}" if error else "")
+    return [Problem(reason=reason, fix="Run `effortgate sync`.")]
+
+
+def _hook_failures(opened: Workspace) -> list[Problem]:
+    path = opened.home.hook_failures
+    lines = path.read_text(encoding="utf-8", errors="replace").splitlines() if path.is_file() else []
+    entries = [line.partition(" ") for line in lines if line[:2] == "20"]
+    recent = [text for at, _, text in entries if (now() - parse_time(at[:19])).days < HOOK_MEMORY_DAYS]
+    if not recent:
+        return []
+    reason = f"the hook failed {plural(len(recent), 'time')} this week, last with: {recent[-1]}"
+    return [Problem(reason=reason, fix=f"Run `effortgate import` to catch up, then delete {path}.")]

@@ -1,0 +1,197 @@
+"""`experiment start`, `list`, `show`, `extend` and `stop`."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from difflib import get_close_matches
+
+from effortgate.api.gate import evaluate, find_experiment, load_experiments
+from effortgate.experiments.definition import DIMENSIONS, EXTEND, STOP, Experiment, covers, start_event
+from effortgate.gates.readout.planning import Plan, plan
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError, quoted
+from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.names import EFFORT_LEVELS, canonical_harness, canonical_model, is_known
+from effortgate.tracking.basics.times import now, parse_time
+from effortgate.tracking.ledger.events import Event, new_id
+from effortgate.tracking.sessions.brief import Row
+from effortgate.workspace.opening import Workspace, logger, workspace
+
+MAX_COMPARISONS = 200
+
+
+class StartedExperiment(Experiment):
+    plan: Plan
+
+
+def experiment_start(
+    name: str,
+    *,
+    control: str,
+    treatments: str | Iterable[str],
+    harness: str | None = None,
+    models: str | Iterable[str] = (),
+    categories: str | Iterable[str] = (),
+    pool: bool = False,
+    vary: str = "effort",
+    effort: str | None = None,
+    since: datetime | str | None = None,
+    days: float = 7,
+    per_cell: int = 24,
+    margin: float = 0.10,
+    trust_hint: bool = False,
+    reward_source: str | None = None,
+    assigned_only: bool = False,
+    dry_run: bool = False,
+    sync: bool = True,
+    home: HomeLike = None,
+) -> StartedExperiment:
+    """Define an experiment, and say what it can be expected to show. The definition cannot be edited afterwards."""
+    vary = values.text(vary, "--vary")
+    vary = vary.lower() if vary.lower() in DIMENSIONS else "tag:" + re.sub(r"^tags?[:.]", "", vary)
+    spellings: dict[str, str] = {}
+    with workspace(home) as opened:
+
+        def canonical(dimension: str, given: str | Iterable[str]) -> list[str]:
+            texts = [values.text(text, dimension) for text in ([given] if isinstance(given, str) else given)]
+            names = {_canonical(opened, dimension, text): text for text in texts}
+            spellings.update({name: text for name, text in names.items() if dimension == "model" and name != text})
+            return list(names)
+
+        experiment = Experiment(
+            id=new_id(),
+            name=values.text(name, "the experiment's name"),
+            harness=canonical("harness", harness)[0] if harness else None,
+            models=canonical("model", models),
+            categories=canonical("category", categories),
+            pool=pool,
+            vary=vary,
+            effort=canonical("effort", effort)[0] if effort else None,
+            control=canonical(vary, control)[0],
+            treatments=canonical(vary, treatments),
+            since=parse_time(since, "--since") if since else None,
+            days=values.number(days, "--days", 1e-6, 3650),
+            per_cell=values.count(values.number(per_cell, "--per-cell", 2, 100_000), "--per-cell"),
+            margin=values.number(margin, "--margin", 0.001, 1),
+            trust_hint=trust_hint,
+            reward_source=reward_source and values.choice(reward_source, "--reward-source", values.REWARD_SOURCES),
+            assigned_only=assigned_only,
+            launch_as=spellings,
+            started_at=now(),
+        )
+        _check(experiment)
+        rows = opened.ledger.rows()
+        expected = plan(experiment, rows, experiment.started_at)
+        with opened.ledger.transaction():
+            if any(other.name == experiment.name for other in load_experiments(opened)):
+                raise InputError(
+                    f"the experiment {quoted(experiment.name)} exists and cannot be edited; use a new name"
+                )
+            _warn_of_rivals(opened, experiment)
+            if not dry_run:
+                opened.events.add(start_event(experiment))
+        _warn_of_unseen_names(experiment, rows)
+        if not dry_run:
+            opened.sync_later(sync)
+    return StartedExperiment(**dict(experiment), plan=expected)
+
+
+def _canonical(opened: Workspace, dimension: str, text: str) -> str:
+    if dimension == "harness":
+        return canonical_harness(text)
+    if dimension not in ("model", "effort"):
+        return text
+    if "," in text:
+        raise InputError(f"{quoted(text)} does not name one {dimension}; repeat the option for each")
+    name = canonical_model(text, opened.settings.aliases) if dimension == "model" else values.effort(text, "effort")
+    if name is None or not is_known(name):
+        raise InputError(f"{quoted(text)} does not name one {dimension}; name the {dimension} that really runs")
+    return name
+
+
+def _check(experiment: Experiment) -> None:
+    fixed = {"harness": experiment.harness, "model": experiment.models, "effort": experiment.effort}
+    if fixed.get(experiment.vary):
+        raise InputError(f"the {experiment.vary} is what varies, so give it as --control and --treatment only")
+    for dimension in ("harness", "model"):
+        if dimension != experiment.vary and not fixed[dimension]:
+            raise InputError(f"an experiment needs --{dimension}")
+    if not (experiment.categories or experiment.pool):
+        raise InputError("an experiment needs --category, or --pool to merge all categories")
+    if not experiment.treatments or experiment.control in experiment.treatments:
+        raise InputError(f"an experiment needs a treatment, and none may be the control ({experiment.control})")
+    if len(experiment.cells) * len(experiment.treatments) > MAX_COMPARISONS:
+        raise InputError(f"an experiment may have at most {MAX_COMPARISONS} comparisons")
+    if experiment.since and experiment.since > experiment.started_at:
+        raise InputError("--since admits history, so it cannot lie in the future")
+    if experiment.since and experiment.assigned_only:
+        raise InputError("--assigned-only cannot go with --since: no earlier session was assigned by this experiment")
+
+
+def _warn_of_rivals(opened: Workspace, new: Experiment) -> None:
+    """Of two open experiments on the same work, the older gets every assignment."""
+    from effortgate.workspace.routing_state import standings
+
+    rivals = {
+        old.name: None
+        for old, cell, _, _ in standings(opened, new.started_at).open_cells
+        if None in (old.harness, new.harness) or old.harness == new.harness
+        if not new.categories or any(covers(old, cell, category) for category in new.categories)
+    }
+    for name in rivals:
+        logger.warning("%s is open for the same work; `run` and `select` serve it first, until it releases", name)
+
+
+def _warn_of_unseen_names(experiment: Experiment, rows: Sequence[Row]) -> None:
+    """A misspelt name would otherwise show only as a gate that never starts."""
+    named = {"harness": [experiment.harness], "model": experiment.models, "category": experiment.categories}
+    for dimension, names in (named | {experiment.vary: experiment.arms}).items():
+        if dimension == experiment.vary and experiment.tag:
+            continue
+        seen = {getattr(row, dimension) for row in rows} - {None}
+        seen |= set(EFFORT_LEVELS) if dimension == "effort" else set()
+        for name in (name for name in names if seen and name not in seen):  # type: ignore[attr-defined]
+            close = get_close_matches(name, seen, 1)
+            logger.warning(
+                "no session so far has the %s %r%s", dimension, name, f"; did you mean {close[0]!r}?" if close else ""
+            )
+
+
+def experiment_list(*, home: HomeLike = None) -> list[Experiment]:
+    """All definitions, the oldest first."""
+    with workspace(home) as opened:
+        return load_experiments(opened)
+
+
+def experiment_show(name: str, *, home: HomeLike = None) -> Experiment:
+    """One definition, with its extensions and its stop."""
+    with workspace(home) as opened:
+        return find_experiment(opened, name)
+
+
+def experiment_extend(name: str, *, sync: bool = True, home: HomeLike = None) -> Experiment:
+    """Reopen the undecided cells, with the sessions since release, until the next planned look or `days` more."""
+    with workspace(home) as opened:
+        experiment = find_experiment(opened, name)
+        (readout,) = evaluate(opened, [experiment])
+        if experiment.stopped_at:
+            raise InputError(f"{quoted(name)} was stopped, and cannot be extended")
+        if readout.state != "inconclusive":
+            raise InputError(f"{quoted(name)} is {readout.state}; only an inconclusive readout can be extended")
+        if all(cell.closed for cell in readout.cells if cell.verdict == "inconclusive"):
+            raise InputError(f"{quoted(name)} has had its last planned look; start a new experiment")
+        opened.events.add(Event(new_id(), EXTEND, experiment.id, now(), {"number": len(experiment.extensions) + 1}))
+        opened.sync_later(sync)
+        return find_experiment(opened, name)
+
+
+def experiment_stop(name: str, *, sync: bool = True, home: HomeLike = None) -> Experiment:
+    """End an experiment with a last, unplanned look. A readout that is already released stays as it is."""
+    with workspace(home) as opened:
+        experiment = find_experiment(opened, name)
+        if experiment.stopped_at is None:
+            opened.events.add(Event(new_id(), STOP, experiment.id, now(), {}))
+            experiment = find_experiment(opened, name)
+            evaluate(opened, [experiment])
+            opened.sync_later(sync)
+        return experiment

@@ -1,0 +1,71 @@
+"""`trace` and `doctor`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+import effortgate
+from effortgate.cli.options import command
+from effortgate.cli.output import say, show_json, table
+
+if TYPE_CHECKING:
+    from effortgate.gates.diagnosis.trace import Link
+
+
+def _show_links(links: Sequence["Link"]) -> None:
+    from effortgate.gates.diagnosis.trace import LINKS
+
+    say()
+    for position, link in enumerate(links, 1):
+        state = "BROKEN" if not link.ok else "ok" if link.applies else "n/a"
+        say(LINKS[link.link], f"{position} {state:<7}")
+        say(link.reason, " " * 11)
+    say()
+
+
+@command("trace", "effortgate trace 4da8d241")
+@click.argument("session")
+@click.option("--harness", help="Where several harnesses have this id.")
+def trace(home: str | None, as_json: bool, session: str, harness: str | None) -> None:
+    """Follow one session from its selection to its experiment."""
+    from effortgate.gates.diagnosis.trace import LINKS
+
+    found = effortgate.trace(session, harness=harness, home=home)
+    if as_json:
+        show_json(found)
+        return
+    broken = next((link for link in found.links if not link.ok), None)
+    verdict = f'the first broken link is "{LINKS[broken.link]}"' if broken else "all six links hold"
+    say(f"Session {found.session_id}: {verdict}.", lead=True)
+    _show_links(found.links)
+    if found.counters:
+        table(
+            ["Arm", ">Updates", ">alpha", ">beta"],
+            [
+                (
+                    c.arm,
+                    f"{c.updates_before} > {c.updates_after}",
+                    f"{c.alpha_before:.2f} > {c.alpha_after:.2f}",
+                    f"{c.beta_before:.2f} > {c.beta_after:.2f}",
+                )
+                for c in found.counters
+            ],
+        )
+
+
+@command("doctor", "effortgate doctor")
+@click.option("--recent", type=int, default=200, show_default=True, help="How many sessions to look at.")
+def doctor(home: str | None, as_json: bool, recent: int) -> None:
+    """Find where sessions stop counting. Exits 1 if anything is broken."""
+    found = effortgate.doctor(recent=recent, home=home)
+    if as_json:
+        show_json(found)
+    else:
+        say(found.summary, lead=True)
+        _show_links(found.links)
+        if fix := next((link.fix for link in found.links if link.fix), None):
+            say(fix, "Fix: ")
+        for problem in found.problems:
+            say(f"{problem.reason}. {problem.fix}", "Also: ")
+    raise SystemExit(0 if found.ok else 1)

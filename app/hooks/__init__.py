@@ -1,0 +1,1 @@
+"""Logging a session when its harness says that it has ended."""

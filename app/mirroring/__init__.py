@@ -1,0 +1,1 @@
+"""Keeping MLflow up to date with a home."""

@@ -1,0 +1,51 @@
+"""The checkpoints that an agent reports while `run` supervises it."""
+
+import os
+from pathlib import Path
+
+from effortgate.api.guard import Guard, check_line
+from effortgate.tracking.basics.errors import EffortgateError
+from effortgate.tracking.ledger.ledger import decode_row
+from effortgate.tracking.sessions.record import Key
+from effortgate.workspace.opening import Workspace, logger
+
+
+class CheckpointFile:
+    """The agent appends JSON Lines to `path` and may read `verdicts`; or it calls `effortgate guard check` itself."""
+
+    def __init__(self, opened: Workspace, key: Key, folder: Path, sync: bool) -> None:
+        self.path, self.verdicts = folder / "checkpoints.jsonl", folder / "verdicts.jsonl"
+        self.path.touch()
+        self.verdicts.touch()
+        self._opened, self._key, self._sync = opened, key, sync
+        self._guard: Guard | None = None
+        self._offset = self._line = 0
+
+    def locked_in(self, last: bool = False) -> bool:
+        """Judge any new lines, and say whether the session has reached a HALT."""
+        if os.path.isfile(self.path) and os.path.getsize(self.path) > self._offset:
+            with self.path.open("rb") as file:
+                file.seek(self._offset)
+                for line in file:
+                    if line.endswith(b"\n") or last:
+                        self._offset, self._line = self._offset + len(line), self._line + 1
+                        self._judge(line)
+        found = self._opened.ledger.derived("session_id = ? AND guarded", self._key[1])
+        return "LOCAL_OPTIMUM_LOCKED" in [decode_row(derived).guard_verdict for derived in found]
+
+    def _judge(self, line: bytes) -> None:
+        if not line.strip():
+            return
+        try:
+            harness, session_id = self._key
+            self._guard = self._guard or Guard(
+                session_id, harness=harness, sync=self._sync, home=self._opened.home.folder
+            )
+            judged = check_line(self._guard, line, "EFFORTGATE_CHECKPOINTS", self._line)
+        except EffortgateError as error:  # a bad checkpoint must not cost the session
+            logger.warning("checkpoint %d was refused: %s", self._line, error)
+            return
+        if judged.action != "PROCEED":
+            logger.warning("checkpoint %s: %s", judged.checkpoint_id, judged.directive)
+        with self.verdicts.open("a", encoding="utf-8") as file:
+            file.write(judged.model_dump_json() + "\n")

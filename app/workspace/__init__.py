@@ -1,0 +1,1 @@
+"""An open home, and what the commands read from it."""

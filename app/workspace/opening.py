@@ -1,0 +1,81 @@
+"""An open home: its settings, its ledger and its decisions."""
+
+import logging
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from effortgate.tracking.basics.errors import InputError, StoreError
+from effortgate.tracking.basics.home import Home, HomeLike
+from effortgate.tracking.ledger.database import connect
+from effortgate.tracking.ledger.event_log import Events
+from effortgate.tracking.ledger.ledger import Ledger
+from effortgate.tracking.sessions.settings import Settings, load_settings
+
+logger = logging.getLogger("effortgate")
+"""Warnings go here. The command shows them on standard error."""
+
+SYNC_ERROR = "sync error"
+
+
+class Workspace(NamedTuple):
+    home: Home
+    settings: Settings
+    ledger: Ledger
+    events: Events
+
+    def refuse_demo(self) -> None:
+        if self.home.simulated:
+            raise InputError("holds the simulated demo; real sessions need a home of their own", self.home.folder)
+
+    def sync_later(self, wanted: bool = True) -> None:
+        """Start a detached sync, and say so if the last one failed."""
+        if error := self.ledger.meta(SYNC_ERROR):
+            logger.warning("%s. The backlog (%d) is safe in the ledger and will be sent.", error, self.ledger.pending())
+        if wanted and syncing():
+            from effortgate.tracking.basics.processes import detach
+
+            try:
+                detach("sync", str(self.home.folder))
+            except OSError as failure:
+                logger.warning("cannot start a sync (%s); run `effortgate sync`", failure)
+
+
+def syncing() -> bool:
+    return os.environ.get("EFFORTGATE_SYNC", "").strip().lower() not in ("off", "0", "false", "no")
+
+
+@contextmanager
+def workspace(folder: HomeLike, scratch: bool = False, collect: bool = True) -> Iterator[Workspace]:
+    """With `scratch` the ledger is a copy that is thrown away. `collect` first takes in what the hook has left."""
+    home = Home.find(folder)
+    settings = load_settings(home.settings)
+    try:
+        with ExitStack() as stack:
+            try:
+                db = stack.enter_context(closing(_copy(home, stack) if scratch else connect(home.ledger)))
+            except OSError as error:
+                raise StoreError(f"the home {home.folder} cannot be used: {error.strerror or error}") from None
+            ledger = Ledger(db, settings)
+            opened = Workspace(home, settings, ledger, Events(ledger))
+            if collect and not scratch and home.inbox.is_dir() and any(home.inbox.glob("*.json")):
+                from effortgate.hooks.intake import collect_inbox
+
+                collect_inbox(opened)
+            yield opened
+    except sqlite3.DatabaseError as error:
+        hint = " (is the disk full?)" if "disk I/O" in str(error) else ""
+        raise StoreError(f"the ledger {home.ledger} cannot be used: {error}{hint}") from None
+
+
+def _copy(home: Home, stack: ExitStack) -> sqlite3.Connection:
+    import tempfile
+
+    path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "ledger.db")
+    if home.ledger.exists():
+        with closing(connect(home.ledger)) as original, closing(sqlite3.connect(path)) as copy:
+            original.backup(copy)
+    return connect(path)

@@ -1,0 +1,1 @@
+"""Choosing the lessons for a task."""

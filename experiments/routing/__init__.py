@@ -1,0 +1,1 @@
+"""Choosing the arm for the next session."""

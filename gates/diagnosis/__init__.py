@@ -1,0 +1,1 @@
+"""Why a session does not count."""

@@ -1,0 +1,1 @@
+"""Judging the checkpoints of a long task."""

@@ -1,0 +1,1 @@
+"""Which lessons help, and which are on probation."""

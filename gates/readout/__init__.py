@@ -1,0 +1,1 @@
+"""From an experiment and its sessions to a verdict."""

@@ -1,0 +1,38 @@
+"""The digest of a readout. It is stored with the readout as first given, so what it covers never changes."""
+
+from collections.abc import Sequence
+
+from effortgate.experiments.definition import Experiment
+from effortgate.gates.readout.attribution import Observation
+from effortgate.gates.stats.intervals import Verdict
+from effortgate.tracking.sessions.settings import digest
+
+_RULE_FIELDS = {
+    "harness",
+    "models",
+    "categories",
+    "pool",
+    "vary",
+    "effort",
+    "control",
+    "treatments",
+    "since",
+    "days",
+    "per_cell",
+    "margin",
+    "trust_hint",
+    "reward_source",
+    "assigned_only",
+}
+"""A definition cannot be edited, so a field that it gains later need not be covered, and must not be."""
+
+
+def readout_digest(experiment: Experiment, counted: Sequence[Observation], verdicts: Sequence[Verdict | None]) -> str:
+    """A fingerprint of the rule, the counted sessions and the verdicts."""
+    rule = experiment.model_dump(mode="json", include=_RULE_FIELDS)
+    sessions = []
+    for seen in counted:
+        if seen.row is not None and seen.cell is not None:
+            cell = [seen.cell.model, seen.cell.category]
+            sessions.append([seen.row.harness, seen.row.session_id, cell, seen.arm, seen.reward, seen.row.cost_usd])
+    return digest([rule, sessions, verdicts])

@@ -1,0 +1,90 @@
+"""The docs' examples run, page by page, and their references agree with the code.
+
+A `sh` or `python` block must succeed, a `console` block must also print what it shows (`...` is any text), and a block
+marked `file=NAME` is saved. In a block marked `untested`, which installs or serves, the commands must at least parse.
+"""
+
+import doctest
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import pytest
+from markdown_it import MarkdownIt
+
+from effortgate.cli.root import root
+from effortgate.tracking.formats.tables.columns import NAMES, RECORD
+from support import write
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+VERDICTS_SUCCEED = 'effortgate() { command effortgate "$@" || [ $? -ge 3 ]; }\n'
+
+
+def blocks(page):
+    return [(token.info, token.content) for token in MarkdownIt().parse(page.read_text()) if token.type == "fence"]
+
+
+def succeed(*command):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240)
+    assert done.returncode == 0, (command[-1], done.stdout, done.stderr)
+    return done.stdout
+
+
+def commands(group=root, path=()):
+    for name in group.list_commands(None):
+        found = group.get_command(None, name)
+        yield from commands(found, (*path, name)) if isinstance(found, click.Group) else [((*path, name), found)]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+def test_examples_run(page, agents, monkeypatch):
+    monkeypatch.setenv("EFFORTGATE_HOME", str(Path.cwd()))
+    shutil.copytree(ROOT / "docs", "docs")
+    write("Makefile", "test:\n\ttrue\n")
+    for info, content in blocks(page):
+        if "file=" in info:
+            write(info.partition("file=")[2], content)
+        elif info == "python":
+            succeed(sys.executable, "-c", content)
+        elif info == "sh":
+            succeed("bash", "-ec", VERDICTS_SUCCEED + content)
+        elif info == "console":
+            for step in content.replace("\\\n", "").split("$ ")[1:]:
+                command, _, shown = step.partition("\n")
+                printed = succeed("bash", "-ec", VERDICTS_SUCCEED + command)
+                flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+                assert doctest.OutputChecker().check_output(shown, printed, flags), printed
+        else:
+            assert info == "sh untested"
+            for line in re.findall(r"^(?:\S*/)?effortgate (.*)", content.replace("\\\n", ""), re.M):
+                words = tuple(shlex.split(line, comments=True))
+                path, command = next(found for found in commands() if words[: len(found[0])] == found[0])
+                command.make_context("effortgate", list(words[len(path) :]))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_reference_lists_exactly_each_commands_options():
+    rows = [line.split("|")[1:3] for line in (ROOT / "docs/commands.md").read_text().splitlines() if line[:3] == "| `"]
+    for path, command in commands():
+        (listed,) = [options for names, options in rows if re.search(f"`{' '.join(path)}[ `]", names)]
+        real = {name for option in command.params for name in option.opts if name.startswith("--")}
+        assert set(re.findall(r"--[\w-]+", listed)) == real - {"--home", "--json", "--no-sync"}, path
+
+
+def test_the_reference_lists_every_name_of_a_column():
+    names = {name for field, others in NAMES.items() for name in (field, *others.split())} | {RECORD}
+    assert names <= set(re.findall(r"`(\w+)`", (ROOT / "docs/formats.md").read_text()))

@@ -1,0 +1,1 @@
+"""What every other part needs: errors, names, times, values and files."""

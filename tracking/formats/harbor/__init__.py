@@ -1,0 +1,1 @@
+"""Harbor's trials and their ATIF trajectories."""

@@ -1,0 +1,1 @@
+"""Tables of results, one session a row."""

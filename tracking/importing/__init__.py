@@ -1,0 +1,1 @@
+"""Finding files, importing a batch of them, and logging one session."""

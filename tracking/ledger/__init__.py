@@ -1,0 +1,1 @@
+"""The local database of sessions and events. All of its SQL is in this package."""

@@ -1,0 +1,132 @@
+"""The ledger's SQLite file: its schema, its creation and its format version."""
+
+import os
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from effortgate.tracking.basics.errors import StoreError
+
+LEDGER_FORMAT = 1
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {}
+"""For each older format, the step that takes it to the next. It runs inside a transaction."""
+BUSY_SECONDS = 120
+
+PENDING = "pushed < revision AND state != 'waiting' AND (state != 'deleted' OR run_id IS NULL)"
+"""Sessions whose MLflow run is behind. A deleted run rejects writes until it is restored."""
+
+SCHEMA = f"""
+CREATE TABLE meta (key TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE sessions (
+    id INTEGER PRIMARY KEY,
+    harness TEXT NOT NULL,
+    session_id TEXT NOT NULL,
+    state TEXT NOT NULL,              -- live, deleted, waiting or merged
+    revision INTEGER NOT NULL,
+    pushed INTEGER NOT NULL,          -- the revision that MLflow has
+    run_id TEXT,
+    ended REAL NOT NULL,              -- this column and the next four are derived from the record; -1 is undated
+    assignment TEXT,
+    journal_path TEXT,
+    guarded INTEGER NOT NULL,
+    derived BLOB NOT NULL,
+    record BLOB NOT NULL,
+    UNIQUE (session_id, harness)
+);
+CREATE INDEX sessions_in_order ON sessions (ended, harness, session_id);
+CREATE INDEX sessions_pending ON sessions (id) WHERE {PENDING};
+CREATE INDEX sessions_not_live ON sessions (state) WHERE state != 'live';
+CREATE INDEX sessions_by_assignment ON sessions (assignment) WHERE assignment IS NOT NULL;
+CREATE INDEX sessions_by_journal ON sessions (journal_path) WHERE journal_path IS NOT NULL;
+CREATE INDEX sessions_guarded ON sessions (ended) WHERE guarded;
+
+CREATE TABLE revisions (
+    session INTEGER NOT NULL, revision INTEGER NOT NULL, record BLOB NOT NULL, PRIMARY KEY (session, revision)
+);
+
+CREATE TABLE events (
+    id TEXT PRIMARY KEY, kind TEXT NOT NULL, subject TEXT NOT NULL, at REAL NOT NULL, pushed INTEGER NOT NULL,
+    event BLOB NOT NULL
+);
+CREATE INDEX events_by_subject ON events (kind, subject, at);
+CREATE INDEX events_by_time ON events (kind, at);
+CREATE INDEX events_pending ON events (at) WHERE NOT pushed;
+
+-- Every call that a transcript held, kept so that a reply is billed once even after its file is gone.
+CREATE TABLE threads (
+    id INTEGER PRIMARY KEY, harness TEXT NOT NULL, session_id TEXT NOT NULL, name TEXT NOT NULL, parent TEXT,
+    log BLOB NOT NULL, UNIQUE (harness, session_id, name)
+);
+CREATE INDEX threads_by_name ON threads (harness, name);
+CREATE INDEX threads_by_parent ON threads (harness, parent) WHERE parent IS NOT NULL;
+CREATE TABLE holders (call INTEGER NOT NULL, thread INTEGER NOT NULL, PRIMARY KEY (call, thread)) WITHOUT ROWID;
+
+CREATE TABLE files (path BLOB PRIMARY KEY, seen BLOB NOT NULL);
+
+-- A value computed from the sessions that ended by `upto`. Deleting rows here changes no answer.
+CREATE TABLE cache (key TEXT PRIMARY KEY, upto REAL NOT NULL, value BLOB NOT NULL);
+"""
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """Open a ledger, creating or migrating it if need be."""
+    if not path.exists():
+        _create(path)
+    if os.access(path.parent, os.W_OK) or path.with_name(path.name + "-wal").exists():
+        db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
+    else:  # write-ahead logging needs a writable folder even to read
+        db = sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True, isolation_level=None)
+    try:
+        _migrate(db, path)
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA cache_size = -32000")
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def create_once(path: Path, build: Callable[[Path], None]) -> None:
+    """Build a database under a lock at a temporary path, so that no race or crash leaves half of one."""
+    from filelock import FileLock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_name(path.name + ".lock")):
+        if path.exists():
+            return
+        partial = path.with_name(path.name + ".partial")
+        for suffix in ("-journal", "-wal", "-shm"):
+            path.with_name(path.name + suffix).unlink(missing_ok=True)
+            partial.with_name(partial.name + suffix).unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)
+        build(partial)
+        partial.replace(path)
+
+
+def _create(path: Path) -> None:
+    def build(partial: Path) -> None:
+        with closing(sqlite3.connect(partial, isolation_level=None)) as db:
+            db.executescript(f"BEGIN; {SCHEMA} PRAGMA user_version = {LEDGER_FORMAT}; COMMIT;")
+            db.execute("PRAGMA journal_mode = WAL")
+
+    create_once(path, build)
+
+
+def _migrate(db: sqlite3.Connection, path: Path) -> None:
+    def version() -> int:
+        return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+    while (found := version()) != LEDGER_FORMAT:
+        if found > LEDGER_FORMAT:
+            raise StoreError(
+                f"{path} has format {found}, newer than this version's {LEDGER_FORMAT}; upgrade effortgate"
+            )
+        if found not in MIGRATIONS:
+            raise StoreError(f"{path} is not an effortgate ledger")
+        db.execute("BEGIN IMMEDIATE")
+        with db:
+            if version() == found:
+                MIGRATIONS[found](db)
+                db.execute(f"PRAGMA user_version = {found + 1}")

@@ -1,0 +1,45 @@
+"""The ledger's table of events."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from effortgate.tracking.ledger.events import Event, decode_event
+from effortgate.tracking.ledger.ledger import Ledger
+
+
+class Events:
+    def __init__(self, ledger: Ledger) -> None:
+        self._db = ledger.db
+
+    def add(self, event: Event) -> bool:
+        """Store an event. False if it was there already."""
+        values = (event.id, event.kind, event.subject, event.at.timestamp(), msgspec.json.encode(event))
+        return self._db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, 0, ?)", values).rowcount == 1
+
+    def get(self, kind: str, event_id: str) -> Event | None:
+        return next(iter(self._select("id = ? AND kind = ?", event_id, kind)), None)
+
+    def of(self, kind: str, subject: str | None = None) -> list[Event]:
+        """Events of one kind, the oldest first."""
+        if subject is None:
+            return self._select("kind = ? ORDER BY at, id", kind)
+        return self._select("kind = ? AND subject = ? ORDER BY at, id", kind, subject)
+
+    def each(self, kind: str) -> Iterator[Event]:
+        """The same without holding them all, and in no order."""
+        return (decode_event(data) for (data,) in self._db.execute("SELECT event FROM events WHERE kind = ?", (kind,)))
+
+    def latest(self, kind: str, limit: int) -> list[Event]:
+        return self._select("kind = ? ORDER BY at DESC LIMIT ?", kind, limit)[::-1]
+
+    def count(self, kind: str, subject: str) -> int:
+        query = "SELECT count(*) FROM events WHERE kind = ? AND subject = ?"
+        return int(self._db.execute(query, (kind, subject)).fetchone()[0])
+
+    def pending(self, limit: int) -> list[Event]:
+        return self._select("NOT pushed ORDER BY at LIMIT ?", limit)
+
+    def _select(self, where: str, *parameters: object) -> list[Event]:
+        query = f"SELECT event FROM events WHERE {where}"
+        return [decode_event(data) for (data,) in self._db.execute(query, parameters)]

@@ -1,0 +1,1 @@
+"""Where rewards come from: checks and journals."""

@@ -1,0 +1,1 @@
+"""Grading the journal that an agent writes."""

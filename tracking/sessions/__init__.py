@@ -1,0 +1,1 @@
+"""The record, how a session is derived from it, prices, and the reasons for leaving one out."""

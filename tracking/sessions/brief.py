@@ -1,0 +1,126 @@
+"""The part of a session that statistics read, in a form that decodes 200,000 at a time."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from effortgate.tracking.basics.names import MIXED, is_known
+
+GUARD_VERDICTS = {
+    "NO_INTERMEDIATE_REWARD": "PROCEED",
+    "REWARD_ALIGNED": "PROCEED",
+    "CHECKPOINT_HOARDING": "FLAG",
+    "PROXY_DRIFT_DETECTED": "FLAG",
+    "LOCAL_OPTIMUM_LOCKED": "HALT",
+}
+"""Each verdict on a checkpoint with its directive, from the mildest to the gravest."""
+
+
+class Rewards(Struct, frozen=True, gc=False):
+    explicit: float | None = None
+    check: float | None = None
+    checkpoints: float | None = None
+    journal: float | None = None
+
+
+class JournalRow(Struct, frozen=True, gc=False):
+    grade: float | None
+    deliverables: int
+    penalties: tuple[str, ...] = ()
+    assessed: bool = True
+    rubric: str = ""
+
+
+class Row(Struct, gc=False):
+    """The fields mean what they mean in `Session`."""
+
+    session_id: str
+    harness: str
+    model: str | None = None
+    effort: str | None = None
+    effort_source: str | None = None
+    selected_model: str | None = None
+    selected_effort: str | None = None
+    effort_mismatch: bool = False
+    effort_override: str | None = None
+    category: str = "uncategorized"
+    status: str = "completed"
+    reward: float | None = None
+    reward_source: str | None = None
+    rewards: Rewards = Rewards()
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cost_usd: float | None = None
+    ended_at: datetime | None = None
+    duration_s: float | None = None
+    tags: dict[str, str] = {}
+    lessons: tuple[str, ...] = ()
+    lessons_withheld: tuple[str, ...] = ()
+    lessons_on_trial: tuple[str, ...] = ()
+    assignment: str | None = None
+    journal_path: str | None = None
+    journal: JournalRow | None = None
+    guard_verdict: str | None = None
+    running: bool = False
+    deleted: bool = False
+
+    @property
+    def flagged(self) -> bool:
+        """Whether the guard flagged or halted any of its checkpoints."""
+        return self.guard_verdict is not None and GUARD_VERDICTS.get(self.guard_verdict) != "PROCEED"
+
+    @property
+    def model_gap(self) -> str | None:
+        """Why the model that ran is not known."""
+        return None if is_known(self.model) else "mixed_model" if self.model == MIXED else "unknown_model"
+
+    @property
+    def effort_gap(self) -> str | None:
+        """Why the effort that ran is not known."""
+        if not is_known(self.effort):
+            return "mixed_effort" if self.effort == MIXED else "unknown_effort"
+        return "hint_only" if self.effort_source == "hint" else None
+
+    @property
+    def gap(self) -> str | None:
+        """The first reason why no effort experiment could count this session."""
+        if self.status == "infra_failure":
+            return "infra_failure"
+        return (
+            self.model_gap
+            or self.effort_gap
+            or ("no_reward" if self.reward is None else None)
+            or ("undated" if self.ended_at is None else None)
+        )
+
+
+REASONS = {
+    "before_start": "ended before the experiment started",
+    "deleted": "deleted in MLflow",
+    "guard_flagged": "flagged by the guard",
+    "hint_only": "effort selected but not confirmed",
+    "infra_failure": "infrastructure failure",
+    "mixed_effort": "mixed efforts",
+    "mixed_model": "mixed models",
+    "never_returned": "assigned but never logged",
+    "no_reward": "no reward",
+    "not_as_assigned": "ran another arm than assigned",
+    "not_assigned": "not assigned by this experiment",
+    "other_arm": "not one of the experiment's arms",
+    "other_category": "another category",
+    "other_effort": "another effort",
+    "other_harness": "another harness",
+    "other_model": "another model",
+    "undated": "no end time",
+    "unknown_effort": "effort unknown",
+    "unknown_model": "model unknown",
+}
+"""Each reason for leaving a session out, as a JSON key and in words."""
+
+
+def in_words(counts: dict[str, int]) -> str:
+    """`no reward (3), effort unknown (1)`, the commonest first."""
+    ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    return ", ".join(f"{REASONS[reason]} ({count:,})" for reason, count in ranked)

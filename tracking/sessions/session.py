@@ -1,0 +1,85 @@
+"""A session as users see it."""
+
+from datetime import datetime
+from typing import Literal
+
+from effortgate.tracking.basics.result import Result
+
+Status = Literal["completed", "interrupted", "timeout", "infra_failure"]
+RewardSource = Literal["explicit", "check", "checkpoints", "journal"]
+
+
+class JournalGrade(Result):
+    """What grading found in a session's journal. None of the journal's text is kept."""
+
+    grade: float | None
+    deliverables: int
+    penalties: list[str]
+    assessed: bool
+    """Whether there was an Assessment section to take the penalties from."""
+    blocked_rate: float
+    rubric: str
+    """The version of the rubric that made the grade."""
+    reason: str | None
+    """Why the journal is ungraded."""
+
+
+class Session(Result):
+    """One run of an agent, derived from everything that has been logged or imported about it."""
+
+    session_id: str
+    harness: str | None
+    """Null only for a reward that is waiting for its session."""
+    model: str | None
+    """The model that ran, canonical; `mixed`; or null."""
+    model_as_found: str | None
+    effort: str | None
+    """The effort that ran, in lower case; `mixed`; or null."""
+    effort_source: Literal["transcript", "declared", "hint"] | None
+    selected_model: str | None
+    selected_effort: str | None
+    """What was asked for."""
+    effort_mismatch: bool
+    """Whether another effort ran than the one selected or declared."""
+    effort_override: str | None
+    """The effort that an environment variable forced at launch."""
+    arm: str | None
+    """The most specific arm that the session updates."""
+    category: str
+    status: Status
+    reward: float | None
+    """Raw, in [0, 1], from the source of the highest precedence."""
+    reward_source: RewardSource | None
+    rewards: dict[RewardSource, float]
+    """Every source's value."""
+    input_tokens: int | None
+    """Without cache reads and writes. All four counts include subagents."""
+    output_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    cost_usd: float | None
+    cost_source: Literal["reported", "priced"] | None
+    started_at: datetime | None
+    ended_at: datetime | None
+    duration_s: float | None
+    project: str | None
+    branch: str | None
+    tags: dict[str, str]
+    lessons: list[str]
+    """The lessons that were injected."""
+    lessons_matched: list[str]
+    lessons_withheld: list[str]
+    """Lessons on probation that a coin kept out."""
+    lessons_on_trial: list[str]
+    """Lessons on probation for which a coin was tossed, whichever way it fell."""
+    assignment: str | None
+    journal_path: str | None
+    journal: JournalGrade | None
+    guard_verdict: str | None
+    """The gravest verdict on any of its checkpoints."""
+    running: bool
+    """Whether `run` has yet to take its reward."""
+    notes: list[str]
+    """Caveats on the figures above."""
+    deleted: bool
+    """Whether its MLflow run was deleted, which keeps it out of all statistics."""

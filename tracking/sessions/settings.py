@@ -1,0 +1,161 @@
+"""The settings in `effortgate.toml`. The commented template is `app/template.toml`."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.names import Arm, canonical_effort, canonical_model
+from effortgate.tracking.basics.text_files import read_text
+from effortgate.tracking.basics.values import choice
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
+Name = Annotated[str, Meta(pattern=r"\S")]
+AtLeastOne = Annotated[int, Meta(ge=1)]
+
+BUILT_IN_DEFAULT_EFFORTS = {"claude-code": "high", "claude-code:claude-opus-4-7": "xhigh"}
+BUILT_IN_PENALTIES = {
+    "interrupted": 0.12,
+    "timeout": 0.12,
+    "deferred": 0.08,
+    "unfinished": 0.08,
+    "oops": 0.06,
+    "correction": 0.06,
+}
+
+
+class _Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Price(_Section, frozen=True):
+    """US dollars for a million tokens."""
+
+    input: Amount
+    output: Amount
+    cache_read: Amount | None = None
+    cache_write: Amount | None = None
+    cache_write_1h: Amount | None = None
+
+
+class CategoryRule(_Section, frozen=True):
+    category: Name
+    project: Name | None = None
+    branch: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.project is None and self.branch is None:
+            raise ValueError("a rule needs a project or a branch")
+
+
+class Routing(_Section, frozen=True):
+    arms: tuple[Name, ...] = ()
+    categories: tuple[Name, ...] = ()
+    policy: str = "pooled"
+    decay: Annotated[float, Meta(gt=0, le=1)] = 0.99
+    half_life: Amount = 0
+    cost_price: Amount = 0
+    floor: Share = 0.25
+    floor_streak: AtLeastOne = 3
+    assignment_hours: Annotated[float, Meta(gt=0, le=8760)] = 12
+
+    def __post_init__(self) -> None:
+        msgspec.structs.force_setattr(self, "policy", choice(self.policy, "policy", ("pooled", "beta")))
+        for arm in self.arms:
+            Arm.parse(arm)
+
+
+class Rubric(_Section, frozen=True):
+    base: Share = 0.3
+    per_deliverable: Share = 0.1
+    blocked_weight: Share = 0.08
+    work_headings: tuple[Name, ...] = ("Work Completed", "Work Done", "Accomplished", "What Was Done")
+    assessment_headings: tuple[Name, ...] = ("Assessment", "Self-Assessment")
+    penalties: dict[Name, Share] = {}
+    """Added to the built-in ones. A weight of 0 turns a word off."""
+
+    def __post_init__(self) -> None:
+        own = {word.strip().lower(): weight for word, weight in self.penalties.items()}
+        msgspec.structs.force_setattr(self, "penalties", BUILT_IN_PENALTIES | own)
+
+
+class Lessons(_Section, frozen=True):
+    folder: Name = "lessons"
+    limit: AtLeastOne = 5
+
+
+class GuardPolicy(_Section, frozen=True):
+    """When the guard flags a checkpoint. docs/guard.md explains each threshold."""
+
+    min_correlation: Annotated[float, Meta(ge=-1, le=1)] = 0.5
+    max_divergence: Amount = 0.3
+    tolerance: Amount = 0
+    strict: bool = False
+    min_history: Annotated[int, Meta(ge=4)] = 10
+    cheap_ratio: Share = 0.35
+    hoard_length: Annotated[int, Meta(ge=2)] = 3
+    hoard_gain: Amount = 0.01
+    stall_ratio: Share = 0.25
+
+
+class Settings(_Section, frozen=True):
+    tracking_uri: str = ""
+    aliases: dict[Name, Name] = {}
+    default_effort: dict[Name, str] = {}
+    prices: dict[Name, Price] = {}
+    category_rules: tuple[CategoryRule, ...] = ()
+    routing: Routing = Routing()
+    grading: Rubric = Rubric()
+    lessons: Lessons = Lessons()
+    guard: GuardPolicy = GuardPolicy()
+
+    def default_effort_of(self, harness: str, model: str) -> str | None:
+        """The effort that a model runs at when none is asked for, if that is known."""
+        for table in (self.default_effort, BUILT_IN_DEFAULT_EFFORTS):
+            for key in (f"{harness}:{model}", model, harness):
+                if key in table:
+                    return canonical_effort(table[key])
+        return None
+
+    def canonical(self, arm: Arm) -> Arm:
+        return arm._replace(model=canonical_model(arm.model, self.aliases) or arm.model)
+
+
+def digest(value: object, length: int = 16) -> str:
+    """A short, stable fingerprint of anything that can be written as JSON."""
+    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:length]
+
+
+def load_settings(path: Path) -> Settings:
+    if not path.exists():
+        return Settings()
+    import tomllib
+
+    content = read_text(path).replace("\u00a0", " ")
+    try:
+        document = tomllib.loads(content)
+    except (ValueError, RecursionError) as error:
+        line = re.search(r"at line (\d+)", str(error))
+        raise InputError(f"not valid TOML: {error}", path, int(line[1]) if line else None) from None
+    try:
+        return msgspec.convert(document, Settings, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, where = str(error).partition(" - at `$")
+        keys = re.findall(r"\.(\w+)", where) + re.findall(r"(?:unknown field `|^(?=policy ))([^` ]+)", cause)
+        cause = re.sub(r"Object contains unknown field `.+`", "there is no such setting", cause)
+        raise InputError(f"bad setting {'.'.join(keys)}: {cause}", path, _line_of(content, keys)) from None
+
+
+def _line_of(content: str, keys: list[str]) -> int | None:
+    position = None
+    for key in keys:
+        found = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(key)})[\"']?\s*[=.\]]", re.M).search(
+            content, content.rfind("\n", 0, position or 0) + 1
+        )
+        position = found.start(1) if found else position
+    return None if position is None else content.count("\n", 0, position) + 1
