@@ -21,11 +21,10 @@ if TYPE_CHECKING:
     )
     from effortgate.api.gate import gate
     from effortgate.api.grading import Regrade, audit, grade, regrade
-    from effortgate.api.guard import Guard, guard_check, guard_report, guard_verify
+    from effortgate.api.guard import guard_check, guard_report, guard_verify
     from effortgate.api.hook import hook_install, hook_uninstall
-    from effortgate.api.importing import ImportResult, import_
+    from effortgate.api.importing import import_
     from effortgate.api.lessons import (
-        LessonMatch,
         Suggestion,
         lessons_match,
         lessons_report,
@@ -36,11 +35,12 @@ if TYPE_CHECKING:
     from effortgate.api.log import log
     from effortgate.api.report import report
     from effortgate.api.run import RunResult, run
-    from effortgate.api.select import Selection, select
+    from effortgate.api.select import select
     from effortgate.api.sessions import export, init, sessions, to_dataframe
-    from effortgate.api.sync import SyncResult, sync
+    from effortgate.api.sync import sync
     from effortgate.api.ui import ui
     from effortgate.experiments.definition import Experiment
+    from effortgate.experiments.routing.selection import Selection
     from effortgate.gates.diagnosis.doctor import Diagnosis
     from effortgate.gates.diagnosis.trace import Trace
     from effortgate.gates.grader.audit import Audit
@@ -49,43 +49,78 @@ if TYPE_CHECKING:
     from effortgate.gates.lessons.probation import LessonDecision
     from effortgate.gates.readout.arm_table import ArmSummary
     from effortgate.gates.readout.results import CellResult, Readout
+    from effortgate.mirroring.sync import SyncResult
     from effortgate.tracking.basics.errors import EffortgateError, InputError, NotFoundError, StoreError
+    from effortgate.tracking.importing.batch import ImportResult
     from effortgate.tracking.scoring.journal.grading import Grade
     from effortgate.tracking.sessions.session import Session
     from effortgate.tracking.sessions.settings import GuardPolicy
+    from effortgate.workspace.guarding import Guard
+    from effortgate.workspace.lessons import LessonMatch
 
-_MODULES = {
-    "api.arms": "arms",
-    "api.demo": "demo",
-    "api.experiment": "experiment_extend experiment_list experiment_show experiment_start experiment_stop "
-    "StartedExperiment",
-    "api.gate": "gate",
-    "api.grading": "Regrade audit grade regrade",
-    "api.guard": "Guard guard_check guard_report guard_verify",
-    "api.hook": "hook_install hook_uninstall",
-    "api.importing": "ImportResult import_",
-    "api.lessons": "lessons_match lessons_report lessons_restore lessons_review lessons_suggest LessonMatch Suggestion",
-    "api.log": "log",
-    "api.report": "report",
-    "api.run": "RunResult run",
-    "api.select": "Selection select",
-    "api.sessions": "export init sessions to_dataframe",
-    "api.sync": "SyncResult sync",
-    "api.ui": "ui",
-    "api.diagnosis": "doctor trace",
-    "experiments.definition": "Experiment",
-    "gates.readout.arm_table": "ArmSummary",
-    "gates.grader.audit": "Audit",
-    "gates.diagnosis.doctor": "Diagnosis",
-    "gates.guard.judging": "Checkpoint Judgement judge",
-    "gates.lessons.effects": "LessonReport",
-    "gates.lessons.probation": "LessonDecision",
-    "gates.readout.results": "CellResult Readout",
-    "gates.diagnosis.trace": "Trace",
-    "tracking.basics.errors": "EffortgateError InputError NotFoundError StoreError",
-    "tracking.scoring.journal.grading": "Grade",
-    "tracking.sessions.session": "Session",
-    "tracking.sessions.settings": "GuardPolicy",
+_MODULE_OF = {
+    "ArmSummary": "gates.readout.arm_table",
+    "Audit": "gates.grader.audit",
+    "CellResult": "gates.readout.results",
+    "Checkpoint": "gates.guard.judging",
+    "Diagnosis": "gates.diagnosis.doctor",
+    "EffortgateError": "tracking.basics.errors",
+    "Experiment": "experiments.definition",
+    "Grade": "tracking.scoring.journal.grading",
+    "Guard": "workspace.guarding",
+    "GuardPolicy": "tracking.sessions.settings",
+    "ImportResult": "tracking.importing.batch",
+    "InputError": "tracking.basics.errors",
+    "Judgement": "gates.guard.judging",
+    "LessonDecision": "gates.lessons.probation",
+    "LessonMatch": "workspace.lessons",
+    "LessonReport": "gates.lessons.effects",
+    "NotFoundError": "tracking.basics.errors",
+    "Readout": "gates.readout.results",
+    "Regrade": "api.grading",
+    "RunResult": "api.run",
+    "Selection": "experiments.routing.selection",
+    "Session": "tracking.sessions.session",
+    "StartedExperiment": "api.experiment",
+    "StoreError": "tracking.basics.errors",
+    "Suggestion": "api.lessons",
+    "SyncResult": "mirroring.sync",
+    "Trace": "gates.diagnosis.trace",
+    "arms": "api.arms",
+    "audit": "api.grading",
+    "demo": "api.demo",
+    "doctor": "api.diagnosis",
+    "experiment_extend": "api.experiment",
+    "experiment_list": "api.experiment",
+    "experiment_show": "api.experiment",
+    "experiment_start": "api.experiment",
+    "experiment_stop": "api.experiment",
+    "export": "api.sessions",
+    "gate": "api.gate",
+    "grade": "api.grading",
+    "guard_check": "api.guard",
+    "guard_report": "api.guard",
+    "guard_verify": "api.guard",
+    "hook_install": "api.hook",
+    "hook_uninstall": "api.hook",
+    "import_": "api.importing",
+    "init": "api.sessions",
+    "judge": "gates.guard.judging",
+    "lessons_match": "api.lessons",
+    "lessons_report": "api.lessons",
+    "lessons_restore": "api.lessons",
+    "lessons_review": "api.lessons",
+    "lessons_suggest": "api.lessons",
+    "log": "api.log",
+    "regrade": "api.grading",
+    "report": "api.report",
+    "run": "api.run",
+    "select": "api.select",
+    "sessions": "api.sessions",
+    "sync": "api.sync",
+    "to_dataframe": "api.sessions",
+    "trace": "api.diagnosis",
+    "ui": "api.ui",
 }
 __all__ = [
     "ArmSummary",
@@ -155,10 +190,9 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        for module, names in _MODULES.items():
-            if name in names.split():
-                return getattr(import_module(f"effortgate.{module}"), name)
-        raise AttributeError(f"module 'effortgate' has no attribute {name!r}")
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module 'effortgate' has no attribute {name!r}")
+        return getattr(import_module(f"effortgate.{_MODULE_OF[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

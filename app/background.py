@@ -16,7 +16,7 @@ def main(job: str, folder: str, *arguments: str) -> None:
         return
     if hasattr(os, "nice"):
         os.nice(10)
-    from effortgate.api.sync import SyncError, sync_in
+    from effortgate.mirroring.sync import SyncError, sync_in
     from effortgate.workspace.opening import workspace
 
     with suppress(SyncError), workspace(folder, collect=False) as opened:  # the ledger keeps the error for `doctor`

@@ -11,7 +11,7 @@ from mabwiser.mab import MAB, LearningPolicy
 from common import finish, table, target
 from effortgate.experiments.routing.learner import Learner
 from effortgate.experiments.routing.policies import draw_arms
-from effortgate.tracking.basics.names import Arm
+from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import Row
 from effortgate.tracking.sessions.settings import Routing, Settings
 

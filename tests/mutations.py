@@ -5,8 +5,8 @@ import random
 
 import effortgate
 from effortgate.experiments.lessons.matching import matching
-from effortgate.tracking.basics.names import Arm
 from effortgate.tracking.lessons.files import read_lessons
+from effortgate.tracking.sessions.arms import Arm
 from support import at, codex_row, codex_start, codex_tokens, journal, prompt, reply, write
 
 WHEN = at().isoformat()

@@ -6,7 +6,7 @@ from effortgate.experiments.assignment import ASSIGNMENT
 from effortgate.gates.readout.arm_table import ArmSummary, summarise
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.home import HomeLike
-from effortgate.tracking.basics.names import Arm
+from effortgate.tracking.sessions.arms import Arm
 from effortgate.workspace.opening import Workspace, workspace
 
 

@@ -4,17 +4,13 @@ import shutil
 
 from filelock import FileLock
 
-from effortgate.api.gate import evaluate, load_experiments
-from effortgate.api.guard import finished_sessions, store_judgements
-from effortgate.api.importing import ImportResult, Progress, import_into
 from effortgate.api.lessons import lessons_report
-from effortgate.api.log import Report, record_session
-from effortgate.api.sync import sync_in
 from effortgate.experiments.definition import start_event
 from effortgate.gates.guard.history import history_of
 from effortgate.gates.guard.judging import Judgement, judge
 from effortgate.gates.lessons.effects import LessonReport
 from effortgate.gates.readout.results import Readout
+from effortgate.mirroring.sync import sync_in
 from effortgate.simulation.history import HARNESS, History
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
@@ -22,6 +18,10 @@ from effortgate.tracking.basics.home import Home, HomeLike, data_folder
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.formats.findings import Options
+from effortgate.tracking.importing.batch import ImportResult, Progress, import_into
+from effortgate.tracking.importing.one_session import Report, record_session
+from effortgate.workspace.experiments import evaluate, load_experiments
+from effortgate.workspace.guarding import finished_sessions, store_judgements
 from effortgate.workspace.opening import Workspace, syncing, workspace
 
 

@@ -4,18 +4,18 @@ import json
 import os
 import time
 
-from effortgate.api.gate import assignments_of, evaluate, load_experiments
 from effortgate.api.hook import forced_effort
-from effortgate.api.sync import is_syncing
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment
 from effortgate.gates.diagnosis import trace as tracing
 from effortgate.gates.diagnosis.doctor import EFFORT_VARIABLE, Diagnosis, Problem, Symptoms, diagnose
+from effortgate.mirroring.sync import is_syncing
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.home import HomeLike
-from effortgate.tracking.basics.names import canonical_harness
 from effortgate.tracking.basics.times import now, parse_time
 from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.harnesses.registry import canonical_harness
 from effortgate.tracking.ledger.intake import find_session
+from effortgate.workspace.experiments import assignments_of, evaluate, load_experiments
 from effortgate.workspace.opening import SYNC_ERROR, Workspace, syncing, workspace
 
 HOOK_MEMORY_DAYS = 7

@@ -5,17 +5,19 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from difflib import get_close_matches
 
-from effortgate.api.gate import evaluate, find_experiment, load_experiments
 from effortgate.experiments.definition import DIMENSIONS, EXTEND, STOP, Experiment, covers, start_event
 from effortgate.gates.readout.planning import Plan, plan
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.home import HomeLike
-from effortgate.tracking.basics.names import EFFORT_LEVELS, canonical_harness, canonical_model, is_known
+from effortgate.tracking.basics.names import EFFORT_LEVELS, canonical_model, is_known
+from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now, parse_time
+from effortgate.tracking.harnesses.registry import canonical_harness
 from effortgate.tracking.ledger.events import Event, new_id
 from effortgate.tracking.sessions.brief import Row
-from effortgate.workspace.opening import Workspace, logger, workspace
+from effortgate.workspace.experiments import evaluate, find_experiment, load_experiments
+from effortgate.workspace.opening import Workspace, workspace
 
 MAX_COMPARISONS = 200
 

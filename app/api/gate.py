@@ -1,19 +1,13 @@
 """`gate`: read out experiments from the ledger, and keep each readout as it was first given."""
 
-import sqlite3
-from collections.abc import Sequence
-from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, overload
 
-from effortgate.experiments.assignment import ASSIGNMENT, Assignment
-from effortgate.experiments.definition import EXTEND, START, STOP, Experiment, experiments_from
-from effortgate.tracking.basics.errors import NotFoundError, quoted
 from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now, parse_time
-from effortgate.tracking.ledger.events import Event, new_id
-from effortgate.tracking.sessions.brief import Row
-from effortgate.workspace.opening import Workspace, logger, workspace
+from effortgate.workspace.experiments import evaluate, find_experiment, load_experiments
+from effortgate.workspace.opening import workspace
 
 if TYPE_CHECKING:
     from effortgate.gates.readout.results import Readout
@@ -34,51 +28,3 @@ def gate(
         experiments = load_experiments(opened) if name is None else [find_experiment(opened, name)]
         readouts = evaluate(opened, experiments, at=moment)
     return readouts if name is None else readouts[0]
-
-
-def load_experiments(opened: Workspace) -> list[Experiment]:
-    return experiments_from(*(opened.events.of(kind) for kind in (START, EXTEND, STOP)))
-
-
-def find_experiment(opened: Workspace, name: str) -> Experiment:
-    import unicodedata
-
-    experiments = {experiment.name: experiment for experiment in load_experiments(opened)}
-    if found := experiments.get(unicodedata.normalize("NFC", name.strip())):
-        return found
-    known = (
-        f"there are: {', '.join(list(experiments)[-8:])}" if experiments else "`effortgate experiment start` makes one"
-    )
-    raise NotFoundError(f"there is no experiment {quoted(name)} in {opened.home.folder}; {known}")
-
-
-def assignments_of(opened: Workspace, experiment: Experiment) -> dict[str, Assignment]:
-    return {event.id: Assignment.of(event) for event in opened.events.of(ASSIGNMENT, experiment.id)}
-
-
-def evaluate(
-    opened: Workspace,
-    experiments: Sequence[Experiment],
-    rows: Sequence[Row] | None = None,
-    at: datetime | None = None,
-    remember: bool = True,
-) -> "list[Readout]":
-    """`rows` are all sessions, the deleted ones too, if the caller has them already."""
-    from effortgate.gates.readout.gate import read_out
-    from effortgate.gates.readout.results import READOUT, FirstGiven
-
-    if experiments and rows is None:
-        rows = opened.ledger.rows(deleted=True)
-    readouts = []
-    for experiment in experiments:
-        given: dict[int, FirstGiven] = {}
-        for event in opened.events.of(READOUT, experiment.id) if at is None else ():
-            given.setdefault(event.body["extensions"], FirstGiven.model_validate(event.body | {"at": event.at}))
-        readout = read_out(experiment, rows or (), assignments_of(opened, experiment), at or now(), given)
-        if remember and at is None and readout.released_at and readout.extensions not in given:
-            body = readout.model_dump(mode="json", include={"extensions", "state", "digest", "summary", "cells"})
-            body["verdicts"] = [cell.verdict for cell in readout.cells]
-            with suppress(sqlite3.OperationalError):  # a home that is read-only or full can still be read out
-                opened.events.add(Event(new_id(), READOUT, experiment.id, now(), body))
-        readouts.append(readout)
-    return readouts

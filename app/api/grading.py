@@ -7,7 +7,6 @@ from math import fsum
 from os import PathLike
 from pathlib import Path
 
-from effortgate.api.gate import evaluate, load_experiments
 from effortgate.gates.grader import audit as auditing
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
@@ -25,6 +24,7 @@ from effortgate.tracking.scoring.journal.matching import grading_claim, journal_
 from effortgate.tracking.sessions.brief import Row
 from effortgate.tracking.sessions.record import Key, Record
 from effortgate.tracking.sessions.settings import load_settings
+from effortgate.workspace.experiments import evaluate, load_experiments
 from effortgate.workspace.opening import Workspace, workspace
 
 MOVED_MOST = 10

@@ -1,43 +1,29 @@
 """`lessons match`, `report`, `review`, `restore` and `suggest`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from numpy.random import default_rng
-
-from effortgate.api.log import find_assignment
 from effortgate.experiments.lessons.keywords import further_keywords
-from effortgate.experiments.lessons.matching import choose, lesson_counters, matching
 from effortgate.gates.lessons.probation import LESSON, LessonDecision, review, standings
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, NotFoundError, quoted
 from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.text_files import read_text
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.ledger.events import Event, new_id
 from effortgate.tracking.ledger.intake import Intake, provisional_id
-from effortgate.tracking.lessons.files import Lesson, add_keywords, read_lessons, set_status
-from effortgate.tracking.sessions.brief import Row
-from effortgate.tracking.sessions.record import WAITING, Key, Record, stamp_now
-from effortgate.tracking.sessions.settings import digest
-from effortgate.workspace.opening import Workspace, logger, workspace
+from effortgate.tracking.lessons.files import Lesson, add_keywords, set_status
+from effortgate.tracking.sessions.record import WAITING
+from effortgate.workspace.assignments import find_assignment
+from effortgate.workspace.lessons import Folder, LessonMatch, library_of, match_in, report_in
+from effortgate.workspace.opening import Workspace, workspace
 
 if TYPE_CHECKING:
-    from effortgate.gates.lessons.effects import LessonReport, LessonStatus
-
-Folder = str | PathLike[str] | None
-
-
-class LessonMatch(Result):
-    matched: list[str]
-    injected: list[str]
-    withheld: list[str]
-    """On probation, and kept out by the coin."""
-    text: str
-    """The injected lessons, ready for a prompt."""
+    from effortgate.gates.lessons.effects import LessonReport
 
 
 class Suggestion(Result):
@@ -47,25 +33,6 @@ class Suggestion(Result):
     """The given texts that the lesson would match only thanks to this keyword."""
     texts: int
     applied: bool
-
-
-def lesson_folder(opened: Workspace, folder: Folder = None) -> Path:
-    if opened.home.simulated and not folder:
-        return opened.home.store / "simulated" / "lessons"
-    return Path(folder) if folder else opened.home.folder / Path(opened.settings.lessons.folder).expanduser()
-
-
-def _library(opened: Workspace, folder: Folder, required: bool = True) -> dict[str, Lesson]:
-    path = lesson_folder(opened, folder)
-    lessons, broken = read_lessons(path) if required or folder or path.is_dir() else ([], [])
-    for message in broken:
-        logger.warning("%s; skipped", message)
-    library = {lesson.name: lesson for lesson in lessons}
-    for name, last in standings(opened.events.of(LESSON)).items():
-        # A file from before the decision is another machine's copy. One saved since then was restored by hand.
-        if last.action == "archive" and name in library and library[name].path.stat().st_mtime < last.at.timestamp():
-            library[name] = library[name]._replace(status="archived")
-    return library
 
 
 def lessons_match(
@@ -89,61 +56,10 @@ def lessons_match(
         return match_in(opened, text, key, folder, limit, seed)
 
 
-def match_in(
-    opened: Workspace, text: str, key: Key | None, folder: Folder, limit: int | None = None, seed: int | None = None
-) -> LessonMatch:
-    library, standing = _library(opened, folder), standings(opened.events.of(LESSON))
-    found, skipped = matching(library.values(), text)
-    for message in skipped:
-        logger.warning("%s; skipped", message)
-    names = [lesson.name for lesson in found]
-    limit = opened.settings.lessons.limit if limit is None else values.count(limit, "--limit")
-    counters = lesson_counters(opened.ledger.rows(), opened.settings.routing.decay) if len(names) > limit else {}
-    # A coin that no session records would withhold a lesson for nothing.
-    probation = {name for name, last in standing.items() if last.action == "probation" and key}
-    # One seed for every session must still give each its own coin.
-    rng = default_rng(None if seed is None else [values.count(seed, "--seed"), int(digest(key), 16)])
-    injected, on_trial, withheld = choose(names, limit, probation, counters, rng)
-    if key:
-        with opened.ledger.transaction():
-            old = opened.ledger.entry(key)
-
-            def held(field: str) -> set[str]:
-                return set((old and old.record.get(f"assignment.{field}")) or ())
-
-            # Asking twice for one session never tosses a lesson's coin again.
-            chosen = {*injected, *withheld}
-            withheld = sorted((set(withheld) - held("lessons")) | (chosen & held("lessons_withheld")))
-            injected = sorted(chosen - set(withheld))
-            drawn = {
-                "lessons": injected,
-                "lessons_matched": names,
-                "lessons_withheld": withheld,
-                "lessons_on_trial": on_trial,
-            }
-            fields = {field: sorted({*new, *held(field)}) for field, new in drawn.items()}
-            Intake(opened.ledger).add(Record(*key).claim("assignment", fields, stamp_now()), latest=True)
-    text = "\n\n".join(library[name].body for name in injected)
-    return LessonMatch(matched=names, injected=injected, withheld=withheld, text=text)
-
-
 def lessons_report(*, folder: Folder = None, home: HomeLike = None) -> "list[LessonReport]":
     """Each lesson's effect, the most harmful first. The files are needed only to list those that never fire."""
     with workspace(home) as opened:
-        return report_in(opened, opened.ledger.rows(), _library(opened, folder, required=False))
-
-
-def report_in(opened: Workspace, rows: Sequence[Row], library: dict[str, Lesson] | None = None) -> "list[LessonReport]":
-    from effortgate.gates.lessons.effects import report
-
-    statuses: dict[str, LessonStatus] = {"probation": "probation", "archive": "archived"}
-    standing = {n: statuses[s.action] for n, s in standings(opened.events.of(LESSON)).items() if s.action in statuses}
-    for name, lesson in (library or {}).items():
-        if lesson.status == "archived":
-            standing[name] = "archived"
-        elif standing.get(name) == "archived":  # restored by hand
-            del standing[name]
-    return report(rows, standing, [name for name, lesson in (library or {}).items() if lesson.status == "active"])
+        return report_in(opened, opened.ledger.rows(), library_of(opened, folder, required=False))
 
 
 def lessons_review(
@@ -151,7 +67,7 @@ def lessons_review(
 ) -> list[LessonDecision]:
     """Put suspects on probation, and archive or clear those whose trial has decided. Acts only with `apply`."""
     with workspace(home) as opened:
-        library = _library(opened, folder, required=False)
+        library = library_of(opened, folder, required=False)
         decisions = [
             decision
             for decision in review(opened.ledger.rows(), standings(opened.events.of(LESSON)))
@@ -187,7 +103,7 @@ def _record(opened: Workspace, decision: LessonDecision) -> LessonDecision:
 def lessons_restore(name: str, *, folder: Folder = None, sync: bool = True, home: HomeLike = None) -> LessonDecision:
     """Return an archived lesson, or one on probation, to full exposure."""
     with workspace(home) as opened:
-        lesson = _find(_library(opened, folder), name)
+        lesson = _find(library_of(opened, folder), name)
         last = standings(opened.events.of(LESSON)).get(lesson.name)
         if lesson.status == "archived":
             set_status(lesson, "active")
@@ -215,7 +131,7 @@ def lessons_suggest(
     if not given:
         raise InputError("there is no text to look for keywords in: name journals or task texts")
     with workspace(home) as opened:
-        library = _library(opened, folder)
+        library = library_of(opened, folder)
         helpful = [
             found.lesson for found in report_in(opened, opened.ledger.rows(), library) if found.status == "helpful"
         ]

@@ -1,11 +1,11 @@
 """`report`."""
 
-from effortgate.api.gate import evaluate, find_experiment, load_experiments
 from effortgate.reports.content import experiment_page, overview_page
 from effortgate.reports.render import to_html, to_markdown
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import now
+from effortgate.workspace.experiments import evaluate, find_experiment, load_experiments
 from effortgate.workspace.opening import workspace
 
 

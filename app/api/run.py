@@ -12,8 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from effortgate.api.log import Report, record_session
-from effortgate.api.select import Request, Selection, select_in
+from effortgate.experiments.routing.selection import Request, Selection
 from effortgate.runner import launch as launching
 from effortgate.runner.checkpoint_file import CheckpointFile
 from effortgate.runner.supervise import GRACE_SECONDS, NOT_EXECUTABLE, NOT_FOUND, TIMED_OUT, Ending, supervise
@@ -21,17 +20,21 @@ from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN
+from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.processes import end_tree, noting_signals
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.formats.detection import usual_files
-from effortgate.tracking.formats.findings import Options, ThreadLog
+from effortgate.tracking.formats.findings import Options
+from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.importing.files import read_file, transcript_session
+from effortgate.tracking.importing.one_session import Report, record_session
 from effortgate.tracking.ledger.intake import Intake, provisional_id
 from effortgate.tracking.ledger.seen_files import state_of
 from effortgate.tracking.sessions.record import WAITING, Key, Record, stamp_now
 from effortgate.tracking.sessions.session import Session
-from effortgate.workspace.opening import Workspace, logger, workspace
+from effortgate.workspace.opening import Workspace, workspace
+from effortgate.workspace.selecting import select_in
 
 
 class RunResult(Result):
@@ -152,7 +155,7 @@ def _lessons(
         return ""
     if launching.harness_of(command) == "codex" and not has_place:
         raise InputError("put {lessons} in Codex's prompt, where the lessons are to go")
-    from effortgate.api.lessons import match_in
+    from effortgate.workspace.lessons import match_in
 
     key = WAITING, provisional_id(selection.assignment)
     return match_in(

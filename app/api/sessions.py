@@ -12,10 +12,11 @@ import msgspec
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import Home, HomeLike
-from effortgate.tracking.basics.names import UNKNOWN, canonical_harness, canonical_model
+from effortgate.tracking.basics.names import UNKNOWN, canonical_model
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import parse_time
 from effortgate.tracking.formats import export as formats
+from effortgate.tracking.harnesses.registry import canonical_harness
 from effortgate.tracking.ledger.intake import find_session, in_full
 from effortgate.tracking.ledger.ledger import IN_ORDER, decode_row
 from effortgate.tracking.sessions.derive import derive

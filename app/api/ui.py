@@ -5,11 +5,11 @@ import webbrowser
 from collections.abc import Callable
 from contextlib import suppress
 
-from effortgate.api.gate import find_experiment
-from effortgate.api.sync import SyncError, sync_in
 from effortgate.mirroring.summaries import REPORT_FILE
+from effortgate.mirroring.sync import SyncError, sync_in
 from effortgate.tracking.basics.errors import EffortgateError
 from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.processes import detach, noting_signals
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.mirror import server, views
@@ -17,7 +17,8 @@ from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.runs import ARMS, KEY, LESSONS, READOUTS, SESSIONS, keeper
 from effortgate.tracking.mirror.stores import open_store
 from effortgate.tracking.mirror.target import is_server, tracking_uri, without_secrets
-from effortgate.workspace.opening import logger, syncing, workspace
+from effortgate.workspace.experiments import find_experiment
+from effortgate.workspace.opening import syncing, workspace
 
 REFRESH_SECONDS = 300
 """A gate can release by time alone, with no session to start a sync."""

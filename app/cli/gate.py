@@ -10,7 +10,7 @@ from effortgate.cli.options import command, experiment_names
 from effortgate.cli.output import say, show_json
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import dollars, plural, times
-from effortgate.tracking.sessions.brief import in_words
+from effortgate.tracking.sessions.reasons import in_words
 
 if TYPE_CHECKING:
     from effortgate.gates.readout.results import CellResult, Readout

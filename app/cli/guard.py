@@ -30,8 +30,8 @@ def guard() -> None:
 
 
 def _from_standard_input(session: "effortgate.Guard") -> Iterator["Judgement"]:
-    from effortgate.api.guard import check_line
     from effortgate.tracking.basics.json_lines import MAX_LINE_BYTES
+    from effortgate.workspace.guarding import check_line
 
     for position, line in enumerate(iter(lambda: sys.stdin.buffer.readline(MAX_LINE_BYTES), b""), 1):
         if line.strip():

@@ -9,7 +9,7 @@ from effortgate.cli.options import FILE, command, pairs
 from effortgate.cli.output import progress, say, show_json, warn
 from effortgate.tracking.basics.errors import locate
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.sessions.brief import in_words
+from effortgate.tracking.sessions.reasons import in_words
 
 SHOWN = 20
 

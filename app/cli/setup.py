@@ -53,7 +53,7 @@ def init(home: str | None, as_json: bool) -> None:
 @click.option("--full", is_flag=True, help="Read every run again, not only those that changed.")
 def sync(home: str | None, as_json: bool, full: bool) -> None:
     """Send the backlog to MLflow, and fetch what others sent."""
-    from effortgate.api.sync import SyncError
+    from effortgate.mirroring.sync import SyncError
 
     try:
         with progress() as advance:

@@ -5,11 +5,11 @@ import sqlite3
 import time
 from pathlib import Path
 
-from effortgate.api.log import Report, record_session
 from effortgate.hooks.inbox import note_failure
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import EffortgateError, InputError
 from effortgate.tracking.basics.home import Home
+from effortgate.tracking.importing.one_session import Report, record_session
 from effortgate.tracking.ledger.seen_files import state_of
 from effortgate.workspace.opening import Workspace, syncing, workspace
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from effortgate.api.gate import evaluate, load_experiments
 from effortgate.experiments.definition import Experiment
 from effortgate.gates.readout.arm_table import ArmSummary, summarise
 from effortgate.gates.readout.results import Readout
 from effortgate.reports.content import Page, experiment_page
+from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.basics.times import iso, now
 from effortgate.tracking.mirror import views
@@ -16,7 +16,7 @@ from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.runs import ARMS, LESSONS, READOUTS, SESSIONS, RunSpec, milliseconds, safe_key
 from effortgate.tracking.mirror.summaries import publish, set_tags
 from effortgate.tracking.sessions.brief import Row
-from effortgate.tracking.sessions.settings import digest
+from effortgate.workspace.experiments import evaluate, load_experiments
 from effortgate.workspace.opening import Workspace
 
 REPORT_FILE = "report.html"
@@ -141,7 +141,7 @@ def _readout_run(experiment: Experiment, readout: Readout, page: Page) -> RunSpe
 def _publish_lessons(opened: Workspace, store: ClientStore, rows: Sequence[Row]) -> None:
     if not any(row.lessons or row.lessons_withheld for row in rows):
         return
-    from effortgate.api.lessons import report_in
+    from effortgate.workspace.lessons import report_in
 
     specs = [
         RunSpec(

@@ -12,7 +12,7 @@ from effortgate.reports.content import Page, cell_name
 from effortgate.reports.escaping import markdown, visible
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import dollars, times
-from effortgate.tracking.sessions.brief import REASONS
+from effortgate.tracking.sessions.reasons import REASONS
 
 _COMMAND = re.compile(r"`(effortgate [^`<>]*)`")
 

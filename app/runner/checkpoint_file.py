@@ -3,11 +3,12 @@
 import os
 from pathlib import Path
 
-from effortgate.api.guard import Guard, check_line
 from effortgate.tracking.basics.errors import EffortgateError
+from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.ledger.ledger import decode_row
 from effortgate.tracking.sessions.record import Key
-from effortgate.workspace.opening import Workspace, logger
+from effortgate.workspace.guarding import Guard, check_line
+from effortgate.workspace.opening import Workspace
 
 
 class CheckpointFile:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from effortgate.api.select import Selection
+from effortgate.experiments.routing.selection import Selection
 from effortgate.tracking.basics.errors import InputError, quoted
 
 _PLACEHOLDER = re.compile(r"\{(model|effort|session_id|category|lessons)\}")

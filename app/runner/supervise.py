@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import IO, NamedTuple
 
 from effortgate.runner.launch import Launch
+from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.processes import end_tree
-from effortgate.workspace.opening import logger
 
 GRACE_SECONDS = 5
 TIMED_OUT, HALTED, NOT_EXECUTABLE, NOT_FOUND = 124, 4, 126, 127

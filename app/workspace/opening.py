@@ -1,6 +1,5 @@
 """An open home: its settings, its ledger and its decisions."""
 
-import logging
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -10,13 +9,11 @@ from typing import NamedTuple
 
 from effortgate.tracking.basics.errors import InputError, StoreError
 from effortgate.tracking.basics.home import Home, HomeLike
+from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.ledger.database import connect
 from effortgate.tracking.ledger.event_log import Events
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.sessions.settings import Settings, load_settings
-
-logger = logging.getLogger("effortgate")
-"""Warnings go here. The command shows them on standard error."""
 
 SYNC_ERROR = "sync error"
 

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from effortgate.api.gate import assignments_of, load_experiments
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment, launch_of
 from effortgate.experiments.definition import Cell, Experiment, covers
 from effortgate.experiments.routing.learner import LEARNER, Learned, Learner
 from effortgate.gates.readout.attribution import gather
 from effortgate.gates.readout.window import WINDOW_RULES, replay
-from effortgate.tracking.basics.names import Arm
+from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.ledger.ledger import UNDATED, decode_row
+from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import Row
-from effortgate.tracking.sessions.settings import digest
+from effortgate.workspace.experiments import assignments_of, load_experiments
 from effortgate.workspace.opening import Workspace
 
 UNCACHED_TAIL = 1000

@@ -4,7 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from effortgate.tracking.basics.names import Arm, is_known
+from effortgate.tracking.basics.names import is_known
+from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import Row
 from effortgate.tracking.sessions.settings import Settings
 

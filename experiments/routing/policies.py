@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from effortgate.experiments.routing.learner import Beta, CellKey, Learner, Tally
-from effortgate.tracking.basics.names import Arm
+from effortgate.tracking.sessions.arms import Arm
 
 PRIOR_MEAN = 0.5
 CATEGORY_SD, MODEL_SD, ARM_SD, CELL_SD = 0.2, 0.05, 0.03, 0.06

@@ -11,7 +11,8 @@ from effortgate.gates.diagnosis.trace import LINKS, Link
 from effortgate.gates.readout.results import Readout
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.sessions.brief import Row, in_words
+from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.reasons import in_words
 from effortgate.tracking.sessions.settings import Settings
 
 EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"

@@ -11,7 +11,8 @@ from effortgate.gates.readout.attribution import gather
 from effortgate.gates.readout.window import replay
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import minute
-from effortgate.tracking.sessions.brief import REASONS, Row
+from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.reasons import REASONS
 from effortgate.tracking.sessions.settings import Settings
 
 LINKS = {

@@ -6,7 +6,7 @@ A field that a judgement gains later is left out. The directive is covered as it
 from collections.abc import Mapping
 from typing import Any
 
-from effortgate.tracking.sessions.settings import digest
+from effortgate.tracking.basics.digests import digest
 
 _SEALED = ("checkpoint_id", "verdict", "directive", "previous_digest", "receipts", "checkpoint", "policy", "history")
 _SEALED_WITHIN = {

@@ -6,9 +6,10 @@ from math import fsum
 from effortgate.experiments.normalisation import Baselines
 from effortgate.experiments.routing.learner import Learner, arms_of
 from effortgate.gates.stats.intervals import Sample, mean_interval
-from effortgate.tracking.basics.names import Arm, effort_order, is_known
+from effortgate.tracking.basics.names import effort_order, is_known
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.values import TOKEN_FIELDS
+from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import Row
 from effortgate.tracking.sessions.settings import Settings
 

@@ -8,7 +8,8 @@ from effortgate.experiments.assignment import Assignment
 from effortgate.experiments.definition import Cell, Experiment
 from effortgate.tracking.basics.names import is_known
 from effortgate.tracking.basics.times import LATEST
-from effortgate.tracking.sessions.brief import REASONS, Row
+from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.reasons import REASONS
 
 LOSSES = REASONS.keys() - {
     "before_start",

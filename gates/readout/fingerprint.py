@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from effortgate.experiments.definition import Experiment
 from effortgate.gates.readout.attribution import Observation
 from effortgate.gates.stats.intervals import Verdict
-from effortgate.tracking.sessions.settings import digest
+from effortgate.tracking.basics.digests import digest
 
 _RULE_FIELDS = {
     "harness",

@@ -11,7 +11,7 @@ from effortgate.gates.readout.results import CellResult, FirstGiven
 from effortgate.gates.readout.window import Window
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import plural, times
-from effortgate.tracking.sessions.brief import in_words
+from effortgate.tracking.sessions.reasons import in_words
 
 _RELATIONS = {"better": "is better than", "worse": "is worse than", "no_worse": "is no worse than"}
 

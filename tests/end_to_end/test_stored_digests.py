@@ -13,7 +13,7 @@ from effortgate.experiments.definition import Experiment
 from effortgate.gates.guard.judging import verify
 from effortgate.gates.guard.seal import seal
 from effortgate.gates.readout.fingerprint import readout_digest
-from effortgate.tracking.formats.findings import Call, ThreadLog
+from effortgate.tracking.harnesses.threads import Call, ThreadLog
 from effortgate.tracking.scoring.journal.grading import rubric_version
 from effortgate.tracking.sessions.settings import Rubric
 from support import T0

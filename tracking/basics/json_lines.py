@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.notices import Problem
 from effortgate.tracking.basics.text_files import wide_encoding
-from effortgate.tracking.formats.findings import Problem
 
 T = TypeVar("T")
 

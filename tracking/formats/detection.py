@@ -7,8 +7,9 @@ from typing import Any
 
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import chunks, first_object, load_document, objects
+from effortgate.tracking.basics.notices import Problem
 from effortgate.tracking.formats import gptme_sessions
-from effortgate.tracking.formats.findings import Options, Problem, Reader
+from effortgate.tracking.formats.findings import Options, Reader
 from effortgate.tracking.formats.harbor import atif
 from effortgate.tracking.formats.tables import table
 from effortgate.tracking.formats.tables.columns import header_score

@@ -9,9 +9,11 @@ from typing import Any
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import objects
-from effortgate.tracking.basics.names import UNKNOWN, canonical_harness, canonical_model
+from effortgate.tracking.basics.names import UNKNOWN, canonical_model
+from effortgate.tracking.basics.notices import Problem
 from effortgate.tracking.basics.times import iso, parse_time
-from effortgate.tracking.formats.findings import Finding, Options, Problem, Reader, Statement
+from effortgate.tracking.formats.findings import Finding, Options, Reader, Statement
+from effortgate.tracking.harnesses.registry import canonical_harness
 
 _OWN_KEYS = {"trajectory_path", "trajectory_grade", "recommended_category", "llm_judge_score", "reasoning_profile"}
 _OUTCOMES = ("productive", "noop", "violated_policy", "failed", "unknown")

@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +12,11 @@ import msgspec
 
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.notices import Problem
 from effortgate.tracking.basics.text_files import unreadable
 from effortgate.tracking.formats.detection import reader_for
-from effortgate.tracking.formats.findings import Finding, Options, Problem, Statement, ThreadLog
+from effortgate.tracking.formats.findings import Finding, Options, Statement
+from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.sessions.record import Key
 
 JOURNAL_SUFFIXES = (".md", ".markdown")
@@ -134,7 +137,6 @@ def reading(paths: Sequence[Path], size: int, options: Options) -> Iterator[Iter
 def _follow_parent(parent: int) -> None:
     """A worker leaves Ctrl-C to its parent, and ends if the parent is killed."""
     import signal
-    import time
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -143,3 +145,15 @@ def _follow_parent(parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+
+
+def read_transcript(path: Path) -> tuple[Key, list[tuple[Path, list[Finding]]]]:
+    """One session's transcript and those of its subagents, with the session's identity."""
+    found = [(file, list(read_file(file, Options(), transcripts_only=True))) for file in with_companions(path)]
+    key = transcript_session(path, found[0][1])
+    if key is None:
+        problem = next(
+            (finding for finding in found[0][1] if isinstance(finding, Problem)), Problem("holds no session")
+        )
+        raise InputError(problem.reason, path, problem.line)
+    return key, found

@@ -9,13 +9,15 @@ import msgspec
 
 from effortgate.tracking.basics.errors import InputError, locate
 from effortgate.tracking.basics.names import UNKNOWN
+from effortgate.tracking.basics.notices import Problem
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.formats.findings import Finding, Options, Problem, Source, Statement, ThreadLog
+from effortgate.tracking.formats.findings import Finding, Options, Source, Statement
+from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.importing.files import read_file, transcript_session, with_companions
 from effortgate.tracking.ledger.billing import Billing
 from effortgate.tracking.ledger.intake import Intake
-from effortgate.tracking.ledger.seen_files import SeenFiles
 from effortgate.tracking.ledger.ledger import Entry
+from effortgate.tracking.ledger.seen_files import SeenFiles
 from effortgate.tracking.sessions.derive import derive
 from effortgate.tracking.sessions.record import Key, Record, first_wins, stamp_now
 from effortgate.tracking.sessions.settings import Settings

@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from effortgate.tracking.basics.times import LATEST, iso
-from effortgate.tracking.formats.findings import Call, ThreadLog
+from effortgate.tracking.harnesses.threads import Call, ThreadLog
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.sessions.prices import Rates, list_rates
 from effortgate.tracking.sessions.record import Record, Thread, Usage

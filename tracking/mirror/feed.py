@@ -9,11 +9,11 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.runs import BATCH, Run
 from effortgate.tracking.mirror.target import without_secrets
-from effortgate.tracking.sessions.settings import digest
 
 _WRITER = "effortgate.writer."
 _DIGITS = 10

@@ -9,7 +9,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
-from effortgate.tracking.sessions.settings import digest
+from effortgate.tracking.basics.digests import digest
 
 SESSIONS = "effortgate/sessions"
 DECISIONS = "effortgate/decisions"

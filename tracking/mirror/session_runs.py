@@ -5,13 +5,13 @@ from datetime import datetime
 
 import msgspec
 
+from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.values import TOKEN_FIELDS
 from effortgate.tracking.ledger.events import Event
 from effortgate.tracking.ledger.ledger import Entry
 from effortgate.tracking.mirror.runs import RunSpec, milliseconds, pack, safe_key
 from effortgate.tracking.sessions.record import Key, encode_record
-from effortgate.tracking.sessions.settings import digest
 
 _UNKNOWN_IF_NULL = ("session_id", "harness", "category", "model", "effort", "effort_source", "selected_effort", "arm")
 _OWN_TAGS = {*_UNKNOWN_IF_NULL, "status", "reward_source", "guard_verdict", "lessons", "simulated"}

@@ -5,8 +5,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.names import effort_order
-from effortgate.tracking.sessions.settings import digest
 
 ALL = "all"
 BY_ARM, BY_COST, SESSION_LIST, TABLE = "reward-by-arm", "reward-against-cost", "sessions", "table"

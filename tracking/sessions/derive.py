@@ -6,12 +6,14 @@ from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from typing import Any
 
-from effortgate.tracking.basics.names import MIXED, UNCATEGORIZED, Arm, canonical_model, is_known
+from effortgate.tracking.basics.digests import digest
+from effortgate.tracking.basics.names import MIXED, UNCATEGORIZED, canonical_model, is_known
 from effortgate.tracking.basics.values import TOKEN_FIELDS
+from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import GUARD_VERDICTS
 from effortgate.tracking.sessions.prices import cost_of
 from effortgate.tracking.sessions.record import Record, Thread, Usage
-from effortgate.tracking.sessions.settings import CategoryRule, Settings, digest
+from effortgate.tracking.sessions.settings import CategoryRule, Settings
 
 DERIVATION = 2
 """Raise this when a rule below changes: every ledger then derives its sessions anew."""

@@ -1,6 +1,5 @@
 """The settings in `effortgate.toml`. The commented template is `app/template.toml`."""
 
-import hashlib
 import re
 from pathlib import Path
 from typing import Annotated
@@ -9,9 +8,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from effortgate.tracking.basics.errors import InputError
-from effortgate.tracking.basics.names import Arm, canonical_effort, canonical_model
+from effortgate.tracking.basics.names import canonical_effort, canonical_model
 from effortgate.tracking.basics.text_files import read_text
 from effortgate.tracking.basics.values import choice
+from effortgate.tracking.sessions.arms import Arm
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
@@ -124,11 +124,6 @@ class Settings(_Section, frozen=True):
 
     def canonical(self, arm: Arm) -> Arm:
         return arm._replace(model=canonical_model(arm.model, self.aliases) or arm.model)
-
-
-def digest(value: object, length: int = 16) -> str:
-    """A short, stable fingerprint of anything that can be written as JSON."""
-    return hashlib.sha256(msgspec.json.encode(value, order="deterministic")).hexdigest()[:length]
 
 
 def load_settings(path: Path) -> Settings:

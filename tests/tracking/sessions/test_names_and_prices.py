@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import effortgate
-from effortgate.tracking.basics.names import Arm, canonical_model
+from effortgate.tracking.basics.names import canonical_model
+from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.settings import Settings, load_settings
 from support import at, only_session, reply, write
 

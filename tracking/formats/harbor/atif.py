@@ -9,13 +9,15 @@ import msgspec
 from msgspec import Struct
 
 from effortgate.tracking.basics import values
+from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import load_document
-from effortgate.tracking.basics.names import canonical_effort, canonical_harness, canonical_model
+from effortgate.tracking.basics.names import canonical_effort, canonical_model
 from effortgate.tracking.basics.times import parse_time
-from effortgate.tracking.formats.findings import Call, Cost, Count, Finding, Options, Reader, Source, ThreadLog
+from effortgate.tracking.formats.findings import Finding, Options, Reader, Source
 from effortgate.tracking.formats.harbor import trial as harbor_trial
-from effortgate.tracking.sessions.settings import digest
+from effortgate.tracking.harnesses.registry import canonical_harness
+from effortgate.tracking.harnesses.threads import Call, Cost, Count, ThreadLog
 
 
 class _Metrics(Struct):

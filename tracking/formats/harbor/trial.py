@@ -10,8 +10,11 @@ from msgspec import Struct
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import load_document
-from effortgate.tracking.basics.names import UNKNOWN, canonical_harness
-from effortgate.tracking.formats.findings import Cost, Count, Finding, Problem, Statement
+from effortgate.tracking.basics.names import UNKNOWN
+from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.formats.findings import Finding, Statement
+from effortgate.tracking.harnesses.registry import canonical_harness
+from effortgate.tracking.harnesses.threads import Cost, Count
 
 FILE = "result.json"
 _STATUSES = {

@@ -10,8 +10,8 @@ from typing import Any
 
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.json_lines import MAX_LINE_BYTES, TOO_LONG
+from effortgate.tracking.basics.notices import Problem
 from effortgate.tracking.basics.text_files import encoding_of
-from effortgate.tracking.formats.findings import Problem
 from effortgate.tracking.formats.tables.columns import header_score
 
 HEADER_WITHIN = 30

@@ -11,18 +11,21 @@ from typing import Any
 import msgspec
 
 from effortgate.tracking.basics import values
+from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError, StoreError, quoted
 from effortgate.tracking.basics.json_lines import load_document, loads, objects
-from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, canonical_harness, canonical_model
+from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, canonical_model
+from effortgate.tracking.basics.notices import Problem
 from effortgate.tracking.formats.export import unguard
-from effortgate.tracking.formats.findings import Finding, Options, Problem, Statement
+from effortgate.tracking.formats.findings import Finding, Options, Statement
 from effortgate.tracking.formats.tables.cells import Conventions, is_missing
 from effortgate.tracking.formats.tables.columns import IGNORE, RECORD, TAG_PREFIX, cached_inside_input, map_columns
 from effortgate.tracking.formats.tables.delimited import Delimited
+from effortgate.tracking.harnesses.registry import canonical_harness
 from effortgate.tracking.sessions.brief import Row
 from effortgate.tracking.sessions.derive import derive
 from effortgate.tracking.sessions.record import Record, decode_record
-from effortgate.tracking.sessions.settings import Settings, digest
+from effortgate.tracking.sessions.settings import Settings
 
 Rows = Iterable[tuple[int, dict[str, Any] | Problem]]
 

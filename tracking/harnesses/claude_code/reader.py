@@ -11,8 +11,10 @@ from msgspec import Raw, Struct
 
 from effortgate.tracking.basics.json_lines import first_object, typed_rows
 from effortgate.tracking.basics.names import canonical_effort
+from effortgate.tracking.basics.notices import Problem
 from effortgate.tracking.basics.times import utc
-from effortgate.tracking.formats.findings import Call, Count, Finding, Options, Problem, Reader, ThreadLog, call_key
+from effortgate.tracking.formats.findings import Finding, Options, Reader
+from effortgate.tracking.harnesses.threads import Call, Count, ThreadLog, call_key
 
 HARNESS = "claude-code"
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")

@@ -13,8 +13,10 @@ from msgspec import Struct
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import first_object, typed_rows
 from effortgate.tracking.basics.names import canonical_effort
+from effortgate.tracking.basics.notices import Problem
 from effortgate.tracking.basics.times import parse_time, utc
-from effortgate.tracking.formats.findings import Call, Count, Finding, Options, Problem, Reader, ThreadLog, call_key
+from effortgate.tracking.formats.findings import Finding, Options, Reader
+from effortgate.tracking.harnesses.threads import Call, Count, ThreadLog, call_key
 
 HARNESS = "codex"
 _KINDS = ("session_meta", "turn_context", "event_msg", "token_usage_record")

@@ -12,8 +12,10 @@ from msgspec import Struct
 from effortgate.tracking.basics.home import data_folder
 from effortgate.tracking.basics.json_lines import typed_rows
 from effortgate.tracking.basics.names import canonical_effort
+from effortgate.tracking.basics.notices import Problem
 from effortgate.tracking.basics.times import utc
-from effortgate.tracking.formats.findings import Call, Cost, Count, Finding, Options, Problem, Reader, ThreadLog
+from effortgate.tracking.formats.findings import Finding, Options, Reader
+from effortgate.tracking.harnesses.threads import Call, Cost, Count, ThreadLog
 
 HARNESS = "gptme"
 LOG_NAME = "conversation.jsonl"

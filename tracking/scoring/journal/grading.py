@@ -9,12 +9,13 @@ from typing import NamedTuple
 import msgspec
 
 from effortgate.tracking.basics import front_matter, values
+from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.text_files import read_text
 from effortgate.tracking.scoring.journal.denials import answered, is_denied
 from effortgate.tracking.scoring.journal.outline import Block, Outline, loose, outline, without_remarks
-from effortgate.tracking.sessions.settings import Rubric, digest
+from effortgate.tracking.sessions.settings import Rubric
 
 GRADER = 1
 """Raise this when the rules in this file change, so that the rubric's version does."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from effortgate.tracking.basics.errors import InputError, quoted
-from effortgate.tracking.basics.names import canonical_harness
+from effortgate.tracking.harnesses.registry import canonical_harness
 from effortgate.tracking.ledger.intake import starting_with
 from effortgate.tracking.ledger.ledger import Entry, Ledger
 from effortgate.tracking.scoring.journal.grading import Journal, grade_journal, read_journal

@@ -1,0 +1,22 @@
+"""A home's assignments."""
+
+from typing import TYPE_CHECKING
+
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import NotFoundError, quoted
+from effortgate.workspace.opening import Workspace
+
+if TYPE_CHECKING:
+    from effortgate.experiments.assignment import Assignment
+
+
+def find_assignment(opened: Workspace, assignment_id: str) -> "Assignment":
+    from effortgate.experiments.assignment import ASSIGNMENT, Assignment
+
+    event = opened.events.get(ASSIGNMENT, values.text(assignment_id, "assignment"))
+    if event is None:
+        raise NotFoundError(
+            f"there is no assignment {quoted(assignment_id)} in this home; `effortgate select` makes one. If another "
+            "machine made it, run `effortgate sync` there and then here"
+        )
+    return Assignment.of(event)
