@@ -17,10 +17,13 @@ def main(job: str, folder: str, *arguments: str) -> None:
     if hasattr(os, "nice"):
         os.nice(10)
     from effortgate.mirroring.sync import SyncError, sync_in
-    from effortgate.workspace.opening import workspace
+    from effortgate.workspace.opening import open_workspace
 
-    with suppress(SyncError), workspace(folder, collect=False) as opened:  # the ledger keeps the error for `doctor`
-        sync_in(opened, wait=False)
+    with (
+        suppress(SyncError),
+        open_workspace(folder, collect=False) as workspace,
+    ):  # the ledger keeps the error for `doctor`
+        sync_in(workspace, wait=False)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from common import finish, table, target
 from effortgate.experiments.routing.learner import Learner
 from effortgate.experiments.routing.policies import draw_arms
 from effortgate.tracking.sessions.arms import Arm
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.settings import Routing, Settings
 
 SESSIONS, CATEGORIES, NOISE_SD = 2000, 6, 0.18
@@ -61,7 +61,9 @@ class Product:
         )
 
     def learn(self, category: int, arm: int, reward: float) -> None:
-        self.learner.update(Row("", *ARMS[arm], category=str(category), reward=reward, reward_source="explicit"))
+        self.learner.update(
+            SessionBrief("", *ARMS[arm], category=str(category), reward=reward, reward_source="explicit")
+        )
 
 
 class Peer:

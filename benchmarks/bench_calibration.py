@@ -19,7 +19,7 @@ from common import finish, table, target
 from effortgate.experiments.definition import Experiment
 from effortgate.gates.readout.attribution import gather
 from effortgate.gates.readout.window import replay
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 HORIZON = 384
@@ -86,7 +86,7 @@ def gate(
 ) -> list[tuple[str | None, int]]:
     """Each cell's verdict, and the smaller arm's count when it came."""
     rows = [
-        Row(
+        SessionBrief(
             "",
             "h",
             "m",

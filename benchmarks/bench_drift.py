@@ -8,7 +8,7 @@ import numpy as np
 
 from common import table
 from effortgate.gates.grader.drift import alarms
-from effortgate.tracking.sessions.brief import JournalRow, Row
+from effortgate.tracking.sessions.brief import JournalBrief, SessionBrief
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 SESSIONS, BREAK_AT, PATIENCE = 1000, 300, 100
@@ -24,7 +24,7 @@ def raised(rate: float, fall: float | None, rng: np.random.Generator) -> list[in
     penalties = rng.choice([0, 0.06, 0.08, 0.12], SESSIONS, p=[0.7, 0.1, 0.1, 0.1])
     grades = (0.3 + 0.1 * deliverables - penalties - (fall or 0) * broken).clip(0, 1)
     rows = [
-        Row("", "h", ended_at=START + timedelta(days=index), journal=JournalRow(grade, count))
+        SessionBrief("", "h", ended_at=START + timedelta(days=index), journal=JournalBrief(grade, count))
         for index, (grade, count) in enumerate(zip(grades.tolist(), deliverables.tolist(), strict=True))
     ]
     return [(alarm.raised_at - START).days for alarm in alarms(rows)]

@@ -15,8 +15,8 @@ from common import finish, table, target
 from effortgate.experiments.lessons.matching import choose
 from effortgate.experiments.normalisation import Baselines
 from effortgate.gates.lessons.effects import report
-from effortgate.gates.lessons.probation import Standing, review
-from effortgate.tracking.sessions.brief import Row
+from effortgate.gates.lessons.probation import LastDecision, review
+from effortgate.tracking.sessions.brief import SessionBrief
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 LESSONS, EFFECT, NOISE_SD = 160, 0.08, 0.15
@@ -33,12 +33,12 @@ HARMFUL = set(NAMES[:10])
 EFFECTS = dict.fromkeys(HARMFUL, -EFFECT) | dict.fromkeys(NAMES[10:20], EFFECT)
 
 
-def simulate(world: str, seed: int, sessions: int, reviewed: bool) -> tuple[list[Row], dict[int, set[str]]]:
+def simulate(world: str, seed: int, sessions: int, reviewed: bool) -> tuple[list[SessionBrief], dict[int, set[str]]]:
     """The sessions, and the lessons that the product had archived by each review."""
     rng = np.random.default_rng(seed)
     homes = rng.integers(len(CATEGORY_MEANS), size=LESSONS)
-    rows: list[Row] = []
-    standing: dict[str, Standing] = {}
+    rows: list[SessionBrief] = []
+    standing: dict[str, LastDecision] = {}
     archives: dict[int, set[str]] = {}
     archived, probation = set[str](), set[str]()
     for index in range(1, sessions + 1):
@@ -54,7 +54,7 @@ def simulate(world: str, seed: int, sessions: int, reviewed: bool) -> tuple[list
         reward = CATEGORY_MEANS[category] + luck + sum(EFFECTS.get(name, 0) for name in injected)
         now = START + timedelta(minutes=index)
         rows.append(
-            Row(
+            SessionBrief(
                 "",
                 "h",
                 category=str(category),
@@ -66,13 +66,15 @@ def simulate(world: str, seed: int, sessions: int, reviewed: bool) -> tuple[list
             )
         )
         if reviewed and index % REVIEW_EVERY == 0:
-            standing |= {d.lesson: Standing(d.action, now, d.n) for d in review(rows, standing) if d.action != "wait"}
+            standing |= {
+                d.lesson: LastDecision(d.action, now, d.n) for d in review(rows, standing) if d.action != "wait"
+            }
             archived, probation = ({n for n, s in standing.items() if s.action == a} for a in ("archive", "probation"))
             archives[index] = archived
     return rows, archives
 
 
-def below_threshold(rows: list[Row], normalised: bool) -> set[str]:
+def below_threshold(rows: list[SessionBrief], normalised: bool) -> set[str]:
     baselines, rewards = Baselines.of(rows), defaultdict(list)
     for row in rows:
         for name in row.lessons:

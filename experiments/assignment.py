@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from effortgate.experiments.definition import Cell, Experiment
 from effortgate.tracking.basics.names import UNCATEGORIZED
-from effortgate.tracking.ledger.events import Event
+from effortgate.tracking.sessions.events import Event
 
 if TYPE_CHECKING:
     from numpy.random import Generator

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.ledger.events import Event
+from effortgate.tracking.sessions.events import Event
 
 START, EXTEND, STOP = "experiment.start", "experiment.extend", "experiment.stop"
 POOLED = "all"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from math import fsum
 from typing import NamedTuple
 
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 
 MIN_SESSIONS = 10
 """A category with fewer graded sessions keeps its raw rewards."""
@@ -16,7 +16,7 @@ class Baselines(NamedTuple):
     by_category: Mapping[str, float]
 
     @classmethod
-    def of(cls, rows: Iterable[Row]) -> "Baselines":
+    def of(cls, rows: Iterable[SessionBrief]) -> "Baselines":
         rewards: defaultdict[str, list[float]] = defaultdict(list)
         for row in rows:
             if row.reward is not None:

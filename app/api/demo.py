@@ -11,7 +11,7 @@ from effortgate.gates.guard.judging import Judgement, judge
 from effortgate.gates.lessons.effects import LessonReport
 from effortgate.gates.readout.results import Readout
 from effortgate.mirroring.sync import sync_in
-from effortgate.simulation.history import HARNESS, History
+from effortgate.simulation.history import HARNESS, SimulatedHistory
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import Home, HomeLike, data_folder
@@ -19,10 +19,11 @@ from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.importing.batch import ImportResult, Progress, import_into
-from effortgate.tracking.importing.one_session import Report, record_session
+from effortgate.tracking.importing.one_session import LogRequest, record_session
+from effortgate.tracking.sessions.record import SessionKey
 from effortgate.workspace.experiments import evaluate, load_experiments
 from effortgate.workspace.guarding import finished_sessions, store_judgements
-from effortgate.workspace.opening import Workspace, syncing, workspace
+from effortgate.workspace.opening import Workspace, open_workspace, syncing
 
 
 class Demo(Result):
@@ -44,20 +45,20 @@ def demo(*, seed: int = 1, sync: bool = True, progress: Progress | None = None, 
     target = Home(home or data_folder("effortgate-demo"))
     seed = values.count(seed, "--seed")
     _clear(target)
-    history = History(target.store / "simulated", now().replace(microsecond=0), seed)
-    with workspace(target.folder) as opened:
+    history = SimulatedHistory(target.store / "simulated", now().replace(microsecond=0), seed)
+    with open_workspace(target.folder) as workspace:
         files = [history.folder / name for name in ("transcripts", "results.csv", "journals")]
-        imported = import_into(opened, files, Options(), progress=progress)
-        with opened.ledger.transaction():
+        imported = import_into(workspace.ledger, files, Options(), progress=progress)
+        with workspace.ledger.transaction():
             for experiment in history.experiments:
-                opened.events.add(start_event(experiment))
+                workspace.ledger.events.add(start_event(experiment))
             for assignment, session_id in history.assignments:
-                opened.events.add(assignment.event())
-                record_session(opened, Report({}, session_id, HARNESS, assignment=assignment.id))
-            judged = {session_id: _guard(opened, history, session_id) for session_id in history.checkpoints}
-        gates = evaluate(opened, load_experiments(opened))
+                workspace.ledger.events.add(assignment.event())
+                record_session(workspace.ledger, LogRequest({}, session_id, HARNESS, assignment=assignment))
+            judged = {session_id: _guard(workspace, history, session_id) for session_id in history.checkpoints}
+        gates = evaluate(workspace, load_experiments(workspace))
         if sync and syncing():
-            sync_in(opened, progress=progress)
+            sync_in(workspace, progress=progress)
     gaming, checkpoints = judged.popitem()
     lessons = lessons_report(home=target.folder)
     return Demo(
@@ -87,11 +88,11 @@ def _clear(home: Home) -> None:
                 database.with_name(database.name + suffix).unlink(missing_ok=True)
 
 
-def _guard(opened: Workspace, history: History, session_id: str) -> list[Judgement]:
-    policy, points = opened.settings.guard, history.checkpoints[session_id]
-    known = history_of(finished_sessions(opened), points[0]["kind"], policy)
+def _guard(workspace: Workspace, history: SimulatedHistory, session_id: str) -> list[Judgement]:
+    policy, points = workspace.settings.guard, history.checkpoints[session_id]
+    known = history_of(finished_sessions(workspace), points[0]["kind"], policy)
     chain: list[Judgement] = []
     for point in points:
         chain.append(judge(point, policy, chain, known))
-    store_judgements(opened, (HARNESS, session_id), chain)
+    store_judgements(workspace, SessionKey(HARNESS, session_id), chain)
     return chain

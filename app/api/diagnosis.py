@@ -1,6 +1,5 @@
 """`trace` and `doctor`."""
 
-import json
 import os
 import time
 
@@ -14,61 +13,62 @@ from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.times import now, parse_time
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.harnesses.registry import canonical_harness
-from effortgate.tracking.ledger.intake import find_session
+from effortgate.tracking.ledger.lookup import find_session
 from effortgate.workspace.experiments import assignments_of, evaluate, load_experiments
-from effortgate.workspace.opening import SYNC_ERROR, Workspace, syncing, workspace
+from effortgate.workspace.opening import SYNC_ERROR, Workspace, open_workspace, syncing
 
 HOOK_MEMORY_DAYS = 7
 
 
 def trace(session_id: str, *, harness: str | None = None, home: HomeLike = None) -> tracing.Trace:
     """Follow one session from its selection to its experiment. The start of an id is enough."""
-    with workspace(home) as opened:
+    with open_workspace(home) as workspace:
         key = find_session(
-            opened.ledger, values.text(session_id, "session id"), harness and canonical_harness(harness)
+            workspace.ledger, values.text(session_id, "session id"), harness and canonical_harness(harness)
         ).record.key
-        rows = opened.ledger.rows(deleted=True)
+        rows = workspace.ledger.briefs(deleted=True)
         session = next(row for row in rows if (row.harness, row.session_id) == key)
-        experiments = [(experiment, assignments_of(opened, experiment)) for experiment in load_experiments(opened)]
-        return tracing.trace(session, rows, experiments, opened.settings, now())
+        experiments = [
+            (experiment, assignments_of(workspace, experiment)) for experiment in load_experiments(workspace)
+        ]
+        return tracing.trace(session, rows, experiments, workspace.settings, now())
 
 
 def doctor(*, recent: int = 200, home: HomeLike = None) -> Diagnosis:
     """Check the six links over the most recent sessions, and the hook and the mirror beside them."""
     recent = values.count(values.number(recent, "--recent", 1), "--recent")
-    with workspace(home) as opened:
-        every = opened.ledger.rows(deleted=True)
+    with open_workspace(home) as workspace:
+        every = workspace.ledger.briefs(deleted=True)
         rows = [row for row in every if not row.deleted][-recent:]
-        assignments = [Assignment.of(event) for event in opened.events.latest(ASSIGNMENT, recent)]
+        assignments = [Assignment.of(event) for event in workspace.ledger.events.latest(ASSIGNMENT, recent)]
         claude = not (rows or assignments) or any(item.harness == "claude-code" for item in (*rows, *assignments))  # type: ignore[attr-defined]
-        waiting = opened.ledger.derived("state != 'live' AND state = 'waiting'")
         symptoms = Symptoms(
             rows=rows,
             assignments=assignments,
             returned={row.assignment for row in every if row.assignment},
-            waiting_rewards=sum(json.loads(derived)["reward"] is not None for derived in waiting),
-            readouts=evaluate(opened, load_experiments(opened), every, remember=False),
+            waiting_rewards=workspace.ledger.count_waiting_rewards(),
+            readouts=evaluate(workspace, load_experiments(workspace), every, remember=False),
             override=(os.environ.get(EFFORT_VARIABLE) or forced_effort(EFFORT_VARIABLE)) if claude else None,
-            problems=[*_backlog(opened), *_hook_failures(opened)],
-            pending=opened.ledger.pending(),
+            problems=[*_backlog(workspace), *_hook_failures(workspace)],
+            pending=workspace.ledger.pushed.count_pending(),
         )
-        return diagnose(symptoms, opened.settings, now())
+        return diagnose(symptoms, workspace.settings, now())
 
 
-def _backlog(opened: Workspace) -> list[Problem]:
-    error = opened.ledger.meta(SYNC_ERROR)
-    if not error and opened.ledger.pending() and syncing():
+def _backlog(workspace: Workspace) -> list[Problem]:
+    error = workspace.ledger.meta(SYNC_ERROR)
+    if not error and workspace.ledger.pushed.count_pending() and syncing():
         time.sleep(1.5)  # the sync of a session just logged may be starting
     # Looking at the lock takes it for an instant, which could turn away a sync that is just starting; hence the wait.
-    pending = opened.ledger.pending()
-    if not error and (not pending or is_syncing(opened)):
+    pending = workspace.ledger.pushed.count_pending()
+    if not error and (not pending or is_syncing(workspace)):
         return []
     reason = f"there is a sync backlog of {plural(pending, 'session')}" + (f": {error}" if error else "")
     return [Problem(reason=reason, fix="Run `effortgate sync`.")]
 
 
-def _hook_failures(opened: Workspace) -> list[Problem]:
-    path = opened.home.hook_failures
+def _hook_failures(workspace: Workspace) -> list[Problem]:
+    path = workspace.home.hook_failures
     lines = path.read_text(encoding="utf-8", errors="replace").splitlines() if path.is_file() else []
     entries = [line.partition(" ") for line in lines if line[:2] == "20"]
     recent = [text for at, _, text in entries if (now() - parse_time(at[:19])).days < HOOK_MEMORY_DAYS]

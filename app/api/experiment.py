@@ -14,10 +14,10 @@ from effortgate.tracking.basics.names import EFFORT_LEVELS, canonical_model, is_
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now, parse_time
 from effortgate.tracking.harnesses.registry import canonical_harness
-from effortgate.tracking.ledger.events import Event, new_id
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
+from effortgate.tracking.sessions.events import Event, new_id
 from effortgate.workspace.experiments import evaluate, find_experiment, load_experiments
-from effortgate.workspace.opening import Workspace, workspace
+from effortgate.workspace.opening import Workspace, open_workspace
 
 MAX_COMPARISONS = 200
 
@@ -52,11 +52,11 @@ def experiment_start(
     vary = values.text(vary, "--vary")
     vary = vary.lower() if vary.lower() in DIMENSIONS else "tag:" + re.sub(r"^tags?[:.]", "", vary)
     spellings: dict[str, str] = {}
-    with workspace(home) as opened:
+    with open_workspace(home) as workspace:
 
         def canonical(dimension: str, given: str | Iterable[str]) -> list[str]:
             texts = [values.text(text, dimension) for text in ([given] if isinstance(given, str) else given)]
-            names = {_canonical(opened, dimension, text): text for text in texts}
+            names = {_canonical(workspace, dimension, text): text for text in texts}
             spellings.update({name: text for name, text in names.items() if dimension == "model" and name != text})
             return list(names)
 
@@ -82,30 +82,30 @@ def experiment_start(
             started_at=now(),
         )
         _check(experiment)
-        rows = opened.ledger.rows()
+        rows = workspace.ledger.briefs()
         expected = plan(experiment, rows, experiment.started_at)
-        with opened.ledger.transaction():
-            if any(other.name == experiment.name for other in load_experiments(opened)):
+        with workspace.ledger.transaction():
+            if any(other.name == experiment.name for other in load_experiments(workspace)):
                 raise InputError(
                     f"the experiment {quoted(experiment.name)} exists and cannot be edited; use a new name"
                 )
-            _warn_of_rivals(opened, experiment)
+            _warn_of_rivals(workspace, experiment)
             if not dry_run:
-                opened.events.add(start_event(experiment))
+                workspace.ledger.events.add(start_event(experiment))
         _warn_of_unseen_names(experiment, rows)
         if not dry_run:
-            opened.sync_later(sync)
+            workspace.sync_later(sync)
     return StartedExperiment(**dict(experiment), plan=expected)
 
 
-def _canonical(opened: Workspace, dimension: str, text: str) -> str:
+def _canonical(workspace: Workspace, dimension: str, text: str) -> str:
     if dimension == "harness":
         return canonical_harness(text)
     if dimension not in ("model", "effort"):
         return text
     if "," in text:
         raise InputError(f"{quoted(text)} does not name one {dimension}; repeat the option for each")
-    name = canonical_model(text, opened.settings.aliases) if dimension == "model" else values.effort(text, "effort")
+    name = canonical_model(text, workspace.settings.aliases) if dimension == "model" else values.effort(text, "effort")
     if name is None or not is_known(name):
         raise InputError(f"{quoted(text)} does not name one {dimension}; name the {dimension} that really runs")
     return name
@@ -130,13 +130,13 @@ def _check(experiment: Experiment) -> None:
         raise InputError("--assigned-only cannot go with --since: no earlier session was assigned by this experiment")
 
 
-def _warn_of_rivals(opened: Workspace, new: Experiment) -> None:
+def _warn_of_rivals(workspace: Workspace, new: Experiment) -> None:
     """Of two open experiments on the same work, the older gets every assignment."""
     from effortgate.workspace.routing_state import standings
 
     rivals = {
         old.name: None
-        for old, cell, _, _ in standings(opened, new.started_at).open_cells
+        for old, cell, _, _ in standings(workspace, new.started_at).open_cells
         if None in (old.harness, new.harness) or old.harness == new.harness
         if not new.categories or any(covers(old, cell, category) for category in new.categories)
     }
@@ -144,7 +144,7 @@ def _warn_of_rivals(opened: Workspace, new: Experiment) -> None:
         logger.warning("%s is open for the same work; `run` and `select` serve it first, until it releases", name)
 
 
-def _warn_of_unseen_names(experiment: Experiment, rows: Sequence[Row]) -> None:
+def _warn_of_unseen_names(experiment: Experiment, rows: Sequence[SessionBrief]) -> None:
     """A misspelt name would otherwise show only as a gate that never starts."""
     named = {"harness": [experiment.harness], "model": experiment.models, "category": experiment.categories}
     for dimension, names in (named | {experiment.vary: experiment.arms}).items():
@@ -161,39 +161,41 @@ def _warn_of_unseen_names(experiment: Experiment, rows: Sequence[Row]) -> None:
 
 def experiment_list(*, home: HomeLike = None) -> list[Experiment]:
     """All definitions, the oldest first."""
-    with workspace(home) as opened:
-        return load_experiments(opened)
+    with open_workspace(home) as workspace:
+        return load_experiments(workspace)
 
 
 def experiment_show(name: str, *, home: HomeLike = None) -> Experiment:
     """One definition, with its extensions and its stop."""
-    with workspace(home) as opened:
-        return find_experiment(opened, name)
+    with open_workspace(home) as workspace:
+        return find_experiment(workspace, name)
 
 
 def experiment_extend(name: str, *, sync: bool = True, home: HomeLike = None) -> Experiment:
     """Reopen the undecided cells, with the sessions since release, until the next planned look or `days` more."""
-    with workspace(home) as opened:
-        experiment = find_experiment(opened, name)
-        (readout,) = evaluate(opened, [experiment])
+    with open_workspace(home) as workspace:
+        experiment = find_experiment(workspace, name)
+        (readout,) = evaluate(workspace, [experiment])
         if experiment.stopped_at:
             raise InputError(f"{quoted(name)} was stopped, and cannot be extended")
         if readout.state != "inconclusive":
             raise InputError(f"{quoted(name)} is {readout.state}; only an inconclusive readout can be extended")
         if all(cell.closed for cell in readout.cells if cell.verdict == "inconclusive"):
             raise InputError(f"{quoted(name)} has had its last planned look; start a new experiment")
-        opened.events.add(Event(new_id(), EXTEND, experiment.id, now(), {"number": len(experiment.extensions) + 1}))
-        opened.sync_later(sync)
-        return find_experiment(opened, name)
+        workspace.ledger.events.add(
+            Event(new_id(), EXTEND, experiment.id, now(), {"number": len(experiment.extensions) + 1})
+        )
+        workspace.sync_later(sync)
+        return find_experiment(workspace, name)
 
 
 def experiment_stop(name: str, *, sync: bool = True, home: HomeLike = None) -> Experiment:
     """End an experiment with a last, unplanned look. A readout that is already released stays as it is."""
-    with workspace(home) as opened:
-        experiment = find_experiment(opened, name)
+    with open_workspace(home) as workspace:
+        experiment = find_experiment(workspace, name)
         if experiment.stopped_at is None:
-            opened.events.add(Event(new_id(), STOP, experiment.id, now(), {}))
-            experiment = find_experiment(opened, name)
-            evaluate(opened, [experiment])
-            opened.sync_later(sync)
+            workspace.ledger.events.add(Event(new_id(), STOP, experiment.id, now(), {}))
+            experiment = find_experiment(workspace, name)
+            evaluate(workspace, [experiment])
+            workspace.sync_later(sync)
         return experiment

@@ -7,7 +7,7 @@ from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now, parse_time
 from effortgate.workspace.experiments import evaluate, find_experiment, load_experiments
-from effortgate.workspace.opening import workspace
+from effortgate.workspace.opening import open_workspace
 
 if TYPE_CHECKING:
     from effortgate.gates.readout.results import Readout
@@ -24,7 +24,7 @@ def gate(
     moment = parse_time(at, "--at") if at else None
     if moment and moment > now():
         logger.warning("--at lies in the future: this is what the gate would say then if no further session ended")
-    with workspace(home) as opened:
-        experiments = load_experiments(opened) if name is None else [find_experiment(opened, name)]
-        readouts = evaluate(opened, experiments, at=moment)
+    with open_workspace(home) as workspace:
+        experiments = load_experiments(workspace) if name is None else [find_experiment(workspace, name)]
+        readouts = evaluate(workspace, experiments, at=moment)
     return readouts if name is None else readouts[0]

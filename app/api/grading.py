@@ -21,11 +21,11 @@ from effortgate.tracking.scoring.journal.grading import (
     unknown_headings,
 )
 from effortgate.tracking.scoring.journal.matching import grading_claim, journal_again
-from effortgate.tracking.sessions.brief import Row
-from effortgate.tracking.sessions.record import Key, Record
+from effortgate.tracking.sessions.brief import SessionBrief
+from effortgate.tracking.sessions.record import Record, SessionKey
 from effortgate.tracking.sessions.settings import load_settings
 from effortgate.workspace.experiments import evaluate, load_experiments
-from effortgate.workspace.opening import Workspace, workspace
+from effortgate.workspace.opening import Workspace, open_workspace
 
 MOVED_MOST = 10
 AUDIT_SAMPLE = 200
@@ -76,12 +76,12 @@ def grade(journal: str | PathLike[str], *, blocked_rate: float | None = None, ho
 
 def regrade(*, dry_run: bool = False, sync: bool = True, home: HomeLike = None) -> Regrade:
     """Apply today's rubric to every journal. The old grades stay as revisions."""
-    with workspace(home, scratch=dry_run) as opened:
-        before, readouts_before = _snapshot(opened, remember=True)
-        journals, vanished = _regrade_all(opened)
-        after, readouts_after = _snapshot(opened, remember=False)
+    with open_workspace(home, scratch=dry_run) as workspace:
+        before, readouts_before = _snapshot(workspace, remember=True)
+        journals, vanished = _regrade_all(workspace)
+        after, readouts_after = _snapshot(workspace, remember=False)
         if not dry_run:
-            opened.sync_later(sync)
+            workspace.sync_later(sync)
 
     moved = [
         GradeChange(session_id=key[1], harness=key[0], category=category, before=old, after=new)
@@ -92,7 +92,7 @@ def regrade(*, dry_run: bool = False, sync: bool = True, home: HomeLike = None) 
     was, is_now = _by_category(before), _by_category(after)
     return Regrade(
         dry_run=dry_run,
-        rubric=rubric_version(opened.settings.grading),
+        rubric=rubric_version(workspace.settings.grading),
         journals=journals,
         changed=len(moved),
         vanished=vanished,
@@ -115,13 +115,15 @@ def regrade(*, dry_run: bool = False, sync: bool = True, home: HomeLike = None) 
     )
 
 
-_Grades = dict[Key, tuple[str, float | None]]
+_Grades = dict[SessionKey, tuple[str, float | None]]
 
 
-def _snapshot(opened: Workspace, remember: bool) -> tuple[_Grades, dict[str, tuple[object, str]]]:
-    rows = opened.ledger.rows(deleted=True)
-    grades = {(r.harness, r.session_id): (r.category, r.journal.grade) for r in rows if r.journal and not r.deleted}
-    readouts = evaluate(opened, load_experiments(opened), rows, remember=remember)
+def _snapshot(workspace: Workspace, remember: bool) -> tuple[_Grades, dict[str, tuple[object, str]]]:
+    rows = workspace.ledger.briefs(deleted=True)
+    grades = {
+        SessionKey(r.harness, r.session_id): (r.category, r.journal.grade) for r in rows if r.journal and not r.deleted
+    }
+    readouts = evaluate(workspace, load_experiments(workspace), rows, remember=remember)
     return grades, {r.experiment: ((r.state, [cell.verdict for cell in r.cells]), r.summary) for r in readouts}
 
 
@@ -132,25 +134,25 @@ def _by_category(grades: _Grades) -> dict[str, list[float]]:
     return result
 
 
-def _regrade_all(opened: Workspace) -> tuple[int, int]:
+def _regrade_all(workspace: Workspace) -> tuple[int, int]:
     journals = vanished = 0
-    for page in opened.ledger.pages("journal_path IS NOT NULL AND state != 'merged'", 200):
+    for page in workspace.ledger.pages_with_journals(200):
         claims = []
         for entry in page:
             journals += 1
             try:
                 claim = grading_claim(
-                    *journal_again(opened.ledger, entry.record), opened.settings.grading, entry.record
+                    *journal_again(workspace.ledger, entry.record), workspace.settings.grading, entry.record
                 )
             except InputError:
                 vanished += 1
                 continue
             # Just after the grade that it replaces, so that a journal logged meanwhile still wins.
-            held, stamp = entry.record.claims.get("journal.grading", (None, 0))
+            held, stamp = entry.record.grading, entry.record.graded_at
             if claim["grading"] != held:
                 claims.append(Record(*entry.record.key).claim("journal", claim, stamp + 1))
-        with opened.ledger.transaction():
-            intake = Intake(opened.ledger)
+        with workspace.ledger.transaction():
+            intake = Intake(workspace.ledger)
             for record in claims:
                 intake.add(record)
     return journals, vanished
@@ -158,8 +160,8 @@ def _regrade_all(opened: Workspace) -> tuple[int, int]:
 
 def audit(*, home: HomeLike = None) -> auditing.Audit:
     """Look for signs that the grader misreads journals."""
-    with workspace(home) as opened:
-        rows, settings = opened.ledger.rows(), opened.settings
+    with open_workspace(home) as workspace:
+        rows, settings = workspace.ledger.briefs(), workspace.settings
     headings = {}
     for row in _sample(rows):
         with suppress(InputError):  # no journal text is stored, so one that has vanished cannot be looked at
@@ -168,7 +170,7 @@ def audit(*, home: HomeLike = None) -> auditing.Audit:
     return auditing.audit(rows, headings, settings.routing.floor, rubric_version(settings.grading))
 
 
-def _sample(rows: Sequence[Row]) -> list[Row]:
+def _sample(rows: Sequence[SessionBrief]) -> list[SessionBrief]:
     suspect = {row.category for row in rows if row.journal and not row.journal.deliverables}
     taken: Counter[tuple[str, bool]] = Counter()
     sample = []

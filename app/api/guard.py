@@ -12,19 +12,18 @@ from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.json_lines import first_object, load_document, objects
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import unreadable
 from effortgate.tracking.harnesses.registry import canonical_harness
-from effortgate.tracking.ledger.intake import find_session
+from effortgate.tracking.ledger.lookup import find_session
 from effortgate.tracking.sessions.settings import GuardPolicy
 from effortgate.workspace.guarding import (
-    CHECKPOINTS,
     CheckpointLike,
     Guard,
     finished_sessions,
     read_checkpoint,
 )
-from effortgate.workspace.opening import workspace
+from effortgate.workspace.opening import open_workspace
 
 
 def _entries(path: Path) -> Iterator[tuple[int, Any]]:
@@ -40,7 +39,7 @@ def _entries(path: Path) -> Iterator[tuple[int, Any]]:
             yield from enumerate(document if isinstance(document, list) else [document] if document else [], 1)
             return
         for line, item in objects(path):
-            if isinstance(item, Problem):
+            if isinstance(item, Notice):
                 raise InputError(item.reason, path, line)
             yield line, item
     except OSError as error:
@@ -78,11 +77,11 @@ def guard_verify(
     if receipts is not None:
         entries = [entry for _, entry in _entries(Path(receipts))]
     else:
-        with workspace(home) as opened:
+        with open_workspace(home) as workspace:
             found = find_session(
-                opened.ledger, values.text(session_id, "session id"), harness and canonical_harness(harness)
+                workspace.ledger, values.text(session_id, "session id"), harness and canonical_harness(harness)
             )
-        entries = found.record.get(CHECKPOINTS)
+        entries = found.record.guard.get("checkpoints", [])
     if not entries:
         raise InputError("there is no checkpoint to verify", receipts)
     return verify(entries)
@@ -90,5 +89,5 @@ def guard_verify(
 
 def guard_report(*, home: HomeLike = None) -> list[KindReport]:
     """Kinds of checkpoint, ranked by how well they predict the final outcome."""
-    with workspace(home) as opened:
-        return rank_kinds(finished_sessions(opened), opened.settings.guard)
+    with open_workspace(home) as workspace:
+        return rank_kinds(finished_sessions(workspace), workspace.settings.guard)

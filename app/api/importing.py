@@ -12,7 +12,7 @@ from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.harnesses.registry import canonical_harness
 from effortgate.tracking.importing.batch import ImportResult, Progress, import_into
-from effortgate.workspace.opening import syncing, workspace
+from effortgate.workspace.opening import open_workspace, syncing
 
 
 def import_(
@@ -32,9 +32,9 @@ def import_(
     options = Options(dict(columns or {}), date_order and values.choice(date_order, "date order", ("dmy", "mdy")))
     category = values.text(category, "category") if category else None
     harness = canonical_harness(values.text(harness, "harness")) if harness else None
-    with workspace(home, scratch=dry_run) as opened:
-        opened.refuse_demo()
-        result = import_into(opened, named, options, category, harness, progress)
+    with open_workspace(home, scratch=dry_run) as workspace:
+        workspace.refuse_demo()
+        result = import_into(workspace.ledger, named, options, category, harness, progress)
     if sync and syncing() and not dry_run:
         from effortgate.api.sync import sync as sync_now
 

@@ -12,10 +12,11 @@ from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import iso, now
 from effortgate.tracking.harnesses.registry import canonical_harness
-from effortgate.tracking.importing.one_session import Report, record_session
-from effortgate.tracking.ledger.intake import in_full
+from effortgate.tracking.importing.one_session import LogRequest, record_session
+from effortgate.tracking.ledger.lookup import in_full
 from effortgate.tracking.sessions.session import Session
-from effortgate.workspace.opening import workspace
+from effortgate.workspace.assignments import find_assignment
+from effortgate.workspace.opening import open_workspace
 
 if TYPE_CHECKING:
     pass
@@ -46,7 +47,7 @@ def log(
     home: HomeLike = None,
 ) -> Session:
     """Record a session, or add to one. It is in the ledger when this returns; MLflow follows in the background."""
-    said = {
+    stated = {
         "model": model or None,
         "effort": effort,
         "selected_effort": selected_effort,
@@ -59,22 +60,23 @@ def log(
         "ended_at": ended_at or None,
         "lessons": lessons,
     }
-    report = Report(
-        values.checked(said, {name: value for name, value in values.tag_map(tags).items() if value != ""}),
+    report = LogRequest(
+        values.checked(stated, {name: value for name, value in values.tag_map(tags).items() if value != ""}),
         values.text(session_id, "session id") if session_id else None,
         canonical_harness(values.text(harness, "harness")) if harness else None,
         Path(transcript) if transcript else None,
         Path(journal) if journal else None,
-        assignment or None,
     )
-    if not any(report):
+    if not (any(report) or assignment):
         raise InputError("there is nothing to log: give a transcript, a session id, or what ran and its reward")
-    with workspace(home) as opened:
-        opened.refuse_demo()
+    with open_workspace(home) as workspace:
+        workspace.refuse_demo()
         if report.session_id:
-            report = report._replace(session_id=in_full(opened.ledger, report.session_id, report.harness))
-        session = record_session(opened, report)
-        opened.sync_later(sync)
+            report = report._replace(session_id=in_full(workspace.ledger, report.session_id, report.harness))
+        if assignment:
+            report = report._replace(assignment=find_assignment(workspace, assignment))
+        session = record_session(workspace.ledger, report)
+        workspace.sync_later(sync)
     if session.ended_at and (session.ended_at - now()).days > 0:
         logger.warning("the session ends in the future (%s); no gate counts it until then", iso(session.ended_at))
     return session

@@ -28,12 +28,13 @@ from effortgate.tracking.formats.detection import usual_files
 from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.importing.files import read_file, transcript_session
-from effortgate.tracking.importing.one_session import Report, record_session
+from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.ledger.intake import Intake, provisional_id
 from effortgate.tracking.ledger.seen_files import state_of
-from effortgate.tracking.sessions.record import WAITING, Key, Record, stamp_now
+from effortgate.tracking.sessions.record import WAITING, Record, SessionKey, stamp_now
 from effortgate.tracking.sessions.session import Session
-from effortgate.workspace.opening import Workspace, workspace
+from effortgate.workspace.assignments import find_assignment
+from effortgate.workspace.opening import Workspace, open_workspace
 from effortgate.workspace.selecting import select_in
 
 
@@ -72,11 +73,11 @@ def run(
     limit = None if timeout is None else values.number(timeout, "--timeout", 0.001, 1e8)
     check_limit = None if check_timeout is None else values.number(check_timeout, "--check-timeout", 0.001, 1e8)
     request = Request(category, [arms] if isinstance(arms, str) else arms, seed, policy, cost_price)
-    with workspace(home) as opened, tempfile.TemporaryDirectory() as scratch, noting_signals() as signals:
-        opened.refuse_demo()
-        with opened.ledger.transaction():  # an error before the launch leaves no assignment behind
-            selection = select_in(opened, request._replace(harness=launching.harness_of(command)))
-            injected = _lessons(opened, command, selection, task, lessons)
+    with open_workspace(home) as workspace, tempfile.TemporaryDirectory() as scratch, noting_signals() as signals:
+        workspace.refuse_demo()
+        with workspace.ledger.transaction():  # an error before the launch leaves no assignment behind
+            selection = select_in(workspace, request._replace(harness=launching.harness_of(command)))
+            injected = _lessons(workspace, command, selection, task, lessons)
             session_id = str(uuid.uuid4())
             launch = launching.build(command, selection, session_id, injected)
         if not category and selection.category != UNCATEGORIZED and not any("{category}" in a for a in command):
@@ -86,10 +87,10 @@ def run(
             )
         session_id = launch.session_id or session_id
         Path(scratch, "lessons.md").write_text(injected, encoding="utf-8")
-        watcher = CheckpointFile(opened, (selection.harness, session_id), Path(scratch), sync)
+        watcher = CheckpointFile(workspace, SessionKey(selection.harness, session_id), Path(scratch), sync)
         listing = Path(scratch, "transcripts")
         variables = {
-            "HOME": opened.home.folder,
+            "HOME": workspace.home.folder,
             "SESSION_ID": session_id,
             "LESSONS": Path(scratch, "lessons.md"),
             "CHECKPOINTS": watcher.path,
@@ -107,7 +108,7 @@ def run(
         # A file that the agent did not touch is left from an earlier session, and must not speak for this one.
         journal_path, transcript_path = named(journal), named(transcript)
         stale = {path: state_of(path) for path in (journal_path, transcript_path) if path}
-        _note_running(opened, (WAITING, session_id), True)
+        _note_running(workspace, SessionKey(WAITING, session_id), True)
         started = now()
         ending = supervise(launch, environment, limit, signals, lambda: watcher.locked_in() and halt_on_lock_in)
         fields |= values.checked({"started_at": started, "ended_at": max(started, now())})
@@ -121,29 +122,31 @@ def run(
 
         own_id = ending.announced_id or launch.session_id
         found = written(transcript_path) or (_transcript_of(own_id) if own_id else None) or _only_line(listing)
-        report = Report(fields, own_id or session_id, selection.harness, assignment=selection.assignment)
-        report = _with_transcript(report, found, ending, command, launched_as=(selection.harness, session_id))
-        session = _log(opened, report, session_id)  # before the check, which may be slow or be interrupted
+        report = LogRequest(
+            fields, own_id or session_id, selection.harness, assignment=find_assignment(workspace, selection.assignment)
+        )
+        report = _with_transcript(report, found, ending, command, launched_as=SessionKey(selection.harness, session_id))
+        session = _log(workspace, report, session_id)  # before the check, which may be slow or be interrupted
         rewards: dict[str, Any] = {}
         if check and ending.cause not in ("signal", "not_launched") and session.status != "infra_failure":
             rewards = _check(check, {**environment, "EFFORTGATE_SESSION_ID": session.session_id}, check_limit, signals)
         key = session.session_id, session.harness
-        record_session(opened, Report(rewards, *key))
+        record_session(workspace.ledger, LogRequest(rewards, *key))
         if graded := written(journal_path):
             try:
-                record_session(opened, Report({}, *key, journal=graded))
+                record_session(workspace.ledger, LogRequest({}, *key, journal=graded))
             except InputError as error:
                 logger.warning("%s", error)
-        _note_running(opened, (session.harness or WAITING, session.session_id), False)
-        session = record_session(opened, Report({}, *key))
-        opened.sync_later(sync)
+        _note_running(workspace, SessionKey(session.harness or WAITING, session.session_id), False)
+        session = record_session(workspace.ledger, LogRequest({}, *key))
+        workspace.sync_later(sync)
     return RunResult(
         exit_status=128 + signals[0] if signals else ending.exit_status, selection=selection, session=session
     )
 
 
 def _lessons(
-    opened: Workspace,
+    workspace: Workspace,
     command: Sequence[str],
     selection: Selection,
     task: str | None,
@@ -157,16 +160,16 @@ def _lessons(
         raise InputError("put {lessons} in Codex's prompt, where the lessons are to go")
     from effortgate.workspace.lessons import match_in
 
-    key = WAITING, provisional_id(selection.assignment)
+    key = SessionKey(WAITING, provisional_id(selection.assignment))
     return match_in(
-        opened, " ".join(a for a in command[1:] if not a.startswith("-")) if task is None else task, key, folder
+        workspace, " ".join(a for a in command[1:] if not a.startswith("-")) if task is None else task, key, folder
     ).text
 
 
-def _note_running(opened: Workspace, key: Key, running: bool) -> None:
+def _note_running(workspace: Workspace, key: SessionKey, running: bool) -> None:
     """While a session runs, its progress so far is not its reward, and a look waits for it."""
-    with opened.ledger.transaction():
-        Intake(opened.ledger).add(Record(*key).claim("guard", {"running": running}, stamp_now()), latest=True)
+    with workspace.ledger.transaction():
+        Intake(workspace.ledger).add(Record(*key).claim("guard", {"running": running}, stamp_now()), latest=True)
 
 
 def _transcript_of(session_id: str) -> Path | None:
@@ -187,8 +190,8 @@ def _never_began(ending: Ending, command: Sequence[str]) -> bool:
 
 
 def _with_transcript(
-    report: Report, path: Path | None, ending: Ending, command: Sequence[str], launched_as: Key
-) -> Report:
+    report: LogRequest, path: Path | None, ending: Ending, command: Sequence[str], launched_as: SessionKey
+) -> LogRequest:
     findings = list(read_file(path, Options(), transcripts_only=True)) if path else []
     key = transcript_session(path, findings) if path else None
     if key:
@@ -205,18 +208,17 @@ def _with_transcript(
     return report._replace(formerly=launched_as)
 
 
-def _log(opened: Workspace, report: Report, launch_id: str) -> Session:
-    with opened.ledger.transaction():
+def _log(workspace: Workspace, report: LogRequest, launch_id: str) -> Session:
+    with workspace.ledger.transaction():
         try:
-            opened.ledger.db.execute("SAVEPOINT joining")
-            session = record_session(opened, report)
+            with workspace.ledger.undone_on_error():
+                session = record_session(workspace.ledger, report)
         except InputError as error:  # the agent gave its assignment to another session; this one is still logged
-            opened.ledger.db.execute("ROLLBACK TO joining")
             logger.warning("%s", error)
-            session = record_session(opened, report._replace(assignment=None))
-        key = session.harness or WAITING, session.session_id
+            session = record_session(workspace.ledger, report._replace(assignment=None))
+        key = SessionKey(session.harness or WAITING, session.session_id)
         for harness in (WAITING, UNKNOWN):  # where the agent's own calls of `guard check` and `log` went
-            Intake(opened.ledger).absorb((harness, launch_id), key)
+            Intake(workspace.ledger).absorb(SessionKey(harness, launch_id), key)
     return session
 
 

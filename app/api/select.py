@@ -5,7 +5,7 @@ from typing import Literal
 
 from effortgate.experiments.routing.selection import Request, Selection
 from effortgate.tracking.basics.home import HomeLike
-from effortgate.workspace.opening import workspace
+from effortgate.workspace.opening import open_workspace
 from effortgate.workspace.selecting import select_in
 
 
@@ -19,5 +19,7 @@ def select(
     home: HomeLike = None,
 ) -> Selection:
     """Choose an arm, and first a category if none is given. The choice is stored as an assignment for `log` to join."""
-    with workspace(home) as opened:
-        return select_in(opened, Request(category, [arms] if isinstance(arms, str) else arms, seed, policy, cost_price))
+    with open_workspace(home) as workspace:
+        return select_in(
+            workspace, Request(category, [arms] if isinstance(arms, str) else arms, seed, policy, cost_price)
+        )

@@ -17,11 +17,11 @@ from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import parse_time
 from effortgate.tracking.formats import export as formats
 from effortgate.tracking.harnesses.registry import canonical_harness
-from effortgate.tracking.ledger.intake import find_session, in_full
-from effortgate.tracking.ledger.ledger import IN_ORDER, decode_row
+from effortgate.tracking.ledger.lookup import find_session, in_full
+from effortgate.tracking.sessions.brief import decode_brief
 from effortgate.tracking.sessions.derive import derive
 from effortgate.tracking.sessions.session import Session
-from effortgate.workspace.opening import Workspace, workspace
+from effortgate.workspace.opening import Workspace, open_workspace
 
 if TYPE_CHECKING:
     import pandas
@@ -40,34 +40,31 @@ class Filters(NamedTuple):
     deleted: bool = False
 
 
-def matching(opened: Workspace, filters: Filters, with_records: bool = False) -> Iterator[tuple[bytes, bytes]]:
+def matching(workspace: Workspace, filters: Filters, with_records: bool = False) -> Iterator[tuple[bytes, bytes]]:
     """Each matching session as JSON, in order of ending, with its record if that is asked for."""
-    where, parameters = ["state IN ('live', 'deleted')" if filters.deleted else "state = 'live'"], list[object]()
     harness = filters.harness and canonical_harness(values.text(filters.harness, "harness"))
-    session_id = filters.session_id and in_full(opened.ledger, values.text(filters.session_id, "session id"), harness)
+    session_id = filters.session_id and in_full(
+        workspace.ledger, values.text(filters.session_id, "session id"), harness
+    )
     tags = values.tag_map(filters.tags)
-    for condition, value in (
-        ("session_id = ?", session_id),
-        ("harness = ?", harness),
-        ("ended >= ?", parse_time(filters.since, "--since").timestamp() if filters.since else None),
-        ("ended BETWEEN 0 AND ?", parse_time(filters.until, "--until").timestamp() if filters.until else None),
-    ):
-        if value is not None:
-            where.append(condition)
-            parameters.append(value)
     wanted = {
-        "model": filters.model and (canonical_model(filters.model, opened.settings.aliases) or UNKNOWN),
+        "model": filters.model and (canonical_model(filters.model, workspace.settings.aliases) or UNKNOWN),
         "effort": filters.effort and filters.effort.lower(),
         "category": filters.category and values.text(filters.category, "category"),
         "status": filters.status and values.choice(filters.status, "status", values.STATUSES),
     }
     wanted = {name: value for name, value in wanted.items() if value}
-    query = (
-        f"SELECT derived, {'record' if with_records else 'NULL'} FROM sessions WHERE {' AND '.join(where)} {IN_ORDER}"
+    stored = workspace.ledger.stored_json(
+        session_id=session_id,
+        harness=harness,
+        since=parse_time(filters.since, "--since") if filters.since else None,
+        until=parse_time(filters.until, "--until") if filters.until else None,
+        deleted=filters.deleted,
+        with_records=with_records,
     )
-    for derived, record in opened.ledger.db.execute(query, parameters):
+    for derived, record in stored:
         if wanted or tags:
-            row = decode_row(derived)
+            row = decode_brief(derived)
             if any((getattr(row, name) or UNKNOWN) != value for name, value in wanted.items()):
                 continue
             if not tags.items() <= row.tags.items():
@@ -75,11 +72,11 @@ def matching(opened: Workspace, filters: Filters, with_records: bool = False) ->
         yield derived, record
 
 
-def revisions_of(opened: Workspace, filters: Filters) -> list[bytes]:
+def revisions_of(workspace: Workspace, filters: Filters) -> list[bytes]:
     if not filters.session_id:
         raise InputError("revisions are those of one session: give its id")
-    entry = find_session(opened.ledger, filters.session_id, filters.harness and canonical_harness(filters.harness))
-    earlier = [msgspec.json.encode(derive(record, opened.settings)) for record in opened.ledger.revisions(entry)]
+    entry = find_session(workspace.ledger, filters.session_id, filters.harness and canonical_harness(filters.harness))
+    earlier = [msgspec.json.encode(derive(record, workspace.settings)) for record in workspace.ledger.revisions(entry)]
     return [*earlier, entry.derived]
 
 
@@ -100,8 +97,10 @@ def sessions(
 ) -> list[Session]:
     """The sessions that match every filter, in order of ending; or with `revisions`, each state that one has had."""
     filters = Filters(session_id, harness, model, effort, category, status, since, until, tags, deleted)
-    with workspace(home) as opened:
-        found = revisions_of(opened, filters) if revisions else (derived for derived, _ in matching(opened, filters))
+    with open_workspace(home) as workspace:
+        found = (
+            revisions_of(workspace, filters) if revisions else (derived for derived, _ in matching(workspace, filters))
+        )
         return [Session.model_validate_json(derived) for derived in found]
 
 
@@ -134,11 +133,10 @@ def export(
     path = Path(output) if isinstance(output, str | PathLike) else None
     suffix = path.suffix.lower()[1:].replace("ndjson", "jsonl") if path else "csv"
     chosen = values.choice(format or suffix or "csv", "format", formats.FORMATS)
-    with workspace(home) as opened:
-        opened.ledger.db.execute("BEGIN")  # one snapshot for both passes
+    with open_workspace(home) as workspace, workspace.ledger.snapshot():
 
         def write(file: IO[bytes]) -> int:
-            return formats.write(lambda: matching(opened, filters, with_records=True), file, chosen)
+            return formats.write(lambda: matching(workspace, filters, with_records=True), file, chosen)
 
         if not isinstance(output, str | PathLike):
             return write(output)
@@ -161,8 +159,8 @@ def export(
 def init(home: HomeLike = None) -> Path:
     """Make a home with commented settings: the one named, else this folder. Settings that exist are kept."""
     target = Home(home or os.environ.get("EFFORTGATE_HOME") or Path.cwd())
-    with workspace(target.folder) as opened:
-        opened.refuse_demo()
+    with open_workspace(target.folder) as workspace:
+        workspace.refuse_demo()
         if not target.settings.exists():
             target.settings.write_bytes((Path(__file__).parent.parent / "template.toml").read_bytes())
     return target.settings

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from effortgate.mirroring.sync import SyncResult, sync_in
 from effortgate.tracking.basics.home import HomeLike
-from effortgate.workspace.opening import workspace
+from effortgate.workspace.opening import open_workspace
 
 if TYPE_CHECKING:
     from effortgate.tracking.importing.batch import Progress
@@ -12,5 +12,5 @@ if TYPE_CHECKING:
 
 def sync(*, full: bool = False, progress: "Progress | None" = None, home: HomeLike = None) -> SyncResult:
     """Pull, then publish the summaries, then push. `full` reads every run again instead of only those that changed."""
-    with workspace(home) as opened:
-        return sync_in(opened, full, progress, wait=True)
+    with open_workspace(home) as workspace:
+        return sync_in(workspace, full, progress, wait=True)

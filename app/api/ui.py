@@ -18,7 +18,7 @@ from effortgate.tracking.mirror.runs import ARMS, KEY, LESSONS, READOUTS, SESSIO
 from effortgate.tracking.mirror.stores import open_store
 from effortgate.tracking.mirror.target import is_server, tracking_uri, without_secrets
 from effortgate.workspace.experiments import find_experiment
-from effortgate.workspace.opening import syncing, workspace
+from effortgate.workspace.opening import open_workspace, syncing
 
 REFRESH_SECONDS = 300
 """A gate can release by time alone, with no session to start a sync."""
@@ -42,19 +42,19 @@ def ui(
     home: HomeLike = None,
 ) -> Links:
     """Serve the UI on loopback until interrupted, opening on the arms or on one experiment's readout."""
-    with workspace(home) as opened:
-        experiment_id = find_experiment(opened, name).id if name else None
-        uri = tracking_uri(opened.home, opened.settings)
+    with open_workspace(home) as workspace:
+        experiment_id = find_experiment(workspace, name).id if name else None
+        uri = tracking_uri(workspace.home, workspace.settings)
         if not is_server(uri):
             server.check_port(port)
         try:
             if sync and syncing():
-                sync_in(opened)
+                sync_in(workspace)
         except SyncError as error:
             logger.warning("%s", error)
         base = without_secrets(uri, uri) if is_server(uri) else f"http://{server.HOST}:{port}"
-        has_lessons = any(row.lessons for row in opened.ledger.rows())
-        with open_store(opened.home, uri) as store:
+        has_lessons = any(row.lessons for row in workspace.ledger.briefs())
+        with open_store(workspace.home, uri) as store:
             links = _links(store, base, experiment_id, has_lessons)
 
     def ready() -> None:
@@ -69,7 +69,7 @@ def ui(
     with (
         noting_signals() as signals,
         suppress(KeyboardInterrupt),
-        server.serve(opened.home, uri, port, signals) as process,
+        server.serve(workspace.home, uri, port, signals) as process,
     ):
         if not signals:
             ready()
@@ -78,7 +78,7 @@ def ui(
             if process.poll() is not None:
                 raise EffortgateError(f"the MLflow UI ended by itself, with exit status {process.returncode}")
             if sync and syncing() and time.monotonic() > refreshed + REFRESH_SECONDS:
-                detach("sync", str(opened.home.folder))
+                detach("sync", str(workspace.home.folder))
                 refreshed = time.monotonic()
             time.sleep(0.1)
     return links

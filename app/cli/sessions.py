@@ -23,15 +23,17 @@ from effortgate.tracking.basics.wording import plural
 def sessions(home: str | None, as_json: bool, revisions: bool, limit: int | None, **filters: Any) -> None:
     """List sessions, in order of ending."""
     from effortgate.api.sessions import Filters, matching, revisions_of
-    from effortgate.tracking.ledger.intake import abbreviated
-    from effortgate.tracking.ledger.ledger import decode_row
-    from effortgate.workspace.opening import workspace
+    from effortgate.tracking.ledger.lookup import abbreviated
+    from effortgate.tracking.sessions.brief import decode_brief
+    from effortgate.workspace.opening import open_workspace
 
     # The stored JSON is passed on as it is, so that a long history takes no memory.
-    with workspace(home) as opened:
+    with open_workspace(home) as workspace:
         wanted = Filters(**filters)
         found = (
-            iter(revisions_of(opened, wanted)) if revisions else (derived for derived, _ in matching(opened, wanted))
+            iter(revisions_of(workspace, wanted))
+            if revisions
+            else (derived for derived, _ in matching(workspace, wanted))
         )
         if as_json:
             opening = b"[\n"
@@ -44,7 +46,7 @@ def sessions(home: str | None, as_json: bool, revisions: bool, limit: int | None
     if not latest:
         say("No session matches. `effortgate import` and `effortgate log` add sessions.")
         return
-    total, rows = latest[-1][0], [decode_row(derived) for _, derived in latest]
+    total, rows = latest[-1][0], [decode_brief(derived) for _, derived in latest]
     noun = "revision" if revisions else "session"
     say(plural(total, noun) + (f"; the latest {len(rows)}:" if total > len(rows) else ":"), lead=True)
     table(

@@ -9,9 +9,10 @@ from effortgate.hooks.inbox import note_failure
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import EffortgateError, InputError
 from effortgate.tracking.basics.home import Home
-from effortgate.tracking.importing.one_session import Report, record_session
+from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.ledger.seen_files import state_of
-from effortgate.workspace.opening import Workspace, syncing, workspace
+from effortgate.workspace.assignments import find_assignment
+from effortgate.workspace.opening import Workspace, open_workspace, syncing
 
 HARNESS = "claude-code"
 QUIET_SECONDS = 4
@@ -32,8 +33,8 @@ def finish(folder: str, note: Path) -> bool:
                 return False
             if (state := state_of(payload["transcript_path"])) != logged:
                 logged, changed = state, time.monotonic()
-                with workspace(folder, collect=False) as opened:
-                    failure = _log(opened, payload)
+                with open_workspace(folder, collect=False) as workspace:
+                    failure = _log(workspace, payload)
             time.sleep(0.1)
     except Exception as error:  # the note stays, so the next command tries again
         note_failure(home, error)
@@ -42,14 +43,14 @@ def finish(folder: str, note: Path) -> bool:
     return failure is None and syncing()
 
 
-def collect_inbox(opened: Workspace) -> None:
+def collect_inbox(workspace: Workspace) -> None:
     """Take in what the hook has accepted, so that no command answers without it."""
-    for note in sorted(opened.home.inbox.glob("*.json")):
+    for note in sorted(workspace.home.inbox.glob("*.json")):
         try:
             abandoned = time.time() - note.stat().st_mtime > PATIENCE_SECONDS
-            failure = _log(opened, json.loads(note.read_text(encoding="utf-8")))
+            failure = _log(workspace, json.loads(note.read_text(encoding="utf-8")))
             if abandoned:
-                _close(opened.home, note, failure)
+                _close(workspace.home, note, failure)
         except (OSError, ValueError, sqlite3.OperationalError):  # finished meanwhile, or the home cannot be written
             continue
 
@@ -60,14 +61,17 @@ def _close(home: Home, note: Path, failure: EffortgateError | None) -> None:
     note.unlink(missing_ok=True)
 
 
-def _log(opened: Workspace, payload: dict[str, str]) -> EffortgateError | None:
+def _log(workspace: Workspace, payload: dict[str, str]) -> EffortgateError | None:
     try:
-        opened.refuse_demo()
+        workspace.refuse_demo()
         fields = values.checked({name: payload.get(name) or None for name in ("category", "effort_override")})
-        report = Report(fields, harness=HARNESS, transcript=Path(payload["transcript_path"]))
-        session = record_session(opened, report)
+        report = LogRequest(fields, harness=HARNESS, transcript=Path(payload["transcript_path"]))
+        session = record_session(workspace.ledger, report)
         if assignment := payload.get("assignment"):
-            record_session(opened, Report({}, session.session_id, HARNESS, assignment=assignment))
+            record_session(
+                workspace.ledger,
+                LogRequest({}, session.session_id, HARNESS, assignment=find_assignment(workspace, assignment)),
+            )
     except InputError as error:
         # Someone who opens Claude Code and leaves at once has had no session, and that is no failure.
         nothing_ran = error.reason in ("holds no session", "is empty") or not Path(payload["transcript_path"]).exists()

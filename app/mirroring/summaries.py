@@ -15,7 +15,7 @@ from effortgate.tracking.mirror import views
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.runs import ARMS, LESSONS, READOUTS, SESSIONS, RunSpec, milliseconds, safe_key
 from effortgate.tracking.mirror.summaries import publish, set_tags
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.workspace.experiments import evaluate, load_experiments
 from effortgate.workspace.opening import Workspace
 
@@ -24,14 +24,14 @@ POOLED = "pooled"
 _NOTE = "mlflow.note.content"
 
 
-def publish_summaries(opened: Workspace, store: ClientStore) -> list[StoreError]:
+def publish_summaries(workspace: Workspace, store: ClientStore) -> list[StoreError]:
     """Returns the errors instead of raising them: a deleted summary must not hold up the sessions."""
-    every = opened.ledger.rows(deleted=True)
+    every = workspace.ledger.briefs(deleted=True)
     rows = [row for row in every if not row.deleted]
     jobs: list[Callable[[], None]] = [
-        partial(_publish_arms, opened, store, rows),
-        partial(_publish_readouts, opened, store, every),
-        partial(_publish_lessons, opened, store, rows),
+        partial(_publish_arms, workspace, store, rows),
+        partial(_publish_readouts, workspace, store, every),
+        partial(_publish_lessons, workspace, store, rows),
         partial(set_tags, store, SESSIONS, views.session_views()),
     ]
     errors = []
@@ -47,19 +47,19 @@ def _known(**metrics: float | None) -> dict[str, float]:
     return {name: round(float(value), 10) for name, value in metrics.items() if value is not None}
 
 
-def _label(opened: Workspace) -> dict[str, str]:
-    return {"simulated": "true"} if opened.home.simulated else {}
+def _label(workspace: Workspace) -> dict[str, str]:
+    return {"simulated": "true"} if workspace.home.simulated else {}
 
 
-def _publish_arms(opened: Workspace, store: ClientStore, rows: Sequence[Row]) -> None:
-    arms = summarise(rows, opened.settings, {None, *(row.category for row in rows)}, default_efforts=True)
+def _publish_arms(workspace: Workspace, store: ClientStore, rows: Sequence[SessionBrief]) -> None:
+    arms = summarise(rows, workspace.settings, {None, *(row.category for row in rows)}, default_efforts=True)
     several_harnesses = len({arm.harness for arm in arms}) > 1
     models = list(dict.fromkeys((arm.harness, arm.model) for arm in arms))
-    specs = [_arm_run(arm, several_harnesses, _label(opened)) for arm in arms]
+    specs = [_arm_run(arm, several_harnesses, _label(workspace)) for arm in arms]
     for arm, spec in zip(arms, specs, strict=True):
         spec.tags["mlflow.runColor"] = views.arm_colour(models.index((arm.harness, arm.model)), arm.effort)
     note = "Each run sums up all sessions of one arm. A pooled run merges a model's efforts. See the Views menu."
-    note = "Simulated data. " * opened.home.simulated + note
+    note = "Simulated data. " * workspace.home.simulated + note
     publish(store, ARMS, specs, views.arm_views(Counter(arm.category for arm in arms)) | {_NOTE: note})
 
 
@@ -94,14 +94,14 @@ def _arm_run(arm: ArmSummary, with_harness: bool, label: dict[str, str]) -> RunS
     )
 
 
-def _publish_readouts(opened: Workspace, store: ClientStore, rows: Sequence[Row]) -> None:
-    experiments = load_experiments(opened)
+def _publish_readouts(workspace: Workspace, store: ClientStore, rows: Sequence[SessionBrief]) -> None:
+    experiments = load_experiments(workspace)
     specs = [
-        _readout_run(experiment, readout, experiment_page(experiment, readout, rows, now(), opened.home.simulated))
-        for experiment, readout in zip(experiments, evaluate(opened, experiments, rows), strict=True)
+        _readout_run(experiment, readout, experiment_page(experiment, readout, rows, now(), workspace.home.simulated))
+        for experiment, readout in zip(experiments, evaluate(workspace, experiments, rows), strict=True)
     ]
     for spec in specs:
-        spec.tags |= _label(opened)
+        spec.tags |= _label(workspace)
     columns = {"tags.state": 110, "tags.summary": 640, "tags.design": 120}
     publish(store, READOUTS, specs, views.table_view(views.TABLE, "Gates", columns))
 
@@ -138,7 +138,7 @@ def _readout_run(experiment: Experiment, readout: Readout, page: Page) -> RunSpe
     return spec
 
 
-def _publish_lessons(opened: Workspace, store: ClientStore, rows: Sequence[Row]) -> None:
+def _publish_lessons(workspace: Workspace, store: ClientStore, rows: Sequence[SessionBrief]) -> None:
     if not any(row.lessons or row.lessons_withheld for row in rows):
         return
     from effortgate.workspace.lessons import report_in
@@ -148,10 +148,10 @@ def _publish_lessons(opened: Workspace, store: ClientStore, rows: Sequence[Row])
             digest(lesson.lesson, 32),
             lesson.lesson,
             {"lesson": lesson.lesson, "status": lesson.status, "notes": "; ".join(lesson.notes)[:7500] or "none"}
-            | _label(opened),
+            | _label(workspace),
             _known(**lesson.model_dump(include={"n", "raw_mean", "normalized_mean", "effect", "low", "high"})),
         )
-        for lesson in report_in(opened, rows)
+        for lesson in report_in(workspace, rows)
     ]
     columns = {"tags.status": 100, **{f"metrics.{name}": 120 for name in ("effect", "low", "high", "n")}}
     columns |= {"tags.notes": 340, "metrics.raw_mean": 110, "metrics.normalized_mean": 150}

@@ -36,41 +36,38 @@ class SyncError(StoreError):
         self.result = result
 
 
-def sync_in(opened: Workspace, full: bool = False, progress: "Progress | None" = None, wait: bool = True) -> SyncResult:
+def sync_in(
+    workspace: Workspace, full: bool = False, progress: "Progress | None" = None, wait: bool = True
+) -> SyncResult:
     counts, error = {"pushed": 0, "pulled": 0}, None
-    lock = FileLock(opened.home.sync_lock)
+    lock = FileLock(workspace.home.sync_lock)
     for _ in range(ROUNDS):
         try:
             _acquire(lock, wait)
         except Timeout:
             break
         except OSError as failure:
-            raise StoreError(f"the home {opened.home.folder} cannot be written: {failure.strerror}") from None
+            raise StoreError(f"the home {workspace.home.folder} cannot be written: {failure.strerror}") from None
         try:
-            changes = _changes(opened)
-            _round(opened, full, progress or (lambda *_: None), counts)
+            changes = workspace.ledger.version_seen()
+            _round(workspace, full, progress or (lambda *_: None), counts)
         except StoreError as failure:
             error = str(failure)
         finally:
             lock.release()
         # Whoever logged meanwhile found the lock taken and left, so look again now that it is free.
-        if error or _changes(opened) == changes:
+        if error or workspace.ledger.version_seen() == changes:
             break
         wait, full = False, False
     else:
-        opened.sync_later()
-    if opened.ledger.meta(SYNC_ERROR) != error and (error or not opened.ledger.pending()):
+        workspace.sync_later()
+    if workspace.ledger.meta(SYNC_ERROR) != error and (error or not workspace.ledger.pushed.count_pending()):
         with suppress(sqlite3.OperationalError):
-            opened.ledger.set_meta(SYNC_ERROR, error)
-    result = SyncResult(**counts, pending=opened.ledger.pending(), error=error)
+            workspace.ledger.set_meta(SYNC_ERROR, error)
+    result = SyncResult(**counts, pending=workspace.ledger.pushed.count_pending(), error=error)
     if error:
         raise SyncError(result)
     return result
-
-
-def _changes(opened: Workspace) -> int:
-    """Changes whenever another process commits to the ledger."""
-    return int(opened.ledger.db.execute("PRAGMA data_version").fetchone()[0])
 
 
 def _acquire(lock: FileLock, wait: bool) -> None:
@@ -83,9 +80,9 @@ def _acquire(lock: FileLock, wait: bool) -> None:
         lock.acquire()
 
 
-def is_syncing(opened: Workspace) -> bool:
+def is_syncing(workspace: Workspace) -> bool:
     try:
-        with FileLock(opened.home.sync_lock, timeout=0):
+        with FileLock(workspace.home.sync_lock, timeout=0):
             return False
     except Timeout:
         return True
@@ -93,23 +90,23 @@ def is_syncing(opened: Workspace) -> bool:
         return False
 
 
-def _round(opened: Workspace, full: bool, progress: "Progress", counts: dict[str, int]) -> None:
+def _round(workspace: Workspace, full: bool, progress: "Progress", counts: dict[str, int]) -> None:
     from effortgate.mirroring.summaries import publish_summaries
-    from effortgate.tracking.mirror.event_sync import DecisionSync
+    from effortgate.tracking.mirror.event_sync import EventSync
     from effortgate.tracking.mirror.session_sync import SessionSync
     from effortgate.tracking.mirror.stores import open_store
     from effortgate.tracking.mirror.target import tracking_uri
 
-    with open_store(opened.home, tracking_uri(opened.home, opened.settings)) as store:
+    with open_store(workspace.home, tracking_uri(workspace.home, workspace.settings)) as store:
         sessions, decisions = (
-            SessionSync(store, opened.ledger, opened.home.simulated),
-            DecisionSync(store, opened.ledger),
+            SessionSync(store, workspace.ledger, workspace.home.simulated),
+            EventSync(store, workspace.ledger),
         )
         decisions.pull(full)
         counts["pulled"] += sessions.pull(full, lambda done: progress("Pulling", done, None))
-        errors = publish_summaries(opened, store)
+        errors = publish_summaries(workspace, store)
         decisions.push()
-        total = opened.ledger.pending()
+        total = workspace.ledger.pushed.count_pending()
 
         def pushed(done: int) -> None:
             counts["pushed"] += done

@@ -11,7 +11,7 @@ from effortgate.gates.readout.attribution import gather
 from effortgate.gates.readout.planning import RECENT_DAYS, daily_rate
 from effortgate.gates.readout.results import CellResult, Readout
 from effortgate.tracking.basics.wording import dollars, plural
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.settings import Settings
 
 MONTH_DAYS = 30
@@ -51,7 +51,7 @@ def cell_name(cell: CellResult) -> str:
 
 
 def experiment_page(
-    experiment: Experiment, readout: Readout, rows: Sequence[Row], now: datetime, simulated: bool
+    experiment: Experiment, readout: Readout, rows: Sequence[SessionBrief], now: datetime, simulated: bool
 ) -> Page:
     groups: dict[str, dict[str, tuple[str, int, float, float | None]]] = {}
     for cell in readout.cells:
@@ -89,7 +89,7 @@ NOT_MOVED = ("infra_failure", "other_arm", "other_effort")
 """Sessions that a switch between the experiment's arms would save nothing on."""
 
 
-def _savings(experiment: Experiment, readout: Readout, rows: Sequence[Row], now: datetime) -> list[str]:
+def _savings(experiment: Experiment, readout: Readout, rows: Sequence[SessionBrief], now: datetime) -> list[str]:
     """What moving a cell's work to a treatment that won would save, if the work goes on at its recent rate."""
     winners = sentences.recommended(readout.cells)
     if not winners:
@@ -117,7 +117,9 @@ def _savings(experiment: Experiment, readout: Readout, rows: Sequence[Row], now:
     return found
 
 
-def overview_page(readouts: Sequence[Readout], rows: Sequence[Row], settings: Settings, simulated: bool) -> Page:
+def overview_page(
+    readouts: Sequence[Readout], rows: Sequence[SessionBrief], settings: Settings, simulated: bool
+) -> Page:
     arms = summarise(rows, settings, {row.category for row in rows}, default_efforts=True)
     with_efforts = {(arm.category, arm.harness, arm.model) for arm in arms if arm.effort}
     groups: dict[str, list[tuple[str, int, float, float | None]]] = {}

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from effortgate.tracking.basics.errors import EffortgateError
 from effortgate.tracking.basics.notices import logger
-from effortgate.tracking.ledger.ledger import decode_row
-from effortgate.tracking.sessions.record import Key
+from effortgate.tracking.sessions.record import SessionKey
 from effortgate.workspace.guarding import Guard, check_line
 from effortgate.workspace.opening import Workspace
 
@@ -14,11 +13,11 @@ from effortgate.workspace.opening import Workspace
 class CheckpointFile:
     """The agent appends JSON Lines to `path` and may read `verdicts`; or it calls `effortgate guard check` itself."""
 
-    def __init__(self, opened: Workspace, key: Key, folder: Path, sync: bool) -> None:
+    def __init__(self, workspace: Workspace, key: SessionKey, folder: Path, sync: bool) -> None:
         self.path, self.verdicts = folder / "checkpoints.jsonl", folder / "verdicts.jsonl"
         self.path.touch()
         self.verdicts.touch()
-        self._opened, self._key, self._sync = opened, key, sync
+        self._opened, self._key, self._sync = workspace, key, sync
         self._guard: Guard | None = None
         self._offset = self._line = 0
 
@@ -31,8 +30,7 @@ class CheckpointFile:
                     if line.endswith(b"\n") or last:
                         self._offset, self._line = self._offset + len(line), self._line + 1
                         self._judge(line)
-        found = self._opened.ledger.derived("session_id = ? AND guarded", self._key[1])
-        return "LOCAL_OPTIMUM_LOCKED" in [decode_row(derived).guard_verdict for derived in found]
+        return "LOCAL_OPTIMUM_LOCKED" in self._opened.ledger.guard_verdicts(self._key.session_id)
 
     def _judge(self, line: bytes) -> None:
         if not line.strip():

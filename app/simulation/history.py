@@ -35,7 +35,7 @@ LESSONS = {
 }
 
 
-class History:
+class SimulatedHistory:
     def __init__(self, folder: Path, now: datetime, seed: int) -> None:
         self.folder, self.now = folder, now
         self.experiments: list[Experiment] = []

@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from effortgate.experiments.assignment import Assignment
 
 
-def find_assignment(opened: Workspace, assignment_id: str) -> "Assignment":
+def find_assignment(workspace: Workspace, assignment_id: str) -> "Assignment":
     from effortgate.experiments.assignment import ASSIGNMENT, Assignment
 
-    event = opened.events.get(ASSIGNMENT, values.text(assignment_id, "assignment"))
+    event = workspace.ledger.events.get(ASSIGNMENT, values.text(assignment_id, "assignment"))
     if event is None:
         raise NotFoundError(
             f"there is no assignment {quoted(assignment_id)} in this home; `effortgate select` makes one. If another "

@@ -12,15 +12,13 @@ from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.json_lines import loads
 from effortgate.tracking.harnesses.registry import canonical_harness
 from effortgate.tracking.ledger.intake import Intake
-from effortgate.tracking.ledger.ledger import decode_row
-from effortgate.tracking.sessions.brief import GUARD_VERDICTS
-from effortgate.tracking.sessions.record import Key, Record, stamp_now
+from effortgate.tracking.sessions.brief import GUARD_VERDICTS, decode_brief
+from effortgate.tracking.sessions.record import Record, SessionKey, stamp_now
 from effortgate.tracking.sessions.settings import GuardPolicy
-from effortgate.workspace.opening import Workspace, workspace
+from effortgate.workspace.opening import Workspace, open_workspace
 
 HISTORY_SESSIONS = 1000
 
-CHECKPOINTS = "guard.checkpoints"
 
 CheckpointLike = Checkpoint | Mapping[str, Any]
 
@@ -41,12 +39,12 @@ class Guard:
         self._id = values.text(session_id, "session id") if session_id else None
         self._harness = canonical_harness(values.text(harness, "harness")) if harness else None
         self._sync, self._histories = sync, dict[str | None, History]()
-        with workspace(home) as opened:
-            self._home = opened.home.folder
-            self.policy = checked_policy(policy or opened.settings.guard)
+        with open_workspace(home) as workspace:
+            self._home = workspace.home.folder
+            self.policy = checked_policy(policy or workspace.settings.guard)
             if self._id:
-                opened.refuse_demo()
-            self._finished = finished_sessions(opened, self._key(opened))
+                workspace.refuse_demo()
+            self._finished = finished_sessions(workspace, self._key(workspace))
 
     @property
     def verdict(self) -> str | None:
@@ -61,20 +59,20 @@ class Guard:
         points = [Checkpoint.read(checkpoint) for checkpoint in checkpoints]
         if self._id is None:
             return self._extend(self.judgements, points)
-        with workspace(self._home) as opened:
-            with opened.ledger.transaction():
-                key = self._key(opened)
+        with open_workspace(self._home) as workspace:
+            with workspace.ledger.transaction():
+                key = self._key(workspace)
                 assert key is not None
-                old = opened.ledger.entry(key)
-                stored = (old and old.record.get(CHECKPOINTS)) or []
+                old = workspace.ledger.entry(key)
+                stored = (old and old.record.guard.get("checkpoints", [])) or []
                 results = self._extend([Judgement.model_validate(entry) for entry in stored], points)
-                if len(self.judgements) > len(stored) or (old and old.record.get("guard.refused")):
-                    store_judgements(opened, key, self.judgements)
-            opened.sync_later(self._sync and len(self.judgements) > len(stored))
+                if len(self.judgements) > len(stored) or (old and old.record.guard.get("refused")):
+                    store_judgements(workspace, key, self.judgements)
+            workspace.sync_later(self._sync and len(self.judgements) > len(stored))
         return results
 
-    def _key(self, opened: Workspace) -> Key | None:
-        return Intake(opened.ledger).resolve(self._id, self._harness, stands_alone=True) if self._id else None
+    def _key(self, workspace: Workspace) -> SessionKey | None:
+        return Intake(workspace.ledger).key_for(self._id, self._harness, stands_alone=True) if self._id else None
 
     def _extend(self, earlier: list[Judgement], points: list[Checkpoint]) -> list[Judgement]:
         chain = {judged.checkpoint_id: judged for judged in earlier}
@@ -99,33 +97,37 @@ def check_line(guard: Guard, line: bytes, source: str, number: int) -> Judgement
             raise InputError("the line is cut off or is not JSON", source, number) from None
         return guard.check(read_checkpoint(item, source, number))
     except InputError:
-        with workspace(guard._home) as opened:
-            with opened.ledger.transaction():
-                records = [entry.record for entry in opened.ledger.entries("session_id = ?", guard._id)]
-                under_way = any(record.get(CHECKPOINTS) or record.get("guard.running") for record in records)
-                if under_way and (key := guard._key(opened)):
-                    _claim(opened, key, {"refused": True})
-            opened.sync_later(guard._sync and under_way)
+        with open_workspace(guard._home) as workspace:
+            with workspace.ledger.transaction():
+                records = [entry.record for entry in workspace.ledger.entries_named(guard._id or "")]
+                under_way = any(
+                    record.guard.get("checkpoints", []) or record.guard.get("running") for record in records
+                )
+                if under_way and (key := guard._key(workspace)):
+                    _claim(workspace, key, {"refused": True})
+            workspace.sync_later(guard._sync and under_way)
         raise
 
 
-def store_judgements(opened: Workspace, key: Key, judgements: list[Judgement]) -> None:
+def store_judgements(workspace: Workspace, key: SessionKey, judgements: list[Judgement]) -> None:
     # Of two machines' chains the later is kept, so each alarm is a claim of its own that outlasts its chain.
     alarms = {str(judged.verdict): True for judged in judgements if judged.action != "PROCEED"}
-    _claim(opened, key, {"checkpoints": [judged.model_dump() for judged in judgements], "refused": False} | alarms)
+    _claim(workspace, key, {"checkpoints": [judged.model_dump() for judged in judgements], "refused": False} | alarms)
 
 
-def _claim(opened: Workspace, key: Key, claim: Mapping[str, object]) -> None:
-    Intake(opened.ledger).add(Record(*key).claim("guard", claim, stamp_now()), latest=True)
+def _claim(workspace: Workspace, key: SessionKey, claim: Mapping[str, object]) -> None:
+    Intake(workspace.ledger).add(Record(*key).claim("guard", claim, stamp_now()), latest=True)
 
 
-def finished_sessions(opened: Workspace, but: Key | None = None) -> list[Finished]:
+def finished_sessions(workspace: Workspace, but: SessionKey | None = None) -> list[Finished]:
     """The most recent sessions that have checkpoints and a final outcome, which is never a journal grade."""
     finished = []
-    for entry in opened.ledger.entries("guarded AND state = 'live' ORDER BY ended DESC LIMIT ?", HISTORY_SESSIONS):
-        row = decode_row(entry.derived)
+    for entry in workspace.ledger.latest_guarded(HISTORY_SESSIONS):
+        row = decode_brief(entry.derived)
         if entry.record.key != but and row.reward is not None and row.reward_source != "journal":
-            points = [Checkpoint.model_validate(judged["checkpoint"]) for judged in entry.record.get(CHECKPOINTS)]
+            points = [
+                Checkpoint.model_validate(judged["checkpoint"]) for judged in entry.record.guard.get("checkpoints", [])
+            ]
             finished.append(Finished(points, row.reward))
     return finished
 

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,6 @@ from effortgate.tracking.basics.errors import InputError, StoreError
 from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.ledger.database import connect
-from effortgate.tracking.ledger.event_log import Events
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.sessions.settings import Settings, load_settings
 
@@ -20,9 +20,11 @@ SYNC_ERROR = "sync error"
 
 class Workspace(NamedTuple):
     home: Home
-    settings: Settings
     ledger: Ledger
-    events: Events
+
+    @property
+    def settings(self) -> Settings:
+        return self.ledger.settings
 
     def refuse_demo(self) -> None:
         if self.home.simulated:
@@ -31,7 +33,11 @@ class Workspace(NamedTuple):
     def sync_later(self, wanted: bool = True) -> None:
         """Start a detached sync, and say so if the last one failed."""
         if error := self.ledger.meta(SYNC_ERROR):
-            logger.warning("%s. The backlog (%d) is safe in the ledger and will be sent.", error, self.ledger.pending())
+            logger.warning(
+                "%s. The backlog (%d) is safe in the ledger and will be sent.",
+                error,
+                self.ledger.pushed.count_pending(),
+            )
         if wanted and syncing():
             from effortgate.tracking.basics.processes import detach
 
@@ -46,23 +52,23 @@ def syncing() -> bool:
 
 
 @contextmanager
-def workspace(folder: HomeLike, scratch: bool = False, collect: bool = True) -> Iterator[Workspace]:
+def open_workspace(folder: HomeLike, scratch: bool = False, collect: bool = True) -> Iterator[Workspace]:
     """With `scratch` the ledger is a copy that is thrown away. `collect` first takes in what the hook has left."""
     home = Home.find(folder)
-    settings = load_settings(home.settings)
+    load_settings(home.settings)  # faulty settings are reported before anything is created
     try:
         with ExitStack() as stack:
             try:
                 db = stack.enter_context(closing(_copy(home, stack) if scratch else connect(home.ledger)))
             except OSError as error:
                 raise StoreError(f"the home {home.folder} cannot be used: {error.strerror or error}") from None
-            ledger = Ledger(db, settings)
-            opened = Workspace(home, settings, ledger, Events(ledger))
+            ledger = Ledger(db, partial(load_settings, home.settings))
+            workspace = Workspace(home, ledger)
             if collect and not scratch and home.inbox.is_dir() and any(home.inbox.glob("*.json")):
                 from effortgate.hooks.intake import collect_inbox
 
-                collect_inbox(opened)
-            yield opened
+                collect_inbox(workspace)
+            yield workspace
     except sqlite3.DatabaseError as error:
         hint = " (is the disk full?)" if "disk I/O" in str(error) else ""
         raise StoreError(f"the ledger {home.ledger} cannot be used: {error}{hint}") from None

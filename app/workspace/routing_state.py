@@ -12,9 +12,9 @@ from effortgate.experiments.routing.learner import LEARNER, Learned, Learner
 from effortgate.gates.readout.attribution import gather
 from effortgate.gates.readout.window import WINDOW_RULES, replay
 from effortgate.tracking.basics.digests import digest
-from effortgate.tracking.ledger.ledger import UNDATED, decode_row
+from effortgate.tracking.ledger.entries import UNDATED
 from effortgate.tracking.sessions.arms import Arm
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.workspace.experiments import assignments_of, load_experiments
 from effortgate.workspace.opening import Workspace
 
@@ -25,26 +25,26 @@ Outcome = tuple[Cell, str, str]
 """A cell, a treatment and its verdict."""
 
 
-def current_learner(opened: Workspace) -> Learner:
+def current_learner(workspace: Workspace) -> Learner:
     """Call it inside a transaction."""
-    ledger, routing = opened.ledger, opened.settings.routing
+    ledger, routing = workspace.ledger, workspace.settings.routing
     key = f"learner {LEARNER} {digest([routing.decay, routing.half_life, routing.floor, routing.floor_streak])}"
-    upto, data = ledger.cached(key) or (UNDATED - 1, None)
-    learner = Learner(opened.settings, msgspec.msgpack.decode(data, type=Learned) if data else None)
-    tail = list(map(decode_row, ledger.derived("state = 'live' AND ended > ?", upto)))
+    upto, data = ledger.cache.get(key) or (UNDATED - 1, None)
+    learner = Learner(workspace.settings, msgspec.msgpack.decode(data, type=Learned) if data else None)
+    tail = ledger.briefs_after(upto)
     if len(tail) > 2 * UNCACHED_TAIL:
         upto = _ended(tail[-UNCACHED_TAIL - 1])
         settled = sum(_ended(row) <= upto for row in tail)
         for row in tail[:settled]:
             learner.update(row)
-        ledger.cache(key, upto, msgspec.msgpack.encode(learner.learned))
+        ledger.cache.put(key, upto, msgspec.msgpack.encode(learner.learned))
         tail = tail[settled:]
     for row in tail:
         learner.update(row)
     return learner
 
 
-def _ended(row: Row) -> float:
+def _ended(row: SessionBrief) -> float:
     return row.ended_at.timestamp() if row.ended_at else UNDATED
 
 
@@ -81,20 +81,20 @@ class Standings(NamedTuple):
         return next((name for loser, name in losers.values() if loser in same), None)
 
 
-def standings(opened: Workspace, now: datetime, with_extendable: bool = False) -> Standings:
+def standings(workspace: Workspace, now: datetime, with_extendable: bool = False) -> Standings:
     """Call it inside a transaction."""
     state, released = Standings([], [], [], []), []
-    for experiment in load_experiments(opened):
+    for experiment in load_experiments(workspace):
         key = f"release {WINDOW_RULES} {digest([experiment.id, experiment.extensions, experiment.stopped_at])}"
-        count = opened.events.count(ASSIGNMENT, experiment.id)
+        count = workspace.ledger.events.count(ASSIGNMENT, experiment.id)
         if count:
             state.assigning.append(experiment)
-        upto, data = opened.ledger.cached(key) or (0, None)
+        upto, data = workspace.ledger.cache.get(key) or (0, None)
         found = msgspec.json.decode(data, type=_Standing) if data else None
         assignments = None
         if found is None or found.assignments != count:
-            assignments = assignments_of(opened, experiment)
-            rows = opened.ledger.rows(since=experiment.counts_from, deleted=True)
+            assignments = assignments_of(workspace, experiment)
+            rows = workspace.ledger.briefs(since=experiment.counts_from, deleted=True)
             window = replay(experiment, gather(experiment, rows, assignments, now), now)
             if window.state == "conclusive":
                 found = _Standing(count, [(c.cell, c.treatment, str(c.verdict)) for c in window.comparisons], [])
@@ -104,10 +104,12 @@ def standings(opened: Workspace, now: datetime, with_extendable: bool = False) -
                 state.open_cells.extend(_open_cells(experiment, found, assignments))
                 continue
             upto = window.released_at.timestamp()
-            opened.ledger.cache(key, upto, msgspec.json.encode(found))
+            workspace.ledger.cache.put(key, upto, msgspec.json.encode(found))
         released.append((upto, experiment, found.outcomes))
         if with_extendable and count and found.undecided:
-            state.extendable.extend(_open_cells(experiment, found, assignments or assignments_of(opened, experiment)))
+            state.extendable.extend(
+                _open_cells(experiment, found, assignments or assignments_of(workspace, experiment))
+            )
     for _, experiment, outcomes in sorted(released, key=lambda item: item[0]):
         state.concluded.extend((experiment, outcome) for outcome in outcomes)
     return state

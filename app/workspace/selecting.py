@@ -17,41 +17,41 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.names import UNCATEGORIZED
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now
-from effortgate.tracking.ledger.events import new_id
 from effortgate.tracking.sessions.arms import Arm
+from effortgate.tracking.sessions.events import new_id
 from effortgate.workspace.opening import Workspace
 from effortgate.workspace.routing_state import OpenCell, Standings, current_learner, standings
 
 
-def select_in(opened: Workspace, request: Request) -> Selection:
-    routing = opened.settings.routing
+def select_in(workspace: Workspace, request: Request) -> Selection:
+    routing = workspace.settings.routing
     named = [Arm.parse(values.text(name, "arm", 600)) for name in request.arms]
     listed = [arm for arm in named or map(Arm.parse, routing.arms) if request.harness in (None, arm.harness)]
     seed = None if request.seed is None else values.count(request.seed, "--seed")
     rng = default_rng(seed)
     # Under the write lock, so that blocks stay balanced when several processes ask at once.
-    with opened.ledger.transaction():
+    with workspace.ledger.transaction():
         moment = now()
-        state = standings(opened, moment, with_extendable=not listed)
+        state = standings(workspace, moment, with_extendable=not listed)
         cells, extendable = (
-            [cell for cell in group if _launchable(opened, cell, listed, bool(named), request.harness)]
+            [cell for cell in group if _launchable(workspace, cell, listed, bool(named), request.harness)]
             for group in (state.open_cells, state.extendable)
         )
         past = [] if listed else _past_cells(state, request.harness)
-        learner = None if request.category else current_learner(opened)
+        learner = None if request.category else current_learner(workspace)
         draws = choose_category(learner, _categories(learner, cells or past, listed), rng) if learner else {}
         category = values.text(request.category or max(draws, key=draws.__getitem__), "category")
         latest = _of_latest(_of_category(past, category))
         resumed = [c for c in _of_category(extendable, category) if latest and c.experiment is latest[0].experiment]
         if here := _of_category(cells, category) or resumed:
             launch, shown = _from_block(
-                here, {opened.settings.canonical(arm).parent: arm.model for arm in listed}, seed
+                here, {workspace.settings.canonical(arm).parent: arm.model for arm in listed}, seed
             )
-            given = opened.settings.canonical(Arm(launch["harness"], launch["model"], launch["effort"]))
-            if named and given not in map(opened.settings.canonical, named):
+            given = workspace.settings.canonical(Arm(launch["harness"], launch["model"], launch["effort"]))
+            if named and given not in map(workspace.settings.canonical, named):
                 logger.warning("%s is open here, so its arm %s is used and not --arm", shown["experiment"], given.name)
         elif listed := listed or _arms_in(latest):
-            launch, shown = _by_sampling(learner or current_learner(opened), state, category, listed, request, rng)
+            launch, shown = _by_sampling(learner or current_learner(workspace), state, category, listed, request, rng)
         else:
             wanted = f"{request.harness} arm" if request.harness else "arm"
             raise InputError(
@@ -59,7 +59,7 @@ def select_in(opened: Workspace, request: Request) -> Selection:
             )
         expires = moment + timedelta(hours=routing.assignment_hours)
         assignment = Assignment(new_id(), moment, expires, category, **launch)
-        opened.events.add(assignment.event())
+        workspace.ledger.events.add(assignment.event())
     return Selection(
         assignment=assignment.id,
         category=category,
@@ -73,12 +73,12 @@ def select_in(opened: Workspace, request: Request) -> Selection:
     )
 
 
-def _launchable(opened: Workspace, cell: OpenCell, listed: list[Arm], named: bool, harness: str | None) -> bool:
+def _launchable(workspace: Workspace, cell: OpenCell, listed: list[Arm], named: bool, harness: str | None) -> bool:
     """Whether a cell is the caller's work: of a harness that it uses, and with --arm of a model that it names."""
     launches = [launch_of(cell.experiment, cell.cell, arm) for arm in cell.arms]
     if any(harness not in (None, launch["harness"]) for launch in launches):
         return False
-    usable = {opened.settings.canonical(arm)[: 2 if named else 1] for arm in listed}
+    usable = {workspace.settings.canonical(arm)[: 2 if named else 1] for arm in listed}
     return not listed or any((launch["harness"], launch["model"])[: 2 if named else 1] in usable for launch in launches)
 
 

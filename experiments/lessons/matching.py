@@ -12,7 +12,7 @@ from effortgate.experiments.normalisation import Baselines
 from effortgate.experiments.routing.learner import Beta
 from effortgate.tracking.basics.errors import quoted
 from effortgate.tracking.lessons.files import Lesson
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 
 PATTERN_SECONDS = 0.25
 
@@ -58,7 +58,7 @@ def matching(lessons: Iterable[Lesson], text: str) -> tuple[list[Lesson], list[s
     return found, skipped
 
 
-def lesson_counters(rows: Sequence[Row], decay: float) -> dict[str, Beta]:
+def lesson_counters(rows: Sequence[SessionBrief], decay: float) -> dict[str, Beta]:
     """The lesson bandit. It learns from normalised rewards, so a lesson is not blamed for a hard category."""
     baselines = Baselines.of(rows)
     counters: dict[str, Beta] = {}

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from effortgate.tracking.basics.names import is_known
 from effortgate.tracking.sessions.arms import Arm
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.settings import Settings
 
 LEARNER = 1
@@ -61,7 +61,7 @@ class Learned(Struct):
     cells: dict[CellKey, Tally] = {}
 
 
-def arms_of(row: Row, settings: Settings) -> list[Arm]:
+def arms_of(row: SessionBrief, settings: Settings) -> list[Arm]:
     """The parent, and the qualified arm where a known effort other than the default ran."""
     if row.model is None or not is_known(row.model):
         return []
@@ -77,7 +77,7 @@ class Learner:
         self.learned = learned or Learned()
         self._arms: dict[tuple[str, str | None, str | None], tuple[Arm, list[Arm]]] = {}
 
-    def update(self, row: Row) -> Outcome:
+    def update(self, row: SessionBrief) -> Outcome:
         reward, learned, routing = row.reward, self.learned, self.settings.routing
         if reward is None:
             return "no_reward"

@@ -11,7 +11,7 @@ from effortgate.gates.diagnosis.trace import LINKS, Link
 from effortgate.gates.readout.results import Readout
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.reasons import in_words
 from effortgate.tracking.sessions.settings import Settings
 
@@ -41,7 +41,7 @@ class Diagnosis(Result):
 
 
 class Symptoms(NamedTuple):
-    rows: Sequence[Row]
+    rows: Sequence[SessionBrief]
     """Recent sessions, in order of ending."""
     assignments: Sequence[Assignment]
     returned: set[str]
@@ -107,7 +107,7 @@ def _selected(symptoms: Symptoms) -> Link:
     return _link("selected", count, fine, faults)
 
 
-def _recorded(symptoms: Symptoms, rows: list[Row], count: int, now: datetime) -> Link:
+def _recorded(symptoms: Symptoms, rows: list[SessionBrief], count: int, now: datetime) -> Link:
     faults = []
     forced = symptoms.override or next((r.effort_override for r in rows[-1:] if r.effort_mismatch), None)
     if forced:
@@ -149,7 +149,7 @@ def _recorded(symptoms: Symptoms, rows: list[Row], count: int, now: datetime) ->
     return _link("recorded", count, fine, faults)
 
 
-def _graded(symptoms: Symptoms, rows: list[Row]) -> Link:
+def _graded(symptoms: Symptoms, rows: list[SessionBrief]) -> Link:
     count = sum(row.reward is not None for row in rows)
     faults = []
     if all(row.reward is None for row in rows[-DRY_SPELL:]):
@@ -161,7 +161,7 @@ def _graded(symptoms: Symptoms, rows: list[Row]) -> Link:
     return _link("graded", count, f"{count} of {len(rows)} have a reward", faults)
 
 
-def _learned(symptoms: Symptoms, rows: list[Row], count: int) -> Link:
+def _learned(symptoms: Symptoms, rows: list[SessionBrief], count: int) -> Link:
     waiting = f"; {plural(symptoms.waiting_rewards, 'reward waits', 'rewards wait')} for an unknown session id" * bool(
         symptoms.waiting_rewards
     )
@@ -170,7 +170,7 @@ def _learned(symptoms: Symptoms, rows: list[Row], count: int) -> Link:
     return _link("learned", count, f"{count} of {len(rows)} have both{waiting}", faults)
 
 
-def _arm_changed(rows: list[Row], settings: Settings) -> Link:
+def _arm_changed(rows: list[SessionBrief], settings: Settings) -> Link:
     learner = Learner(settings)
     outcomes = [
         (arm, outcome) for row in rows for outcome in [learner.update(row)] for arm in arms_of(row, settings)[1:]

@@ -11,7 +11,7 @@ from effortgate.gates.readout.attribution import gather
 from effortgate.gates.readout.window import replay
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import minute
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.reasons import REASONS
 from effortgate.tracking.sessions.settings import Settings
 
@@ -55,8 +55,8 @@ class Trace(Result):
 
 
 def trace(
-    session: Row,
-    rows: Sequence[Row],
+    session: SessionBrief,
+    rows: Sequence[SessionBrief],
     experiments: Sequence[tuple[Experiment, Mapping[str, Assignment]]],
     settings: Settings,
     now: datetime,
@@ -95,7 +95,7 @@ def trace(
     return Trace(session_id=session.session_id, harness=session.harness, ok=ok, links=links, counters=counters)
 
 
-def _selected(row: Row) -> Link:
+def _selected(row: SessionBrief) -> Link:
     if not (row.assignment or row.selected_effort):
         return Link(
             link="selected", ok=False, reason="no assignment or selected effort was logged; it was only observed"
@@ -104,7 +104,7 @@ def _selected(row: Row) -> Link:
     return Link(link="selected", ok=True, reason=f"{row.selected_effort or 'the default effort'} was selected {by}")
 
 
-def _recorded(row: Row) -> Link:
+def _recorded(row: SessionBrief) -> Link:
     if gap := row.model_gap or row.effort_gap:
         return Link(link="recorded", ok=False, reason=REASONS[gap])
     reason = f"{row.model} ran at {row.effort} ({row.effort_source})"
@@ -115,7 +115,7 @@ def _recorded(row: Row) -> Link:
     return Link(link="recorded", ok=True, reason=reason)
 
 
-def _graded(row: Row) -> Link:
+def _graded(row: SessionBrief) -> Link:
     if row.reward is not None:
         return Link(link="graded", ok=True, reason=f"reward {row.reward:g} ({row.reward_source})")
     reason = "its journal is ungraded" if row.journal else "no reward, check, checkpoint or journal was logged"
@@ -126,7 +126,7 @@ def _graded(row: Row) -> Link:
     )
 
 
-def _learned(row: Row, outcome: Outcome) -> Link:
+def _learned(row: SessionBrief, outcome: Outcome) -> Link:
     reason = {
         "no_reward": "its run was deleted in MLflow" if row.deleted else "there is no reward to learn from",
         "no_model": "the model is not known, so no arm takes the reward",
@@ -140,7 +140,7 @@ def _learned(row: Row, outcome: Outcome) -> Link:
     return Link(link="learned", ok=True, reason=f"{what} reached the learner with the effort {row.effort}")
 
 
-def _arm_changed(row: Row, counters: list[CounterChange], settings: Settings) -> Link:
+def _arm_changed(row: SessionBrief, counters: list[CounterChange], settings: Settings) -> Link:
     if not counters or counters[-1].updates_after == counters[-1].updates_before:
         return Link(link="arm_changed", ok=False, reason="no arm changed")
     if len(counters) == 2:
@@ -152,7 +152,10 @@ def _arm_changed(row: Row, counters: list[CounterChange], settings: Settings) ->
 
 
 def _clock(
-    row: Row, rows: Sequence[Row], experiments: Sequence[tuple[Experiment, Mapping[str, Assignment]]], now: datetime
+    row: SessionBrief,
+    rows: Sequence[SessionBrief],
+    experiments: Sequence[tuple[Experiment, Mapping[str, Assignment]]],
+    now: datetime,
 ) -> Link:
     counts, left_out = [], []
     for experiment, assignments in experiments:

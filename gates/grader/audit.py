@@ -11,7 +11,7 @@ from effortgate.tracking.basics.names import UNKNOWN, is_known
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.scoring.journal.outline import loose
 from effortgate.tracking.sessions.arms import Arm
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 
 MIN_JOURNALS = 10
 """In a group, before its shares are a finding."""
@@ -54,17 +54,19 @@ class Audit(Result):
     groups: list[AuditGroup]
 
 
-def audit(rows: Sequence[Row], headings: Mapping[tuple[str, str], set[str]], floor: float, rubric: str) -> Audit:
+def audit(
+    rows: Sequence[SessionBrief], headings: Mapping[tuple[str, str], set[str]], floor: float, rubric: str
+) -> Audit:
     """`headings` has the unknown headings of those journals that were read again, by harness and session id."""
     rows = [row for row in rows if row.journal and row.status != "infra_failure"]
-    labels: dict[Dimension, Callable[[Row], str]] = {
+    labels: dict[Dimension, Callable[[SessionBrief], str]] = {
         "category": lambda row: row.category,
         "harness": lambda row: row.harness,
         "arm": lambda row: Arm(row.harness, row.model or UNKNOWN, row.effort if is_known(row.effort) else None).name,
     }
     groups = []
     for by, label in labels.items():
-        members: dict[str, list[Row]] = {}
+        members: dict[str, list[SessionBrief]] = {}
         for row in rows:
             members.setdefault(label(row), []).append(row)
         groups += [_group(by, name, members[name], floor) for name in sorted(members)]
@@ -82,7 +84,7 @@ def audit(rows: Sequence[Row], headings: Mapping[tuple[str, str], set[str]], flo
     return Audit(findings=findings, journals=len(rows), alarms=raised, unknown_headings=unknown, groups=groups)
 
 
-def _group(by: Dimension, name: str, rows: list[Row], floor: float) -> AuditGroup:
+def _group(by: Dimension, name: str, rows: list[SessionBrief], floor: float) -> AuditGroup:
     journals = [row.journal for row in rows if row.journal]
     graded = [journal for journal in journals if journal.grade is not None]
     grades = [journal.grade or 0.0 for journal in graded]
@@ -131,7 +133,9 @@ def _findings(group: AuditGroup, groups: list[AuditGroup]) -> list[str]:
     return found
 
 
-def _unknown_headings(rows: Sequence[Row], headings: Mapping[tuple[str, str], set[str]]) -> list[UnknownHeading]:
+def _unknown_headings(
+    rows: Sequence[SessionBrief], headings: Mapping[tuple[str, str], set[str]]
+) -> list[UnknownHeading]:
     """Headings that are common where no deliverables were found, and not where they were (as "Next steps" is)."""
     seen: dict[bool, Counter[tuple[str, str]]] = {True: Counter(), False: Counter()}
     read: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}

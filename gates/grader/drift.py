@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Literal
 
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 
 MIN_BASELINE, MAX_BASELINE = 50, 200
 LAG = 20
@@ -37,7 +37,7 @@ class Alarm(Result):
         return f"in {self.category}, {change} on {self.began_at:%Y-%m-%d}."
 
 
-def alarms(rows: Iterable[Row]) -> list[Alarm]:
+def alarms(rows: Iterable[SessionBrief]) -> list[Alarm]:
     """`rows` come in order of ending."""
     series: dict[tuple[str, bool], tuple[list[datetime], list[float]]] = {}
     for row in rows:

@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 from effortgate.experiments.normalisation import Baselines
 from effortgate.gates.stats.intervals import PRIOR_SQUARES
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 
 LessonStatus = Literal["helpful", "harmful", "unclear", "probation", "archived"]
 
@@ -42,7 +42,7 @@ class LessonReport(Result):
 class _Design:
     """The rewarded sessions as matrices: which lessons fired, and in which category."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[SessionBrief]) -> None:
         self.rows = [row for row in rows if row.reward is not None]
         self.names = sorted({name for row in self.rows for name in row.lessons})
         self.rewards = np.array([row.reward for row in self.rows], dtype=float)
@@ -69,7 +69,9 @@ def _discoveries(p_values: NDArray[np.float64], rate: float) -> int:
     return int(passing[-1]) + 1 if len(passing) else 0
 
 
-def report(rows: Sequence[Row], standing: Mapping[str, LessonStatus], known: Iterable[str] = ()) -> list[LessonReport]:
+def report(
+    rows: Sequence[SessionBrief], standing: Mapping[str, LessonStatus], known: Iterable[str] = ()
+) -> list[LessonReport]:
     """`standing` names the lessons on probation or archived; `known` those that exist, whether or not they fired."""
     design = _Design(rows)
     reports = _measured(design, standing) if design.names else []
@@ -137,7 +139,7 @@ def _measured(design: _Design, standing: Mapping[str, LessonStatus]) -> list[Les
     return reports
 
 
-def suspects(rows: Sequence[Row]) -> dict[str, float]:
+def suspects(rows: Sequence[SessionBrief]) -> dict[str, float]:
     """Lessons that seem harmful even allowing for all the others, with their effects from a joint ridge regression."""
     design = _Design(rows)
     if not design.names:

@@ -9,8 +9,8 @@ from effortgate.experiments.normalisation import Baselines
 from effortgate.gates.stats import intervals
 from effortgate.gates.stats.intervals import Sample
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.ledger.events import Event
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
+from effortgate.tracking.sessions.events import Event
 
 LESSON = "lesson"
 """The kind of event that records a `LessonDecision`."""
@@ -38,7 +38,7 @@ class LessonDecision(Result):
     applied: bool = False
 
 
-class Standing(NamedTuple):
+class LastDecision(NamedTuple):
     """The last decision about a lesson."""
 
     action: str
@@ -46,11 +46,11 @@ class Standing(NamedTuple):
     n: int
 
 
-def standings(events: Iterable[Event]) -> dict[str, Standing]:
-    return {event.subject: Standing(event.body["action"], event.at, event.body["n"]) for event in events}
+def last_decisions(events: Iterable[Event]) -> dict[str, LastDecision]:
+    return {event.subject: LastDecision(event.body["action"], event.at, event.body["n"]) for event in events}
 
 
-def review(rows: Sequence[Row], standing: Mapping[str, Standing]) -> list[LessonDecision]:
+def review(rows: Sequence[SessionBrief], standing: Mapping[str, LastDecision]) -> list[LessonDecision]:
     """What to do now about each lesson that is on probation or should be. `rows` come in order of ending."""
     from effortgate.gates.lessons.effects import suspects
 

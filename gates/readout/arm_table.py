@@ -10,7 +10,7 @@ from effortgate.tracking.basics.names import effort_order, is_known
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.values import TOKEN_FIELDS
 from effortgate.tracking.sessions.arms import Arm
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.settings import Settings
 
 
@@ -45,7 +45,7 @@ class ArmSummary(Result):
 
 
 def summarise(
-    rows: Sequence[Row],
+    rows: Sequence[SessionBrief],
     settings: Settings,
     categories: Iterable[str | None],
     selected: Mapping[tuple[str, Arm], int] | None = None,
@@ -56,13 +56,13 @@ def summarise(
     `selected` counts assignments by category and arm. With `default_efforts` the default effort has a row of its own.
     """
     learner, baselines = Learner(settings), Baselines.of(rows)
-    by_identity: dict[tuple[str, str, str | None, str | None], list[Row]] = {}
+    by_identity: dict[tuple[str, str, str | None, str | None], list[SessionBrief]] = {}
     for row in rows:
         if learner.update(row) != "no_reward":
             by_identity.setdefault((row.category, row.harness, row.model, row.effort), []).append(row)
 
     wanted = set(categories)
-    groups: dict[tuple[str | None, Arm], list[Row]] = {}
+    groups: dict[tuple[str | None, Arm], list[SessionBrief]] = {}
     for (category, *_), sessions in by_identity.items():
         arms = arms_of(sessions[0], settings)
         if default_efforts and len(arms) == 1 and is_known(sessions[0].effort):
@@ -87,7 +87,7 @@ def _mean(values: list[float]) -> float | None:
 
 
 def _summary(
-    category: str | None, arm: Arm, rows: list[Row], learner: Learner, baselines: Baselines, selected: int
+    category: str | None, arm: Arm, rows: list[SessionBrief], learner: Learner, baselines: Baselines, selected: int
 ) -> ArmSummary:
     def mean_of(field: str) -> float | None:
         return _mean([value for row in rows if (value := getattr(row, field)) is not None])

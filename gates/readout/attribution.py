@@ -8,7 +8,7 @@ from effortgate.experiments.assignment import Assignment
 from effortgate.experiments.definition import Cell, Experiment
 from effortgate.tracking.basics.names import is_known
 from effortgate.tracking.basics.times import LATEST
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.reasons import REASONS
 
 LOSSES = REASONS.keys() - {
@@ -37,7 +37,7 @@ class Observation(NamedTuple):
     reward: float = 0.0
     source: str | None = None
     randomised: bool = False
-    row: Row | None = None
+    row: SessionBrief | None = None
     back_at: datetime = LATEST
     """When an expired assignment came back after all. To every look before that it stays lost."""
 
@@ -52,7 +52,7 @@ class Evidence(NamedTuple):
 
 
 def gather(
-    experiment: Experiment, rows: Iterable[Row], assignments: Mapping[str, Assignment], now: datetime
+    experiment: Experiment, rows: Iterable[SessionBrief], assignments: Mapping[str, Assignment], now: datetime
 ) -> Evidence:
     """`rows` come in order of ending. `assignments` are this experiment's, by id."""
     observations, returned, outside = [], dict[str, datetime](), dict[str, int]()
@@ -90,7 +90,7 @@ def cell_of_assignment(experiment: Experiment, assignment: Assignment) -> Cell |
     return experiment.cell_of(assignment.cell_model or assignment.model, assignment.category)
 
 
-def _place(experiment: Experiment, row: Row) -> tuple[Cell | None, str | None]:
+def _place(experiment: Experiment, row: SessionBrief) -> tuple[Cell | None, str | None]:
     """The cell that a session ran in or was meant for, and any reason why it does not count there."""
     if experiment.harness not in (None, row.harness):
         return None, "other_harness"
@@ -101,7 +101,7 @@ def _place(experiment: Experiment, row: Row) -> tuple[Cell | None, str | None]:
     return cell, gap or (None if cell else "other_model")
 
 
-def _observe(experiment: Experiment, row: Row, ended: datetime, assignment: Assignment | None) -> Observation:
+def _observe(experiment: Experiment, row: SessionBrief, ended: datetime, assignment: Assignment | None) -> Observation:
     cell, reason = _place(experiment, row)
     effort_gap = None if row.effort_gap == "hint_only" and experiment.trust_hint else row.effort_gap
     meant = None

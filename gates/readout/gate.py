@@ -15,12 +15,12 @@ from effortgate.gates.readout.results import CellResult, FirstGiven, LookResult,
 from effortgate.gates.readout.window import Comparison, Window, costs, look_share, replay, rewards
 from effortgate.gates.stats import intervals
 from effortgate.tracking.basics.names import UNKNOWN
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 
 
 def read_out(
     experiment: Experiment,
-    rows: Sequence[Row],
+    rows: Sequence[SessionBrief],
     assignments: Mapping[str, Assignment],
     now: datetime,
     given: Mapping[int, FirstGiven] | None = None,
@@ -134,7 +134,7 @@ def _sessions_needed(experiment: Experiment, comparison: Comparison) -> int | No
     return size and size - look.n
 
 
-def _alarms(rows: Sequence[Row], counted: list[Observation], window: Window, until: datetime) -> list[Alarm]:
+def _alarms(rows: Sequence[SessionBrief], counted: list[Observation], window: Window, until: datetime) -> list[Alarm]:
     categories = {seen.row.category for seen in counted if seen.row and seen.source == "journal"}
     if not categories or window.opened_at is None:
         return []

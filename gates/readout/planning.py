@@ -9,7 +9,7 @@ from effortgate.gates.readout.window import look_share
 from effortgate.gates.stats import intervals
 from effortgate.gates.stats.intervals import Sample
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 
 RECENT_DAYS = 28
 MIN_HISTORY = 10
@@ -32,16 +32,16 @@ class Plan(Result):
     days_to_no_worse: float | None
 
 
-def in_cells(experiment: Experiment, rows: Sequence[Row]) -> dict[Cell, list[Row]]:
+def in_cells(experiment: Experiment, rows: Sequence[SessionBrief]) -> dict[Cell, list[SessionBrief]]:
     """All sessions by cell, whichever arm they ran."""
-    by_cell: dict[Cell, list[Row]] = {cell: [] for cell in experiment.cells}
+    by_cell: dict[Cell, list[SessionBrief]] = {cell: [] for cell in experiment.cells}
     for row in rows:
         if experiment.harness in (None, row.harness) and (cell := experiment.cell_of(row.model, row.category)):
             by_cell[cell].append(row)
     return by_cell
 
 
-def daily_rate(rows: Sequence[Row], now: datetime) -> float:
+def daily_rate(rows: Sequence[SessionBrief], now: datetime) -> float:
     """Sessions a day over the last four weeks, or over the whole history where that is shorter."""
     ends = [row.ended_at for row in rows if row.ended_at and row.ended_at <= now]
     days = max(1.0, min(RECENT_DAYS, (now - min(ends)).total_seconds() / 86400)) if ends else 1.0
@@ -55,7 +55,7 @@ def size_if_pass_fail(experiment: Experiment) -> tuple[int | None, int]:
     return size, intervals.planned_sizes(experiment.per_cell)[-1]
 
 
-def plan(experiment: Experiment, rows: Sequence[Row], now: datetime) -> Plan:
+def plan(experiment: Experiment, rows: Sequence[SessionBrief], now: datetime) -> Plan:
     p = look_share(experiment, planned=True)
     rewarded = in_cells(experiment, [row for row in rows if row.reward is not None])
     samples = [Sample.of([row.reward or 0.0 for row in cell[-500:]]) for cell in rewarded.values()]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from effortgate.tracking.basics.errors import InputError
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import wide_encoding
 
 T = TypeVar("T")
@@ -119,16 +119,16 @@ def load_document(path: Path, limit: int = 256 * 2**20) -> Any:
         ) from None
 
 
-def objects(path: Path, size: int = CHUNK_BYTES) -> Iterator[tuple[int, dict[str, Any] | Problem]]:
+def objects(path: Path, size: int = CHUNK_BYTES) -> Iterator[tuple[int, dict[str, Any] | Notice]]:
     """Each line as a JSON object, or as the reason why it is not one."""
     for number, line in lines(path, size):
         try:
-            value = Problem(TOO_LONG, number) if line is None else loads(line)
+            value = Notice(TOO_LONG, number) if line is None else loads(line)
         except InputError as error:
-            value = Problem(error.reason, number)
+            value = Notice(error.reason, number)
         except ValueError:
-            value = Problem("the line is cut off or is not JSON", number)
-        yield number, value if isinstance(value, dict | Problem) else Problem("the line is not a JSON object", number)
+            value = Notice("the line is cut off or is not JSON", number)
+        yield number, value if isinstance(value, dict | Notice) else Notice("the line is not a JSON object", number)
 
 
 def first_object(path: Path, wanted: Callable[[dict[str, Any]], object], within: int = 50) -> dict[str, Any] | None:
@@ -141,12 +141,12 @@ def first_object(path: Path, wanted: Callable[[dict[str, Any]], object], within:
 
 
 def typed_rows(
-    path: Path, decoder: msgspec.json.Decoder[T], matters: Callable[[dict[str, Any]], bool], problems: list[Problem]
+    path: Path, decoder: msgspec.json.Decoder[T], matters: Callable[[dict[str, Any]], bool], problems: list[Notice]
 ) -> Iterator[T]:
     """A transcript's rows. One of another shape is passed over, with a warning if it `matters`."""
     for first, block in _blocks(path, CHUNK_BYTES):
         if block is None:
-            problems.append(Problem(TOO_LONG, first))
+            problems.append(Notice(TOO_LONG, first))
             continue
         try:
             rows = decoder.decode_lines(block)
@@ -154,7 +154,7 @@ def typed_rows(
             rows = []
             for number, line in enumerate(block.split(b"\n"), first):
                 row = _salvage(line, number, decoder, matters) if line.strip() else None
-                if isinstance(row, Problem):
+                if isinstance(row, Notice):
                     if row.refused or len(problems) < MAX_WARNINGS:
                         problems.append(row)
                 elif row is not None:
@@ -164,7 +164,7 @@ def typed_rows(
 
 def _salvage(
     line: bytes, number: int, decoder: msgspec.json.Decoder[T], matters: Callable[[dict[str, Any]], bool]
-) -> T | Problem | None:
+) -> T | Notice | None:
     try:
         return decoder.decode(line)
     except (ValueError, RecursionError):
@@ -175,9 +175,9 @@ def _salvage(
             return decoder.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
         except msgspec.DecodeError as error:
             if isinstance(value, dict) and matters(value):
-                return Problem(f"the row was left out: {error}", number)
+                return Notice(f"the row was left out: {error}", number)
             return None
     except (InputError, RecursionError):
-        return Problem(TOO_DEEP, number)
+        return Notice(TOO_DEEP, number)
     except ValueError:
-        return Problem("the line is cut off or is not JSON; the other rows count", number, refused=False)
+        return Notice("the line is cut off or is not JSON; the other rows count", number, refused=False)

@@ -8,7 +8,7 @@ logger = logging.getLogger("effortgate")
 """Warnings go here. The command shows them on standard error."""
 
 
-class Problem(Struct, tag=True):
+class Notice(Struct, tag=True):
     reason: str
     line: int | None = None
     refused: bool = True

@@ -3,7 +3,10 @@
 import codecs
 import os
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from effortgate.tracking.basics.errors import InputError
 
@@ -62,17 +65,23 @@ def read_text(path: Path) -> str:
     return unicodedata.normalize("NFC", content.lstrip("\ufeff"))
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Replace a file whole or not at all, keeping its permissions and any link to it."""
+@contextmanager
+def atomic_file(path: Path) -> Iterator[IO[bytes]]:
+    """A file that replaces `path` whole or not at all, keeping its permissions and any link to it."""
     target = path.resolve()
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    partial = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
     try:
         with partial.open("wb") as file:
             if target.exists():
                 partial.chmod(target.stat().st_mode)
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with atomic_file(path) as file:
+        file.write(data)

@@ -7,7 +7,7 @@ from typing import Any
 
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import chunks, first_object, load_document, objects
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.formats import gptme_sessions
 from effortgate.tracking.formats.findings import Options, Reader
 from effortgate.tracking.formats.harbor import atif
@@ -64,7 +64,7 @@ def reader_for(path: Path, options: Options) -> Reader:
         if row and (found := recognise(row, table.read_json_lines)):
             return found
         line, first = next(objects(path))
-        if isinstance(first, Problem):
+        if isinstance(first, Notice):
             raise InputError(first.reason, path, line)
         raise InputError(_UNKNOWN, path)
     return Reader(bool, table.read_delimited, is_transcript=False)

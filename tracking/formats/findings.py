@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.sessions.record import Record
 
@@ -41,7 +41,7 @@ class Source(Struct, tag=True):
     path: str
 
 
-Finding = ThreadLog | Statement | Problem | Source
+Finding = ThreadLog | Statement | Notice | Source
 
 
 class Options(NamedTuple):

@@ -10,7 +10,7 @@ from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import objects
 from effortgate.tracking.basics.names import UNKNOWN, canonical_model
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import iso, parse_time
 from effortgate.tracking.formats.findings import Finding, Options, Reader, Statement
 from effortgate.tracking.harnesses.registry import canonical_harness
@@ -27,13 +27,13 @@ def read(path: Path, options: Options) -> Iterator[Finding]:
     ignored = options.columns.get("trajectory_grade") == "ignore"
     reward_key = options.columns.get("reward", "" if ignored else "trajectory_grade")
     for line, row in objects(path):
-        if isinstance(row, Problem):
+        if isinstance(row, Notice):
             yield row
             continue
         try:
             yield _statement(row, line, reward_key, seen)
         except InputError as error:
-            yield Problem(error.reason, line)
+            yield Notice(error.reason, line)
 
 
 def _statement(row: dict[str, Any], line: int, reward_key: str, seen: Counter[str]) -> Statement:

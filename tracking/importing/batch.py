@@ -1,6 +1,5 @@
 """Importing many files, in transactions short enough for others to log meanwhile."""
 
-import json
 import os
 import time
 from collections import Counter
@@ -10,17 +9,16 @@ from pathlib import Path
 
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.formats.detection import usual_files
 from effortgate.tracking.formats.findings import Finding, Options
 from effortgate.tracking.importing import files
-from effortgate.tracking.importing.importer import Importer, Notice
+from effortgate.tracking.importing.importer import FileNotice, Importer
 from effortgate.tracking.ledger.intake import Intake
-from effortgate.tracking.ledger.ledger import decode_row
-from effortgate.tracking.ledger.seen_files import Seen, SeenFiles, state_of
+from effortgate.tracking.ledger.ledger import Ledger
+from effortgate.tracking.ledger.seen_files import Seen, state_of
 from effortgate.tracking.sessions.record import stamp_now
-from effortgate.workspace.opening import Workspace
 
 Progress = Callable[[str, int, int | None], None]
 """Called with a step's name, how much more of it is done, and its total if that is known."""
@@ -55,28 +53,28 @@ class ImportResult(Result):
 
 
 def import_into(
-    opened: Workspace,
+    ledger: Ledger,
     named: Sequence[Path],
     options: Options,
     category: str | None = None,
     harness: str | None = None,
     progress: Progress | None = None,
 ) -> ImportResult:
-    run = _Import(opened, options, category, harness, progress or (lambda *_: None))
+    run = _Import(ledger, options, category, harness, progress or (lambda *_: None))
     run.read(named)
     return run.result()
 
 
 class _Import:
     def __init__(
-        self, opened: Workspace, options: Options, category: str | None, harness: str | None, progress: Progress
+        self, ledger: Ledger, options: Options, category: str | None, harness: str | None, progress: Progress
     ) -> None:
-        self._ledger, self._options, self._progress = opened.ledger, options, progress
-        self._intake, self._seen = Intake(opened.ledger), SeenFiles(opened.ledger)
+        self._ledger, self._options, self._progress = ledger, options, progress
+        self._intake, self._seen = Intake(ledger), ledger.files
         self._importer = Importer(self._intake, category, harness)
         self._digest = digest([dict(options.columns), options.date_order, category, harness])
         self._named: set[Path] = set()
-        self._passed_over: list[Notice] = []
+        self._passed_over: list[FileNotice] = []
         self._unchanged: set[int] = set()
 
     def read(self, named: Sequence[Path]) -> None:
@@ -112,7 +110,7 @@ class _Import:
 
     def _expand(self, named: Sequence[Path]) -> list[Path]:
         found: list[Path] = [] if named else sorted(usual_files())
-        problems: list[tuple[Path, Problem]] = []
+        problems: list[tuple[Path, Notice]] = []
         for path in named:
             if os.path.isdir(path):
                 found += files.walk(path, problems)
@@ -135,13 +133,12 @@ class _Import:
         importer.sources, before = [], len(importer.notices)
         while part := list(islice(remaining, FINDINGS_PER_TRANSACTION)):
             if isinstance(part[0], files.UnknownFile) and path not in self._named:
-                self._passed_over.append(Notice(str(path), part[0].line, part[0].reason, False))
+                self._passed_over.append(FileNotice(str(path), part[0].line, part[0].reason, False))
                 return
             rows += importer.take(path, part, stamp)
             if len(part) == FINDINGS_PER_TRANSACTION:
-                self._ledger.db.execute("COMMIT")
+                self._ledger.let_others_write()
                 self._progress("Rows", len(part), None)
-                self._ledger.db.execute("BEGIN IMMEDIATE")
         # A file with a refused record is read again next time, so that the refusal is reported again.
         complete = not any(notice.refused for notice in importer.notices[before:])
         if earlier and earlier.states[0] == state and earlier.options != self._digest:
@@ -154,29 +151,28 @@ class _Import:
         try:
             row = self._importer.journal(path)
         except InputError as error:
-            self._importer.notices.append(Notice(str(path), error.line, error.reason, True))
+            self._importer.notices.append(FileNotice(str(path), error.line, error.reason, True))
             return
         if row is not None:
             self._seen.note(self._digest, [state], [row], 0)
             return
         reason = "the journal matches no session, by its front matter, its name or a journal_path"
         named = path in self._named
-        (self._importer.notices if named else self._passed_over).append(Notice(str(path), None, reason, named))
+        (self._importer.notices if named else self._passed_over).append(FileNotice(str(path), None, reason, named))
 
     def result(self) -> ImportResult:
         changes = dict.fromkeys(self._unchanged, "unchanged") | self._intake.changes
         counts: Counter[str] = Counter()
         gaps: Counter[str | None] = Counter()
-        query = "SELECT sessions.id, state, derived FROM json_each(?) JOIN sessions ON sessions.id = value"
-        for row_id, state, derived in self._ledger.db.execute(query, (json.dumps(sorted(changes)),)):
+        for row_id, state, session in self._ledger.briefs_by_id(changes):
             if state == "waiting":
                 counts["waiting"] += 1
-            elif state != "merged":
+            elif session is not None:
                 counts[changes[row_id]] += 1
-                gaps["deleted" if state == "deleted" else decode_row(derived).gap] += 1
+                gaps["deleted" if state == "deleted" else session.gap] += 1
         notices = list(dict.fromkeys(self._importer.notices))
 
-        def listed(chosen: Iterable[Notice]) -> list[Skipped]:
+        def listed(chosen: Iterable[FileNotice]) -> list[Skipped]:
             return [Skipped(path=_printable(n.path), line=n.line, reason=_printable(n.reason)) for n in chosen]
 
         refused = listed(notice for notice in notices if notice.refused)

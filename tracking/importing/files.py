@@ -12,12 +12,12 @@ import msgspec
 
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import unreadable
 from effortgate.tracking.formats.detection import reader_for
 from effortgate.tracking.formats.findings import Finding, Options, Statement
 from effortgate.tracking.harnesses.threads import ThreadLog
-from effortgate.tracking.sessions.record import Key
+from effortgate.tracking.sessions.record import SessionKey
 
 JOURNAL_SUFFIXES = (".md", ".markdown")
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".zst", ".csv", ".tsv", *JOURNAL_SUFFIXES)
@@ -27,13 +27,13 @@ FILES_PER_TASK = 32
 _NOT_LOGS = ("node_modules", "mlruns", "__pycache__")
 
 
-class UnknownFile(Problem, tag=True):
+class UnknownFile(Notice, tag=True):
     """A file of no known format. Inside a folder that is no fault."""
 
 
-def walk(folder: Path, problems: list[tuple[Path, Problem]]) -> Iterator[Path]:
+def walk(folder: Path, problems: list[tuple[Path, Notice]]) -> Iterator[Path]:
     def note(error: OSError) -> None:
-        problems.append((Path(error.filename), Problem(unreadable(error, folder).reason)))
+        problems.append((Path(error.filename), Notice(unreadable(error, folder).reason)))
 
     for parent, folders, names in os.walk(folder, onerror=note):
         folders[:] = sorted(name for name in folders if name not in (*_NOT_LOGS, ".git", ".venv"))
@@ -55,18 +55,18 @@ def read_file(path: Path, options: Options, transcripts_only: bool = False) -> I
         for finding in reader.read(path, options):
             if isinstance(finding, ThreadLog | Statement):
                 _check_names(finding)
-            found |= isinstance(finding, ThreadLog | Statement | Problem)
+            found |= isinstance(finding, ThreadLog | Statement | Notice)
             yield finding
         if not found:
-            yield Problem("holds no session", refused=False)
+            yield Notice("holds no session", refused=False)
     except OSError as error:
-        yield Problem(unreadable(error, path).reason)
+        yield Notice(unreadable(error, path).reason)
     except InputError as error:
         elsewhere = error.path is not None and Path(error.path) != path
-        problem = UnknownFile if reader is None or error.reason.startswith("is not a known") else Problem
+        problem = UnknownFile if reader is None or error.reason.startswith("is not a known") else Notice
         yield problem(str(error)) if elsewhere else problem(error.reason, error.line)
     except UnicodeError:
-        yield Problem("holds a name that is not valid Unicode")
+        yield Notice("holds a name that is not valid Unicode")
 
 
 def _check_names(finding: ThreadLog | Statement) -> None:
@@ -94,13 +94,13 @@ def with_companions(path: Path) -> list[Path]:
         return [path]
 
 
-def transcript_session(path: Path, findings: Iterable[Finding]) -> Key | None:
+def transcript_session(path: Path, findings: Iterable[Finding]) -> SessionKey | None:
     """The session that a transcript is of. A resumed one begins with rows of its predecessor."""
-    keys = [(f.harness, f.session_id) for f in findings if isinstance(f, ThreadLog | Statement) and f.harness]
+    keys = [SessionKey(f.harness, f.session_id) for f in findings if isinstance(f, ThreadLog | Statement) and f.harness]
     return next((key for key in keys if key[1] == path.stem), keys[-1] if keys else None)
 
 
-_unpack = msgspec.msgpack.Decoder(list[list[ThreadLog | Problem] | None]).decode
+_unpack = msgspec.msgpack.Decoder(list[list[ThreadLog | Notice] | None]).decode
 
 
 def _read_plain_transcripts(paths: Sequence[Path]) -> bytes:
@@ -108,7 +108,7 @@ def _read_plain_transcripts(paths: Sequence[Path]) -> bytes:
     results: list[list[Finding] | None] = []
     for path in paths:
         findings = list(read_file(path, Options(), transcripts_only=True))
-        plain = all(type(finding) in (ThreadLog, Problem) for finding in findings)
+        plain = all(type(finding) in (ThreadLog, Notice) for finding in findings)
         results.append(findings if plain and any(isinstance(finding, ThreadLog) for finding in findings) else None)
     return msgspec.msgpack.encode(results)
 
@@ -147,13 +147,11 @@ def _follow_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def read_transcript(path: Path) -> tuple[Key, list[tuple[Path, list[Finding]]]]:
+def read_transcript(path: Path) -> tuple[SessionKey, list[tuple[Path, list[Finding]]]]:
     """One session's transcript and those of its subagents, with the session's identity."""
     found = [(file, list(read_file(file, Options(), transcripts_only=True))) for file in with_companions(path)]
     key = transcript_session(path, found[0][1])
     if key is None:
-        problem = next(
-            (finding for finding in found[0][1] if isinstance(finding, Problem)), Problem("holds no session")
-        )
+        problem = next((finding for finding in found[0][1] if isinstance(finding, Notice)), Notice("holds no session"))
         raise InputError(problem.reason, path, problem.line)
     return key, found

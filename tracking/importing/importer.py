@@ -9,24 +9,23 @@ import msgspec
 
 from effortgate.tracking.basics.errors import InputError, locate
 from effortgate.tracking.basics.names import UNKNOWN
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.formats.findings import Finding, Options, Source, Statement
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.importing.files import read_file, transcript_session, with_companions
 from effortgate.tracking.ledger.billing import Billing
+from effortgate.tracking.ledger.entries import Entry
 from effortgate.tracking.ledger.intake import Intake
-from effortgate.tracking.ledger.ledger import Entry
-from effortgate.tracking.ledger.seen_files import SeenFiles
 from effortgate.tracking.sessions.derive import derive
-from effortgate.tracking.sessions.record import Key, Record, first_wins, stamp_now
+from effortgate.tracking.sessions.record import Record, SessionKey, first_wins, stamp_now
 from effortgate.tracking.sessions.settings import Settings
 
 if TYPE_CHECKING:
     from effortgate.tracking.scoring.journal.grading import Journal
 
 
-class Notice(NamedTuple):
+class FileNotice(NamedTuple):
     path: str
     line: int | None
     reason: str
@@ -40,7 +39,7 @@ class Importer:
     """Use it inside a transaction."""
 
     def __init__(self, intake: Intake, category: str | None = None, harness: str | None = None) -> None:
-        self.notices: list[Notice] = []
+        self.notices: list[FileNotice] = []
         self.sources: list[str] = []
         """Further files that the findings so far depend on."""
         self._intake, self._ledger = intake, intake.ledger
@@ -48,7 +47,7 @@ class Importer:
         self._category, self._harness = category, harness
         self._journal_of: dict[int, Path] = {}
         self._table: Path | None = None
-        self._repeats: dict[Key, int] = {}
+        self._repeats: dict[SessionKey, int] = {}
 
     def take(self, path: Path, findings: Iterable[Finding], stamp: int | None = None) -> list[int]:
         """Returns the rows of the sessions found. `stamp` says how new a table is: by default, its file's time."""
@@ -56,17 +55,17 @@ class Importer:
         for finding in findings:
             if isinstance(finding, ThreadLog):
                 rows.append(self._billing.add(finding))
-                self._fill((finding.harness, finding.session_id))
+                self._fill(SessionKey(finding.harness, finding.session_id))
             elif isinstance(finding, Statement):
                 stamp = stamp or file_stamp(path)
                 try:
                     rows.append(self._statement(path, finding, stamp))
                 except InputError as error:
-                    self.notices.append(Notice(str(path), finding.line, error.reason, True))
+                    self.notices.append(FileNotice(str(path), finding.line, error.reason, True))
             elif isinstance(finding, Source):
                 self.sources.append(finding.path)
             else:
-                self.notices.append(Notice(str(path), finding.line, finding.reason, finding.refused))
+                self.notices.append(FileNotice(str(path), finding.line, finding.reason, finding.refused))
         return rows
 
     def read_again(self, path: Path, before: list[int], after: list[int], whole: bool, other_columns: bool) -> None:
@@ -74,84 +73,85 @@ class Importer:
 
         Rows are paired by their position, and so only if both readings took the `whole` table.
         """
-        former = [row for row in map(self._only_a_row, sorted(set(before) - set(after))) if row]
+        former = [row for row in map(self._table_only_entry, sorted(set(before) - set(after))) if row]
         if former and whole and len(before) == len(after):
             successors = dict(zip(before, after, strict=True))
             for entry in former:
-                for successor in self._ledger.entries("id = ?", successors[entry.id]):
+                if successor := self._ledger.entry_by_id(successors[entry.id]):
                     self._intake.absorb(entry.record.key, successor.record.key)
         elif former:
             reason = (
                 f"its earlier import made {plural(len(former), 'session')} that this one does not; they still count"
             )
-            self.notices.append(Notice(str(path), None, reason, False))
+            self.notices.append(FileNotice(str(path), None, reason, False))
         elif other_columns and before:
             reason = "it was imported before, and a value from then stays unless a column replaces it"
-            self.notices.append(Notice(str(path), None, reason, False))
+            self.notices.append(FileNotice(str(path), None, reason, False))
 
-    def _only_a_row(self, row: int) -> Entry | None:
+    def _table_only_entry(self, row: int) -> Entry | None:
         """A live session of which only tables know."""
-        for entry in self._ledger.entries("id = ? AND state = 'live'", row):
-            if not entry.record.threads and all(name.startswith(("table.", "fill.")) for name in entry.record.claims):
-                return entry
+        entry = self._ledger.entry_by_id(row)
+        if entry and entry.state == "live" and not entry.record.threads and entry.record.origins <= {"table", "fill"}:
+            return entry
         return None
 
-    def _fill(self, key: Key) -> None:
+    def _fill(self, key: SessionKey) -> None:
         if self._category:
             self._intake.add(Record(*key).claim("fill", {"category": self._category}, first_wins()))
 
-    def _statement(self, path: Path, said: Statement, stamp: int) -> int:
-        harness = said.harness or self._harness or (UNKNOWN if said.anonymous else None)
-        key = self._transcript(path, said.transcript) if said.transcript else None
-        key = key or self._intake.resolve(said.session_id, harness, "model" in said.fields)
-        if said.record:
-            self._intake.add(said.record)
-            said.fields = _edits(said.fields, said.record, said.priced, self._ledger.settings)
+    def _statement(self, path: Path, stated: Statement, stamp: int) -> int:
+        harness = stated.harness or self._harness or (UNKNOWN if stated.anonymous else None)
+        key = self._transcript(path, stated.transcript) if stated.transcript else None
+        key = key or self._intake.key_for(stated.session_id, harness, "model" in stated.fields)
+        if stated.record:
+            self._intake.add(stated.record)
+            stated.fields = _edits(stated.fields, stated.record, stated.priced, self._ledger.settings)
         if path != self._table:
             self._table, self._repeats = path, {}
         # Of several rows for one session, the later is the newer.
         repeats = self._repeats[key] = self._repeats.get(key, -1) + 1
-        claims = Record(*key).claim("table", said.fields, stamp + repeats)
-        if said.recorded_at:
-            claims.claim("fill", {"ended_at": said.recorded_at}, stamp)
+        claims = Record(*key).claim("table", stated.fields, stamp + repeats)
+        if stated.recorded_at:
+            claims.claim("fill", {"ended_at": stated.recorded_at}, stamp)
         if self._category:
             claims.claim("fill", {"category": self._category}, first_wins())
-        if said.loose_id:
-            self._check_loose_id(said, key)
-        if said.fields.keys() & {"journal_path", "blocked_rate"}:
-            self._grade_for_row(path, said, claims)
+        if stated.loose_id:
+            self._check_loose_id(stated, key)
+        if stated.fields.keys() & {"journal_path", "blocked_rate"}:
+            self._grade_for_row(path, stated, claims)
         row = self._intake.add(claims)
-        if said.formerly and said.harness:
-            self._intake.absorb((said.harness, said.formerly), key)
+        if stated.formerly and stated.harness:
+            self._intake.absorb(SessionKey(stated.harness, stated.formerly), key)
         return row
 
-    def _check_loose_id(self, said: Statement, key: Key) -> None:
+    def _check_loose_id(self, stated: Statement, key: SessionKey) -> None:
         """A column named `id` may number tasks, and then two tables would blend into sessions that never ran."""
         old = self._ledger.entry(key)
         for name in ("model", "effort", "category") if old else ():
-            if (held := old and old.record.get(f"table.{name}")) and said.fields.get(name, held) != held:
+            if (held := old and old.record.table.get(f"{name}")) and stated.fields.get(name, held) != held:
                 raise InputError(
-                    f"{said.loose_id} {said.session_id!r} was imported before with the {name} {held!r}; pass --column "
-                    f"{said.loose_id}=tag if it is no session id, or --column session_id={said.loose_id} if it is"
+                    f"{stated.loose_id} {stated.session_id!r} was imported before with the {name} {held!r}; "
+                    f"pass --column {stated.loose_id}=tag if it is no session id, "
+                    f"or --column session_id={stated.loose_id} if it is"
                 )
 
-    def _grade_for_row(self, table: Path, said: Statement, claims: Record) -> None:
+    def _grade_for_row(self, table: Path, stated: Statement, claims: Record) -> None:
         from effortgate.tracking.scoring.journal.matching import journal_again
 
-        old, named = self._ledger.entry(claims.key), said.fields.get("journal_path")
+        old, named = self._ledger.entry(claims.key), stated.fields.get("journal_path")
         try:
             if found := named and self._find(table, named):
                 self._grade(found, claims, old)
-            elif old and old.record.get("journal.grading"):
-                if "blocked_rate" in said.fields and said.fields["blocked_rate"] != old.record.get(
-                    "table.blocked_rate"
+            elif old and old.record.grading:
+                if "blocked_rate" in stated.fields and stated.fields["blocked_rate"] != old.record.table.get(
+                    "blocked_rate"
                 ):
                     path, journal = journal_again(self._ledger, old.record)
                     self._grade(path, claims, old, journal)
             elif named:
                 raise InputError("was not found; import it once it is there", named)
         except InputError as error:
-            self.notices.append(Notice(str(table), said.line, f"its journal {error}", False))
+            self.notices.append(FileNotice(str(table), stated.line, f"its journal {error}", False))
 
     def _find(self, table: Path, named: str) -> Path | None:
         """A file that a table names: relative to the table's folder, or to one above it."""
@@ -161,15 +161,15 @@ class Importer:
         self.sources.append(str(found or candidates[0]))
         return found
 
-    def _transcript(self, table: Path, named: str) -> Key | None:
+    def _transcript(self, table: Path, named: str) -> SessionKey | None:
         path = self._find(table, named)
         if path is None:
-            return SeenFiles(self._ledger).session_in(Path(named))
+            return self._ledger.files.session_in(Path(named))
         key = None
         for file in with_companions(path):
             findings = list(read_file(file, Options(), transcripts_only=True))
             key = key or transcript_session(file, findings)
-            self.take(file, (Problem(f.reason, f.line, False) if isinstance(f, Problem) else f for f in findings))
+            self.take(file, (Notice(f.reason, f.line, False) if isinstance(f, Notice) else f for f in findings))
         return key
 
     def _grade(self, path: Path, claims: Record, old: Entry | None, journal: "Journal | None" = None) -> None:
@@ -178,11 +178,11 @@ class Importer:
 
         rubric = self._ledger.settings.grading
         claim = grading_claim(path, journal or read_journal(path), rubric, claims, old and old.record)
-        held, since = old.record.claims.get("journal.grading", (None, 0)) if old else (None, 0)
+        held, since = (old.record.grading, old.record.graded_at) if old else (None, 0)
         same_file = held is not None and held["path"] == claim["grading"]["path"]
         claims.claim("journal", claim, max(file_stamp(path), since + 1 if same_file else 0))
         if reason := claim["grading"]["result"]["reason"]:
-            self.notices.append(Notice(str(path), None, f"the journal is ungraded: {reason}", False))
+            self.notices.append(FileNotice(str(path), None, f"the journal is ungraded: {reason}", False))
 
     def journal(self, path: Path) -> int | None:
         """Grade a journal for the one session that it belongs to. None if it matches none."""
@@ -197,7 +197,7 @@ class Importer:
             return None
         if (other := self._journal_of.setdefault(entry.id, path)) != path:
             self.notices.append(
-                Notice(str(path), None, f"{other} is of the same session; the newer file counts", False)
+                FileNotice(str(path), None, f"{other} is of the same session; the newer file counts", False)
             )
         claims = Record(*entry.record.key)
         self._grade(path, claims, entry, journal)
@@ -223,7 +223,7 @@ def _edits(fields: dict[str, Any], record: Record, priced: bool, settings: Setti
     if priced and session["cost_usd"] is not None:  # today's prices beat those at the time of the export
         session["cost_usd"] = fields.get("cost_usd")
     edits = {name: value for name, value in fields.items() if not same(value, session.get(name))}
-    for name, claim in (("reward_journal", "journal.grading"), ("reward_checkpoints", "guard.checkpoints")):
-        if name in edits and record.get(claim):  # only an explicit reward can overrule what was measured
+    for name, measured in (("reward_journal", record.grading), ("reward_checkpoints", record.guard.get("checkpoints"))):
+        if name in edits and measured:  # only an explicit reward can overrule what was measured
             edits.setdefault("reward", edits.pop(name))
     return edits

@@ -1,25 +1,32 @@
 """Logging one session: what `log`, `run` and the hook write to the ledger."""
 
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import iso, now
-from effortgate.tracking.ledger.events import new_id
+from effortgate.tracking.ledger.entries import Entry
 from effortgate.tracking.ledger.intake import Intake, provisional_id
-from effortgate.tracking.ledger.ledger import Entry
-from effortgate.tracking.sessions.record import WAITING, Key, Record, first_wins, stamp_now
+from effortgate.tracking.ledger.ledger import Ledger
+from effortgate.tracking.sessions.events import new_id
+from effortgate.tracking.sessions.record import WAITING, Record, SessionKey, first_wins, stamp_now
 from effortgate.tracking.sessions.session import Session
-from effortgate.workspace.assignments import find_assignment
-from effortgate.workspace.opening import Workspace
-
-if TYPE_CHECKING:
-    from effortgate.experiments.assignment import Assignment
 
 
-class Report(NamedTuple):
+class Joinable(Protocol):
+    """What logging needs to know of an assignment."""
+
+    id: str
+    at: datetime
+    harness: str
+
+    def claims(self) -> dict[str, Any]: ...
+
+
+class LogRequest(NamedTuple):
     """What a runner or a user says about a session."""
 
     fields: dict[str, Any]
@@ -27,14 +34,14 @@ class Report(NamedTuple):
     harness: str | None = None
     transcript: Path | None = None
     journal: Path | None = None
-    assignment: str | None = None
-    formerly: Key | None = None
+    assignment: Joinable | None = None
+    formerly: SessionKey | None = None
     """A provisional session that turns out to be this one."""
 
 
-def record_session(opened: Workspace, report: Report) -> Session:
+def record_session(ledger: Ledger, report: LogRequest) -> Session:
     """All of it or none of it."""
-    ledger, intake = opened.ledger, Intake(opened.ledger)
+    intake = Intake(ledger)
     session_id, harness = report.session_id, report.harness
     if report.transcript:
         from effortgate.tracking.importing.files import read_transcript
@@ -62,55 +69,57 @@ def record_session(opened: Workspace, report: Report) -> Session:
                 importer.take(path, findings)
             for notice in importer.notices:
                 logger.warning("%s", notice)
-        assignment = find_assignment(opened, report.assignment) if report.assignment else None
+        assignment = report.assignment
         key = _identify(intake, session_id, harness, assignment, "model" in report.fields)
         old = ledger.entry(key)
         claims = Record(*key).claim("user", report.fields, stamp_now())
         if old and "lessons" in report.fields:
-            lessons = {*report.fields["lessons"], *(old.record.get("user.lessons") or ())}
+            lessons = {*report.fields["lessons"], *(old.record.user.get("lessons") or ())}
             claims.claim("user", {"lessons": sorted(lessons)}, stamp_now())
         if assignment:
             claims.claim("assignment", assignment.claims(), int(assignment.at.timestamp() * 1e6))
-        if _dates_it(key, old, report):
+        if _needs_end_time(key, old, report):
             claims.claim("fill", {"ended_at": iso(now())}, first_wins())
         if report.journal:
             graded = journals.grading_claim(
-                report.journal, journal, opened.settings.grading, claims, old and old.record
+                report.journal, journal, ledger.settings.grading, claims, old and old.record
             )
             claims.claim("journal", graded, stamp_now())
             if reason := graded["grading"]["result"]["reason"]:
                 logger.warning("%s is ungraded: %s", report.journal, reason)
-        elif "blocked_rate" in report.fields and old and old.record.get("journal.grading"):
-            claims.claim("journal", _graded_again(opened, old.record, claims), stamp_now())
+        elif "blocked_rate" in report.fields and old and old.record.grading:
+            claims.claim("journal", _graded_again(ledger, old.record, claims), stamp_now())
         intake.add(claims, latest=True)
         if report.formerly:
             intake.absorb(report.formerly, key)
         if assignment:
             _join(intake, assignment, key, old)
-        entry = ledger.entry(intake.resolve(key[1], key[0]) if key[0] else key)
+        entry = ledger.entry(intake.resolve(key) if key[0] else key)
     assert entry is not None
     return Session.model_validate_json(entry.derived)
 
 
-def _graded_again(opened: Workspace, record: Record, claims: Record) -> dict[str, Any]:
+def _graded_again(ledger: Ledger, record: Record, claims: Record) -> dict[str, Any]:
     from effortgate.tracking.scoring.journal.matching import grading_claim, journal_again
 
-    return grading_claim(*journal_again(opened.ledger, record), opened.settings.grading, claims)
+    return grading_claim(*journal_again(ledger, record), ledger.settings.grading, claims)
 
 
 def _identify(
-    intake: Intake, session_id: str | None, harness: str | None, assignment: "Assignment | None", stands_alone: bool
-) -> Key:
+    intake: Intake, session_id: str | None, harness: str | None, assignment: Joinable | None, stands_alone: bool
+) -> SessionKey:
     if session_id:
-        key = intake.resolve(session_id, harness, stands_alone and assignment is None)
-        return (assignment.harness, session_id) if assignment and key[0] in (WAITING, UNKNOWN) else key
+        key = intake.key_for(session_id, harness, stands_alone and assignment is None)
+        return SessionKey(assignment.harness, session_id) if assignment and key[0] in (WAITING, UNKNOWN) else key
     if assignment:
         joined = intake.holders(assignment.id)
-        return joined[0].record.key if joined else (harness or assignment.harness, provisional_id(assignment.id))
-    return harness or UNKNOWN, f"log-{new_id()}"
+        return (
+            joined[0].record.key if joined else SessionKey(harness or assignment.harness, provisional_id(assignment.id))
+        )
+    return SessionKey(harness or UNKNOWN, f"log-{new_id()}")
 
 
-def _dates_it(key: Key, old: Entry | None, report: Report) -> bool:
+def _needs_end_time(key: SessionKey, old: Entry | None, report: LogRequest) -> bool:
     """Whether this call is news that the session has ended. A late reward for an undated import is not."""
     if old is None or report.transcript or report.assignment:
         return key[0] != WAITING
@@ -118,9 +127,9 @@ def _dates_it(key: Key, old: Entry | None, report: Report) -> bool:
     return key[0] != WAITING and (not imported or "model" in report.fields or "effort" in report.fields)
 
 
-def _join(intake: Intake, assignment: "Assignment", key: Key, old: Entry | None) -> None:
+def _join(intake: Intake, assignment: Joinable, key: SessionKey, old: Entry | None) -> None:
     """An assignment belongs to one session, and a session has one assignment."""
-    if old and (held := old.record.get("assignment.id")) not in (None, assignment.id):
+    if old and (held := old.record.assigned.get("id")) not in (None, assignment.id):
         raise InputError(f"session {quoted(key[1])} already has the assignment {held}")
     for other in intake.holders(assignment.id):
         if other.record.key != key and other.record.session_id != provisional_id(assignment.id):

@@ -8,17 +8,13 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import pairwise, takewhile
 
-import msgspec
 from msgspec.structs import replace
 
 from effortgate.tracking.basics.times import LATEST, iso
 from effortgate.tracking.harnesses.threads import Call, ThreadLog
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.sessions.prices import Rates, list_rates
-from effortgate.tracking.sessions.record import Record, Thread, Usage
-
-_pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(ThreadLog).decode
+from effortgate.tracking.sessions.record import Record, SessionKey, Thread, Usage
 
 
 class Billing:
@@ -26,62 +22,51 @@ class Billing:
 
     def __init__(self, intake: Intake) -> None:
         self._intake = intake
-        self._db = intake.ledger.db
+        self._threads = intake.ledger.threads
 
     def add(self, log: ThreadLog) -> int:
-        """Take in one thread of a transcript. Returns the row of its session."""
+        """Take in one thread of a transcript. Returns the id of its session's entry."""
         if log.parent and not log.main:
-            self._place_subagent(log)
-        where = (log.harness, log.session_id, log.name)
-        found = self._db.execute(
-            "SELECT id, log FROM threads WHERE harness = ? AND session_id = ? AND name = ?", where
-        ).fetchone()
-        if found:
-            thread_id, log = found[0], _combine(_unpack(found[1]), log)
-            self._db.execute("UPDATE threads SET log = ? WHERE id = ?", (_pack(log), thread_id))
+            self._place_subagent(log, log.parent)
+        earlier = self._threads.earlier_sighting(log)
+        if earlier:
+            thread_id, stored = earlier
+            log = _combine(stored, log)
+            self._threads.update(thread_id, log)
         else:
-            insert = "INSERT INTO threads VALUES (NULL, ?, ?, ?, ?, ?)"
-            thread_id = self._db.execute(insert, (*where, log.parent, _pack(log))).lastrowid or 0
+            thread_id = self._threads.insert(log)
 
         rivals = self._rivals(thread_id, log)
         if log.shared_calls:
-            insert = "INSERT OR IGNORE INTO holders SELECT value, ? FROM json_each(?)"
-            self._db.execute(insert, (thread_id, _keys(log)))
-        row_id = self._bill(log, rivals.values(), known=found is not None)
+            self._threads.note_calls(thread_id, log)
+        entry_id = self._bill(log, rivals.values(), known=earlier is not None)
         if log.shared_calls:
-            affected = _contenders(log, rivals, was_known=found is not None)
+            affected = _contenders(log, rivals, was_known=earlier is not None)
         else:
-            affected = self._load("harness = ? AND parent = ?", log.harness, log.name)
+            affected = self._threads.children_of(log)
         for other_id, other in affected.items():
             self._bill(other, self._rivals(other_id, other).values(), known=True)
-        return row_id
-
-    def _load(self, where: str, *parameters: object) -> dict[int, ThreadLog]:
-        rows = self._db.execute(f"SELECT id, log FROM threads WHERE {where}", parameters)
-        return {thread_id: _unpack(data) for thread_id, data in rows}
+        return entry_id
 
     def _rivals(self, thread_id: int, log: ThreadLog) -> dict[int, ThreadLog]:
         """The other threads that may hold some of this one's calls."""
         if log.shared_calls:
-            holders = "SELECT thread FROM json_each(?) JOIN holders ON call = value WHERE thread != ?"
-            return self._load(f"id IN ({holders})", _keys(log), thread_id)
-        return self._load("harness = ? AND name = ?", log.harness, log.parent) if log.parent else {}
+            return self._threads.sharing_calls(thread_id, log)
+        return self._threads.named(log.harness, log.parent) if log.parent else {}
 
-    def _place_subagent(self, log: ThreadLog) -> None:
+    def _place_subagent(self, log: ThreadLog, parent_name: str) -> None:
         """Put a subagent under the session at the root of its family, and its own subagents with it."""
-        for parent in self._load("harness = ? AND name = ?", log.harness, log.parent).values():
+        for parent in self._threads.named(log.harness, parent_name).values():
             log.session_id = parent.session_id
         if log.session_id == log.name:
             return
-        for thread_id, child in self._load("harness = ? AND session_id = ?", log.harness, log.name).items():
-            moved = _pack(replace(child, session_id=log.session_id))
-            update = "UPDATE OR REPLACE threads SET session_id = ?, log = ? WHERE id = ?"
-            self._db.execute(update, (log.session_id, moved, thread_id))
-        self._intake.absorb((log.harness, log.name), (log.harness, log.session_id))
+        for thread_id, child in self._threads.of_session(log.harness, log.name).items():
+            self._threads.update(thread_id, replace(child, session_id=log.session_id))
+        self._intake.absorb(SessionKey(log.harness, log.name), SessionKey(log.harness, log.session_id))
 
     def _bill(self, log: ThreadLog, rivals: Iterable[ThreadLog], known: bool) -> int:
         thread = _summarise(log, list(rivals))
-        key = log.harness, log.session_id
+        key = SessionKey(log.harness, log.session_id)
         entry = self._intake.ledger.entry(key)
         held = entry and entry.record.threads.get(log.name)
         if held and held.version[:3] == thread.version[:3]:
@@ -92,10 +77,6 @@ class Billing:
             else:
                 thread = held
         return self._intake.add(Record(*key, threads={log.name: thread}))
-
-
-def _keys(log: ThreadLog) -> str:
-    return msgspec.json.encode([call.key for call in log.calls]).decode()
 
 
 def _tokens(parts: Iterable[Usage | Call]) -> int:

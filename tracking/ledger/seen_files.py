@@ -1,14 +1,14 @@
 """Which files have been imported, so that unchanged ones are not read again."""
 
 import os
+import sqlite3
 from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-from effortgate.tracking.ledger.ledger import Ledger
-from effortgate.tracking.sessions.record import Key
+from effortgate.tracking.sessions.record import SessionKey
 
 
 class Seen(Struct, array_like=True):
@@ -36,22 +36,24 @@ _decode = msgspec.msgpack.Decoder(Seen).decode
 
 
 class SeenFiles:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
 
     def get(self, path: Path) -> Seen | None:
         name = os.fsencode(os.path.abspath(path))
-        found = self._ledger.db.execute("SELECT seen FROM files WHERE path = ?", (name,)).fetchone()
+        found = self._db.execute("SELECT seen FROM files WHERE path = ?", (name,)).fetchone()
         return _decode(found[0]) if found else None
 
     def note(self, options: str, states: Iterable[tuple[bytes, int, int, int]], rows: list[int], stamp: int) -> None:
         seen = Seen(options, list(dict.fromkeys(states)), list(dict.fromkeys(rows)), stamp)
-        self._ledger.db.execute(
+        self._db.execute(
             "INSERT OR REPLACE INTO files VALUES (?, ?)", (seen.states[0][0], msgspec.msgpack.encode(seen))
         )
 
-    def session_in(self, path: Path) -> Key | None:
+    def session_in(self, path: Path) -> SessionKey | None:
         """The session that a transcript held when it was imported."""
         seen = self.get(path)
-        entries = self._ledger.entries("id = ?", seen.rows[-1]) if seen and seen.rows else []
-        return entries[0].record.key if entries else None
+        if seen is None or not seen.rows:
+            return None
+        found = self._db.execute("SELECT harness, session_id FROM sessions WHERE id = ?", (seen.rows[-1],)).fetchone()
+        return SessionKey(*found) if found else None

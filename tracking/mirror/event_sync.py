@@ -2,25 +2,22 @@
 
 import msgspec
 
-from effortgate.tracking.ledger.event_log import Events
-from effortgate.tracking.ledger.events import decode_event
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.feed import Feed
 from effortgate.tracking.mirror.runs import DECISIONS, unpack
-from effortgate.tracking.mirror.session_runs import decision_run
+from effortgate.tracking.mirror.session_runs import event_run
+from effortgate.tracking.sessions.events import decode_event
 
-_PUSHED = "UPDATE events SET pushed = 1 WHERE id = ?"
 
-
-class DecisionSync:
+class EventSync:
     def __init__(self, store: ClientStore, ledger: Ledger) -> None:
-        self._store, self._ledger, self._events = store, ledger, Events(ledger)
+        self._store, self._ledger, self._events = store, ledger, ledger.events
         self._feed = Feed(store, ledger, DECISIONS)
 
     def pull(self, everything: bool) -> int:
         if self._feed.is_new or everything:
-            self._ledger.db.execute("UPDATE events SET pushed = 0")
+            self._events.forget_pushed()
         pulled = 0
         for page in self._feed.changes(everything):
             with self._ledger.transaction():
@@ -30,16 +27,16 @@ class DecisionSync:
                     except msgspec.DecodeError:  # not effortgate's
                         continue
                     pulled += self._events.add(event)
-                    self._ledger.db.execute(_PUSHED, (event.id,))
+                    self._events.note_pushed([event])
         return pulled
 
     def push(self) -> int:
         pushed = 0
         while events := self._events.pending(self._store.batch_size):
             with self._feed.batch() as batch:
-                self._store.write(self._feed.experiment, [(decision_run(event), None) for event in events], batch)
+                self._store.write(self._feed.experiment, [(event_run(event), None) for event in events], batch)
             with self._ledger.transaction():
-                self._ledger.db.executemany(_PUSHED, [(event.id,) for event in events])
+                self._events.note_pushed(events)
                 self._feed.noted()
             pushed += len(events)
         return pushed

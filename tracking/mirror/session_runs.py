@@ -8,10 +8,10 @@ import msgspec
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.values import TOKEN_FIELDS
-from effortgate.tracking.ledger.events import Event
-from effortgate.tracking.ledger.ledger import Entry
+from effortgate.tracking.ledger.entries import Entry
 from effortgate.tracking.mirror.runs import RunSpec, milliseconds, pack, safe_key
-from effortgate.tracking.sessions.record import Key, encode_record
+from effortgate.tracking.sessions.events import Event
+from effortgate.tracking.sessions.record import SessionKey, encode_record
 
 _UNKNOWN_IF_NULL = ("session_id", "harness", "category", "model", "effort", "effort_source", "selected_effort", "arm")
 _OWN_TAGS = {*_UNKNOWN_IF_NULL, "status", "reward_source", "guard_verdict", "lessons", "simulated"}
@@ -19,7 +19,7 @@ _METRICS = ("reward", "cost_usd", "duration_s", *TOKEN_FIELDS)
 _RUN_STATUS = {"completed": "FINISHED", "interrupted": "KILLED", "timeout": "KILLED", "infra_failure": "FAILED"}
 
 
-def session_key(key: Key) -> str:
+def session_key(key: SessionKey) -> str:
     return digest(key, 32)
 
 
@@ -43,7 +43,7 @@ def session_run(entry: Entry, simulated: bool) -> RunSpec:
         end=milliseconds(ended),
         status=_RUN_STATUS[session["status"]],
     )
-    if judged := entry.record.get("guard.checkpoints"):
+    if judged := entry.record.guard.get("checkpoints"):
         spec.tags["guard_verdict"] = session["guard_verdict"] or UNKNOWN
         for name in ("reward", "progress"):
             spec.series[f"checkpoint_{name}"] = [(step, item["checkpoint"][name]) for step, item in enumerate(judged)]
@@ -51,7 +51,7 @@ def session_run(entry: Entry, simulated: bool) -> RunSpec:
     return spec
 
 
-def decision_run(event: Event) -> RunSpec:
+def event_run(event: Event) -> RunSpec:
     at = milliseconds(event.at)
     tags = {"kind": event.kind} | pack(msgspec.json.encode(event))
     return RunSpec(event.id, f"{event.kind} {event.id}", tags, start=at, end=at)

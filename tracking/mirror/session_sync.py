@@ -6,9 +6,10 @@ from collections.abc import Callable
 import msgspec
 
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.ledger.database import PENDING
+from effortgate.tracking.ledger.entries import Entry
 from effortgate.tracking.ledger.intake import Intake
-from effortgate.tracking.ledger.ledger import Entry, Ledger
+from effortgate.tracking.ledger.ledger import Ledger
+from effortgate.tracking.ledger.push_state import Pushed
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.feed import Feed
 from effortgate.tracking.mirror.runs import CONTENT, KEY, LIVE, SESSIONS, STATE, SUPERSEDED, Run, keeper, unpack
@@ -26,7 +27,7 @@ class SessionSync:
     def pull(self, everything: bool, progress: Callable[[int], None]) -> int:
         """Merge in what others wrote, deleted or restored. Returns the number of sessions that changed."""
         if self._feed.is_new or everything:
-            self._ledger.db.execute("UPDATE sessions SET pushed = 0, run_id = NULL")
+            self._ledger.pushed.forget_runs()
         for page in self._feed.changes(everything):
             self._take(page)
             progress(len(page))
@@ -58,7 +59,7 @@ class SessionSync:
                 surplus += [other for other in candidates if other is not kept]
                 if (entry := self._ledger.entry(record.key)) and (kept or entry.run_id == run.id):
                     self._adopt(entry, kept, was_behind=before is not None and before.pushed < before.revision)
-            for assignment in {record.get("assignment.id") for _, record in found} - {None}:
+            for assignment in {record.assigned["id"] for _, record in found if "id" in record.assigned}:
                 intake.unite(assignment)
             self._pulled |= {row for row, change in intake.changes.items() if change != "unchanged"}
         for run in surplus:
@@ -74,13 +75,11 @@ class SessionSync:
             theirs = _record_of(run)
             whole = run.status != "RUNNING" and run.tags.get(CONTENT, " ").isalnum()
             current = whole and theirs is not None and theirs.says_the_same(entry.record)
-        update = "UPDATE sessions SET run_id = ?, pushed = ? WHERE id = ?"
-        self._ledger.db.execute(update, (run and run.id, entry.revision if current else 0, entry.id))
+        self._ledger.pushed.note([Pushed(entry.id, run.id if run else None, entry.revision if current else 0)])
 
     def _follow_deletions(self) -> None:
         deleted = [run for page in self._store.search(self.experiment, "deleted", (STATE, LIVE)) for run in page]
-        query = "SELECT run_id FROM sessions WHERE state != 'live' AND state = 'deleted' AND run_id IS NOT NULL"
-        noted = {run_id for (run_id,) in self._ledger.db.execute(query)}
+        noted = self._ledger.pushed.deleted_run_ids()
         # A run that is gone for good (`mlflow gc`) is not fetched, and so stays deleted.
         restored = self._store.fetch(self.experiment, sorted(noted - {run.id for run in deleted}))
         changed = [run for run in deleted if run.id not in noted] + list(restored.values())
@@ -97,12 +96,12 @@ class SessionSync:
                 if entry and entry.run_id == run.id and entry.state != "merged" and not run.superseded:
                     self._ledger.save(entry.record, entry, deleted=run.deleted)
                     if entry.pushed == entry.revision:
-                        self._ledger.db.execute("UPDATE sessions SET pushed = revision WHERE id = ?", (entry.id,))
+                        self._ledger.pushed.note_current(entry.id)
                     self._pulled.add(entry.id)
 
     def push(self, progress: Callable[[int], None]) -> None:
         """Write every session that MLflow is behind on, calling `progress` with the number in each batch."""
-        for page in self._ledger.pages(PENDING, self._store.batch_size):
+        for page in self._ledger.pushed.pending_pages(self._store.batch_size):
             runs = self._store.fetch(self.experiment, [entry.run_id for entry in page if entry.run_id])
             work = []
             for entry in page:
@@ -130,11 +129,11 @@ class SessionSync:
                         self._store.supersede(Run(run_id, False, "", None, {}))
                     elif entry.state == "deleted":
                         self._store.delete(run_id)
-        noted = [(entry.revision, None, entry.id) for entry, _ in work if entry.state == "merged"]
-        noted += [(0, run.id, entry.id) for entry, run in work if run and run.deleted and entry.state != "merged"]  # type: ignore[misc]
-        noted += [(e.revision, r, e.id) for (e, _), r in zip(writes, run_ids, strict=True) if e.state != "merged"]  # type: ignore[misc]
+        noted = [Pushed(entry.id, None, entry.revision) for entry, _ in work if entry.state == "merged"]
+        noted += [Pushed(entry.id, run.id, 0) for entry, run in work if run and run.deleted and entry.state != "merged"]
+        noted += [Pushed(e.id, r, e.revision) for (e, _), r in zip(writes, run_ids, strict=True) if e.state != "merged"]
         with self._ledger.transaction():
-            self._ledger.db.executemany("UPDATE sessions SET pushed = ?, run_id = ? WHERE id = ?", noted)
+            self._ledger.pushed.note(noted)
             self._feed.noted()
         return sum(entry.state != "merged" for entry, _ in writes)
 

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+import msgspec
 from msgspec import Struct
 
 from effortgate.tracking.basics.names import MIXED, is_known
@@ -23,7 +24,7 @@ class Rewards(Struct, frozen=True, gc=False):
     journal: float | None = None
 
 
-class JournalRow(Struct, frozen=True, gc=False):
+class JournalBrief(Struct, frozen=True, gc=False):
     grade: float | None
     deliverables: int
     penalties: tuple[str, ...] = ()
@@ -31,7 +32,7 @@ class JournalRow(Struct, frozen=True, gc=False):
     rubric: str = ""
 
 
-class Row(Struct, gc=False):
+class SessionBrief(Struct, gc=False):
     """The fields mean what they mean in `Session`."""
 
     session_id: str
@@ -61,7 +62,7 @@ class Row(Struct, gc=False):
     lessons_on_trial: tuple[str, ...] = ()
     assignment: str | None = None
     journal_path: str | None = None
-    journal: JournalRow | None = None
+    journal: JournalBrief | None = None
     guard_verdict: str | None = None
     running: bool = False
     deleted: bool = False
@@ -94,3 +95,6 @@ class Row(Struct, gc=False):
             or ("no_reward" if self.reward is None else None)
             or ("undated" if self.ended_at is None else None)
         )
+
+
+decode_brief = msgspec.json.Decoder(SessionBrief).decode

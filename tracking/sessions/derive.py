@@ -31,16 +31,16 @@ def derive(record: Record, settings: Settings, deleted: bool = False) -> dict[st
     for name, (value, _) in record.claims.items():
         origin, _, field = name.partition(".")
         origins.setdefault(origin, {})[field] = value
-    said = origins.get("table", {}) | origins.get("user", {})
+    stated = origins.get("table", {}) | origins.get("user", {})
     assigned, journal, fill, guard = (origins.get(name, {}) for name in ("assignment", "journal", "fill", "guard"))
     threads = [record.threads[name] for name in sorted(record.threads)]
     main = next((thread for thread in threads if thread.main), None)
     place = main or next(iter(threads), None)
 
-    status = said.get("status") or (main and main.status) or "completed"
+    status = stated.get("status") or (main and main.status) or "completed"
     graded = journal.get("grading")
     checkpoints = guard.get("checkpoints") or []
-    rewards = _rewards(said, graded, [] if guard.get("running") else checkpoints)
+    rewards = _rewards(stated, graded, [] if guard.get("running") else checkpoints)
     reached = {entry["verdict"] for entry in checkpoints} | (guard.keys() & GUARD_VERDICTS.keys())
     verdict = max(reached, key=list(GUARD_VERDICTS).index, default=None)
     if guard.get("refused"):  # the final progress is unknown, and neither an earlier one nor the journal stands in
@@ -48,15 +48,15 @@ def derive(record: Record, settings: Settings, deleted: bool = False) -> dict[st
         verdict = verdict if verdict and GUARD_VERDICTS[verdict] != "PROCEED" else None
     source = None if status == "infra_failure" else next(iter(rewards), None)
     own_usage = [usage for thread in threads if thread.main for usage in thread.usage]
-    identity = _what_ran(record.harness, own_usage, said, assigned, settings)
-    times = _times(said, fill, threads)
+    identity = _what_ran(record.harness, own_usage, stated, assigned, settings)
+    times = _times(stated, fill, threads)
     orphans = [thread.missing_parent for thread in threads if thread.missing_parent]
     return {
         "session_id": record.session_id,
         "harness": record.harness or None,
         **identity,
         "category": (
-            said.get("category")
+            stated.get("category")
             or assigned.get("category")
             or (graded and graded.get("category"))
             or (place and next((rule.category for rule in settings.category_rules if _fits(rule, place)), None))
@@ -67,15 +67,15 @@ def derive(record: Record, settings: Settings, deleted: bool = False) -> dict[st
         "reward": rewards[source] if source else None,
         "reward_source": source,
         "rewards": rewards,
-        **_spending(said, threads, identity["model"], times["ended_at"], settings),
+        **_spending(stated, threads, identity["model"], times["ended_at"], settings),
         **times,
         "project": place and place.project,
         "branch": place and place.branch,
-        "tags": {name[4:]: value for name, value in sorted((assigned | said).items()) if name.startswith("tag.")},
-        "lessons": sorted({*said.get("lessons", ()), *assigned.get("lessons", ())}),
+        "tags": {name[4:]: value for name, value in sorted((assigned | stated).items()) if name.startswith("tag.")},
+        "lessons": sorted({*stated.get("lessons", ()), *assigned.get("lessons", ())}),
         **{name: assigned.get(name, []) for name in ("lessons_matched", "lessons_withheld", "lessons_on_trial")},
         "assignment": assigned.get("id"),
-        "journal_path": graded["path"] if graded else said.get("journal_path"),
+        "journal_path": graded["path"] if graded else stated.get("journal_path"),
         "journal": graded and dict(sorted(graded["result"].items())),
         "guard_verdict": verdict,
         "running": bool(guard.get("running")),
@@ -98,21 +98,21 @@ def _dominant(shares: list[tuple[str | None, int]]) -> str | None:
 
 
 def _what_ran(
-    harness: str, usage: list[Usage], said: dict[str, Any], assigned: dict[str, Any], settings: Settings
+    harness: str, usage: list[Usage], stated: dict[str, Any], assigned: dict[str, Any], settings: Settings
 ) -> dict[str, Any]:
     models = [canonical_model(part.model, settings.aliases) for part in usage]
     model = _dominant([(name, part.output) for name, part in zip(models, usage, strict=True)])
     selected_model = canonical_model(assigned.get("model"), settings.aliases)
     if model is None:
-        as_found = said.get("model") or assigned.get("model")
-        model = canonical_model(said.get("model"), settings.aliases) or selected_model
+        as_found = stated.get("model") or assigned.get("model")
+        model = canonical_model(stated.get("model"), settings.aliases) or selected_model
     else:
         spellings = {p.model for name, p in zip(models, usage, strict=True) if p.model and model in (name, MIXED)}
         as_found = ", ".join(sorted(spellings))
 
-    selected = said.get("selected_effort") or assigned.get("effort")
+    selected = stated.get("selected_effort") or assigned.get("effort")
     ran = _dominant([(part.effort, part.output) for part in usage])
-    by_source = {"transcript": ran, "declared": said.get("effort"), "hint": said.get("effort_override") or selected}
+    by_source = {"transcript": ran, "declared": stated.get("effort"), "hint": stated.get("effort_override") or selected}
     source = next((name for name, value in by_source.items() if value), None)
     effort = by_source[source] if source else None
 
@@ -127,31 +127,31 @@ def _what_ran(
         "effort_source": source,
         "selected_model": selected_model,
         "selected_effort": selected,
-        "effort_mismatch": any(value not in (None, effort) for value in (said.get("effort"), selected)),
-        "effort_override": said.get("effort_override"),
+        "effort_mismatch": any(value not in (None, effort) for value in (stated.get("effort"), selected)),
+        "effort_override": stated.get("effort_override"),
         "arm": arm,
     }
 
 
-def _rewards(said: dict[str, Any], graded: dict[str, Any] | None, checkpoints: list[Any]) -> dict[str, float]:
+def _rewards(stated: dict[str, Any], graded: dict[str, Any] | None, checkpoints: list[Any]) -> dict[str, float]:
     final = min(1.0, max(0.0, float(checkpoints[-1]["checkpoint"]["progress"]))) if checkpoints else None
     values = {
-        "explicit": said.get("reward"),
-        "check": said.get("reward_check"),
-        "checkpoints": said.get("reward_checkpoints") if final is None else final,
-        "journal": graded["result"]["grade"] if graded else said.get("reward_journal"),
+        "explicit": stated.get("reward"),
+        "check": stated.get("reward_check"),
+        "checkpoints": stated.get("reward_checkpoints") if final is None else final,
+        "journal": graded["result"]["grade"] if graded else stated.get("reward_journal"),
     }
     return {source: value for source, value in values.items() if value is not None}
 
 
-def _times(said: dict[str, Any], fill: dict[str, Any], threads: list[Thread]) -> dict[str, Any]:
+def _times(stated: dict[str, Any], fill: dict[str, Any], threads: list[Thread]) -> dict[str, Any]:
     def moments(*texts: str | None) -> list[datetime]:
         return [datetime.fromisoformat(text) for text in texts if text]
 
     own = [thread for thread in threads if thread.main] or threads
-    started = min(moments(said.get("started_at")) or moments(*(t.started_at for t in own)), default=None)
-    ended = max(moments(said.get("ended_at")) or moments(*(t.ended_at for t in threads)), default=None)
-    duration = said.get("duration_s")
+    started = min(moments(stated.get("started_at")) or moments(*(t.started_at for t in own)), default=None)
+    ended = max(moments(stated.get("ended_at")) or moments(*(t.ended_at for t in threads)), default=None)
+    duration = stated.get("duration_s")
     if ended is None and started and duration is not None:
         ended = started + timedelta(seconds=duration)
     elif ended is None:
@@ -164,18 +164,18 @@ def _times(said: dict[str, Any], fill: dict[str, Any], threads: list[Thread]) ->
 
 
 def _spending(
-    said: dict[str, Any], threads: list[Thread], model: str | None, at: datetime | None, settings: Settings
+    stated: dict[str, Any], threads: list[Thread], model: str | None, at: datetime | None, settings: Settings
 ) -> dict[str, Any]:
     metered = [thread for thread in threads if thread.metered]
     usage = [part for thread in metered for part in thread.usage]
     if metered:
         counts = [sum(getattr(part, name.removesuffix("_tokens")) for part in usage) for name in TOKEN_FIELDS]
     else:
-        counts = [said.get(name) for name in TOKEN_FIELDS]
+        counts = [stated.get(name) for name in TOKEN_FIELDS]
         if is_known(model) and None not in counts[:2]:
             usage = [Usage(model, None, counts[0], counts[1], counts[2] or 0, counts[3] or 0)]
 
-    cost, source = said.get("cost_usd"), "reported"
+    cost, source = stated.get("cost_usd"), "reported"
     spent = [p for p in usage if p.input or p.output or p.cache_read or p.cache_write or p.reported_cost is not None]
     if cost is None and spent and not any(thread.missing_parent for thread in metered):
         costs = [cost_of(part, at, settings) for part in spent]

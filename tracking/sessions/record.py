@@ -6,21 +6,27 @@ machines sync can change a result.
 
 import time
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import msgspec
 from msgspec import Struct
 
 from effortgate.tracking.basics.errors import StoreError
+from effortgate.tracking.sessions.claims import Assigned, Filled, Grading, Guarded, Stated
 
 RECORD_FORMAT = 1
 WAITING = ""
 """The harness of a record that waits for a session of its id."""
 MERGED_INTO = "ledger.merged_into"
 """The claim that turns a provisional record into a pointer to the real one."""
+_GRADING = "journal.grading"
 
-Key = tuple[str, str]
-"""A session's identity: harness and session id."""
+
+class SessionKey(NamedTuple):
+    """A session's identity."""
+
+    harness: str
+    session_id: str
 
 
 class Usage(Struct, array_like=True, gc=False):
@@ -69,17 +75,61 @@ class Record(Struct):
     format: int = RECORD_FORMAT
 
     @property
-    def key(self) -> Key:
-        return self.harness, self.session_id
+    def key(self) -> SessionKey:
+        return SessionKey(self.harness, self.session_id)
 
     def claim(self, origin: str, fields: Mapping[str, Any], stamp: int) -> "Record":
         """Add an origin's claims to this record."""
         self.claims.update((f"{origin}.{name}", (value, stamp)) for name, value in fields.items())
         return self
 
-    def get(self, name: str) -> Any:
-        claim = self.claims.get(name)
+    @property
+    def user(self) -> Stated:
+        """What `log` or `run` said."""
+        return cast(Stated, self._of_origin("user."))
+
+    @property
+    def table(self) -> Stated:
+        """What a table or a benchmark's result said."""
+        return cast(Stated, self._of_origin("table."))
+
+    @property
+    def assigned(self) -> Assigned:
+        return cast(Assigned, self._of_origin("assignment."))
+
+    @property
+    def filled(self) -> Filled:
+        return cast(Filled, self._of_origin("fill."))
+
+    @property
+    def guard(self) -> Guarded:
+        return cast(Guarded, self._of_origin("guard."))
+
+    @property
+    def grading(self) -> Grading | None:
+        """Its journal's grade, if one was graded."""
+        claim = self.claims.get(_GRADING)
         return claim[0] if claim else None
+
+    @property
+    def graded_at(self) -> int:
+        """The stamp of `grading`, or 0 without one."""
+        claim = self.claims.get(_GRADING)
+        return claim[1] if claim else 0
+
+    @property
+    def merged_into(self) -> SessionKey | None:
+        """The real session, if this record was provisional."""
+        claim = self.claims.get(MERGED_INTO)
+        return SessionKey(*claim[0]) if claim and claim[0] else None
+
+    @property
+    def origins(self) -> set[str]:
+        return {name.partition(".")[0] for name in self.claims}
+
+    def _of_origin(self, prefix: str) -> dict[str, Any]:
+        start = len(prefix)
+        return {name[start:]: claim[0] for name, claim in self.claims.items() if name.startswith(prefix)}
 
     def says_the_same(self, other: "Record") -> bool:
         """Whether the two differ only in when their claims were made."""

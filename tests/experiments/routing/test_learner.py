@@ -8,14 +8,14 @@ from effortgate.experiments.normalisation import Baselines
 from effortgate.experiments.routing.learner import Learner
 from effortgate.experiments.routing.policies import draw_arms, posterior
 from effortgate.tracking.sessions.arms import Arm
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.settings import Routing, Settings
 
 PARENT, LOW, HIGH = Arm("claude-code", "m"), Arm("claude-code", "m", "low"), Arm("claude-code", "m", "high")
 
 
 def row(reward, effort="low", source="explicit", **more):
-    return Row(
+    return SessionBrief(
         "s",
         **{"harness": "claude-code", "model": "m", "category": "c"} | more,
         effort=effort,

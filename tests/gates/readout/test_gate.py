@@ -9,7 +9,7 @@ from effortgate.experiments.assignment import Assignment
 from effortgate.experiments.definition import Experiment
 from effortgate.gates.readout.gate import read_out
 from effortgate.gates.stats.intervals import Sample, compare
-from effortgate.tracking.sessions.brief import Rewards, Row
+from effortgate.tracking.sessions.brief import Rewards, SessionBrief
 from support import at
 
 WEEK = 7 * 24 * 60
@@ -24,7 +24,9 @@ class World:
     def add(self, minute, effort="high", reward=0.5, **more):
         fields = {"model": "m", "effort_source": "transcript", "category": "triage", "reward_source": "explicit"}
         fields |= {"cost_usd": 1.0 if effort == "high" else 0.6, "harness": "h"} | more
-        self.rows.append(Row(f"s{len(self.rows)}", effort=effort, reward=reward, ended_at=at(minute), **fields))
+        self.rows.append(
+            SessionBrief(f"s{len(self.rows)}", effort=effort, reward=reward, ended_at=at(minute), **fields)
+        )
 
     def pairs(self, count, control=NOISY, treatment=NOISY, start=10, **more):
         for index in range(count):

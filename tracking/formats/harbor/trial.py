@@ -11,7 +11,7 @@ from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import load_document
 from effortgate.tracking.basics.names import UNKNOWN
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.formats.findings import Finding, Statement
 from effortgate.tracking.harnesses.registry import canonical_harness
 from effortgate.tracking.harnesses.threads import Cost, Count
@@ -107,7 +107,7 @@ class Trial(_Timing):
         rewards = (self.verifier_result and self.verifier_result.rewards) or {}
         reward = rewards.get("reward", next(iter(rewards.values())) if len(rewards) == 1 else None)
         if rewards and reward is None:
-            yield Problem(f"the trial has several rewards and none is named 'reward': {', '.join(rewards)}")
+            yield Notice(f"the trial has several rewards and none is named 'reward': {', '.join(rewards)}")
         raised = [self.exception_info, *(step.exception_info for step in self.step_results or ())]
         statuses = [exception.status for exception in raised if exception]
         timing = self.agent_execution or self
@@ -124,7 +124,7 @@ class Trial(_Timing):
         try:
             yield Statement(harness, session_id, values.checked(fields | more, tags), formerly=formerly)
         except InputError as error:
-            yield Problem(f"in the trial's {FILE}: {error.reason}")
+            yield Notice(f"in the trial's {FILE}: {error.reason}")
 
     def alone(self, session_id: str | None) -> Iterator[Finding]:
         """The trial as a session, for an agent that wrote no trajectory."""

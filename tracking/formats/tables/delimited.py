@@ -10,7 +10,7 @@ from typing import Any
 
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.json_lines import MAX_LINE_BYTES, TOO_LONG
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import encoding_of
 from effortgate.tracking.formats.tables.columns import header_score
 
@@ -58,7 +58,7 @@ class Delimited:
         later_lines = [part for cell in cells for part in cell.splitlines()[1:]]
         return bool(later_lines) and all(part.count(self.separator) == width - 1 for part in later_lines)
 
-    def __iter__(self) -> Iterator[tuple[int, dict[str, Any] | Problem]]:
+    def __iter__(self) -> Iterator[tuple[int, dict[str, Any] | Notice]]:
         exhausted = False
 
         def lines() -> Iterator[str]:
@@ -73,7 +73,7 @@ class Delimited:
             for raw in reader:
                 line, start = start, self._header_line + reader.line_num + 1
                 if exhausted:  # only a row with an open quote reads past its own last line
-                    yield line, Problem("a quote is never closed, so the rest of the file cannot be read", line)
+                    yield line, Notice("a quote is never closed, so the rest of the file cannot be read", line)
                     return
                 cells = [cell.strip() for cell in raw]
                 filled = [cell for cell in cells if cell]
@@ -82,12 +82,12 @@ class Delimited:
                 if cells[0].startswith("#") and (len(filled) == 1 or len(cells) < width):
                     continue
                 if _SUMMARY.fullmatch(filled[0]) and all(re.search(r"\d", cell) for cell in filled[1:]):
-                    yield line, Problem(f"the {quoted(filled[0])} row is not a session", line, refused=False)
+                    yield line, Notice(f"the {quoted(filled[0])} row is not a session", line, refused=False)
                 elif len(cells) < width or any(cells[width:]):
                     found = "one cell" if len(cells) == 1 else f"{len(cells)} cells"
-                    yield line, Problem(f"the row has {found} and the header has {width}", line)
+                    yield line, Notice(f"the row has {found} and the header has {width}", line)
                 elif start > line + 1 and width > 2 and self._swallows_rows(cells, width):
-                    yield line, Problem(f"a stray quote joins this row and those up to line {start - 1}", line)
+                    yield line, Notice(f"a stray quote joins this row and those up to line {start - 1}", line)
                 else:
                     yield line, {header: cell for header, cell in zip(self.headers, cells, strict=False) if header}
         except csv.Error as error:

@@ -15,19 +15,19 @@ from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError, StoreError, quoted
 from effortgate.tracking.basics.json_lines import load_document, loads, objects
 from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, canonical_model
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.formats.export import unguard
 from effortgate.tracking.formats.findings import Finding, Options, Statement
 from effortgate.tracking.formats.tables.cells import Conventions, is_missing
 from effortgate.tracking.formats.tables.columns import IGNORE, RECORD, TAG_PREFIX, cached_inside_input, map_columns
 from effortgate.tracking.formats.tables.delimited import Delimited
 from effortgate.tracking.harnesses.registry import canonical_harness
-from effortgate.tracking.sessions.brief import Row
+from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.derive import derive
 from effortgate.tracking.sessions.record import Record, decode_record
 from effortgate.tracking.sessions.settings import Settings
 
-Rows = Iterable[tuple[int, dict[str, Any] | Problem]]
+Rows = Iterable[tuple[int, dict[str, Any] | Notice]]
 
 _NUMBERS = {"reward", "blocked_rate", "cost_usd", "duration_s", *values.TOKEN_FIELDS}
 _DATES = {"started_at", "ended_at"}
@@ -52,7 +52,7 @@ def read_json(path: Path, options: Options) -> Iterator[Finding]:
     """A JSON list of rows. Its "lines" are the positions in the list."""
     document = load_document(path)
     rows = [
-        (number, item if isinstance(item, dict) else Problem("the item is not a JSON object", number))
+        (number, item if isinstance(item, dict) else Notice("the item is not a JSON object", number))
         for number, item in enumerate(document if isinstance(document, list) else [document], 1)
     ]
     return _read(lambda: rows, options)
@@ -68,14 +68,14 @@ def _read(
     table.settle()
     table.check_ids(rows)
     for line, row in rows():
-        if isinstance(row, Problem):
+        if isinstance(row, Notice):
             yield row
             continue
         try:
             yield table.statement(row, line)
         except InputError as error:
-            yield Problem(error.reason, line)
-    yield from (Problem(warning, refused=False) for warning in sorted(table.warnings))
+            yield Notice(error.reason, line)
+    yield from (Notice(warning, refused=False) for warning in sorted(table.warnings))
 
 
 class _Clash(InputError):
@@ -140,11 +140,11 @@ class _Table:
         self._occurrences.clear()
 
     def statement(self, row: dict[str, Any], line: int) -> Statement:
-        said, tags = self._split(row)
-        record = _record(said.pop(RECORD)) if RECORD in said else None
-        harness = canonical_harness(values.text(said.pop("harness"), "harness")) if "harness" in said else None
-        session_id = values.text(_as_text(said.pop("session_id")), "session_id") if "session_id" in said else None
-        fields = values.checked(self._interpret(said), tags)
+        stated, tags = self._split(row)
+        record = _record(stated.pop(RECORD)) if RECORD in stated else None
+        harness = canonical_harness(values.text(stated.pop("harness"), "harness")) if "harness" in stated else None
+        session_id = values.text(_as_text(stated.pop("session_id")), "session_id") if "session_id" in stated else None
+        fields = values.checked(self._interpret(stated), tags)
         if record:
             if (harness, session_id) != record.key:
                 raise InputError(f"the harness or session_id was changed; empty its {RECORD} cell to import the row")
@@ -183,7 +183,7 @@ class _Table:
         return digest(sorted(cells), 20)
 
     def _split(self, row: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
-        said, tags = {}, {}
+        stated, tags = {}, {}
         exported = RECORD in row
         for header, value in row.items():
             field = self._fields.get(header)
@@ -199,42 +199,42 @@ class _Table:
             elif not is_missing(value) or (field == "session_id" and exported):
                 if isinstance(value, dict | list) and field not in ("lessons", RECORD):
                     raise InputError(f"{header} {quoted(value)} is not a single value")
-                said[field] = value
+                stated[field] = value
         texts = {name: _as_text(value).strip() for name, value in tags.items() if value is not None}
         for name in [name for name, value in texts.items() if len(value) > values.MAX_TAG_VALUE]:
             self.warnings.add(f"values of {quoted(name)} over {values.MAX_TAG_VALUE:,} characters are not kept as tags")
             del texts[name]
-        return said, {name: value for name, value in texts.items() if value and name.strip()}
+        return stated, {name: value for name, value in texts.items() if value and name.strip()}
 
-    def _interpret(self, said: dict[str, Any]) -> dict[str, Any]:
-        if (clock := said.pop("time_of_day", None)) and "ended_at" in said and ":" in str(clock):
-            said["ended_at"] = f"{said['ended_at']} {clock}"
-        for field, value in said.items():
+    def _interpret(self, stated: dict[str, Any]) -> dict[str, Any]:
+        if (clock := stated.pop("time_of_day", None)) and "ended_at" in stated and ":" in str(clock):
+            stated["ended_at"] = f"{stated['ended_at']} {clock}"
+        for field, value in stated.items():
             if field in _NUMBERS:
-                said[field] = self._conventions.number(field, value)
+                stated[field] = self._conventions.number(field, value)
             elif field in _DATES:
-                said[field] = self._conventions.date(field, value)
-        if "status" in said:
-            word = str(said["status"]).strip().lower().replace(" ", "_").replace("-", "_")
+                stated[field] = self._conventions.date(field, value)
+        if "status" in stated:
+            word = str(stated["status"]).strip().lower().replace(" ", "_").replace("-", "_")
             if word not in (*values.STATUSES, *_STATUS_WORDS):
                 raise InputError(
-                    f"status {quoted(said['status'])} is not one of {', '.join(values.STATUSES)}; "
+                    f"status {quoted(stated['status'])} is not one of {', '.join(values.STATUSES)}; "
                     "to keep the column as a tag, pass --column status=tag"
                 )
-            said["status"] = _STATUS_WORDS.get(word, word)
-        if said.get("category") in (UNCATEGORIZED, UNKNOWN):
-            del said["category"]
-        if canonical_model(str(said.get("model", "")), {}) is None:
-            said.pop("model", None)
-        if str(said.pop("effort_source", "")).lower() == "hint" and "effort" in said:
-            said.setdefault("selected_effort", said.pop("effort"))
-        source = values.choice(said.pop("reward_source", "explicit"), "reward_source", values.REWARD_SOURCES)
-        if source != "explicit" and "reward" in said:
-            said[f"reward_{source}"] = said.pop("reward")
-        if self._cached_inside and "input_tokens" in said:
-            prompt, cached = (values.count(said.get(name, 0), name) for name in ("input_tokens", "cache_read_tokens"))
-            said["input_tokens"] = prompt - cached if prompt >= cached else prompt
-        return said
+            stated["status"] = _STATUS_WORDS.get(word, word)
+        if stated.get("category") in (UNCATEGORIZED, UNKNOWN):
+            del stated["category"]
+        if canonical_model(str(stated.get("model", "")), {}) is None:
+            stated.pop("model", None)
+        if str(stated.pop("effort_source", "")).lower() == "hint" and "effort" in stated:
+            stated.setdefault("selected_effort", stated.pop("effort"))
+        source = values.choice(stated.pop("reward_source", "explicit"), "reward_source", values.REWARD_SOURCES)
+        if source != "explicit" and "reward" in stated:
+            stated[f"reward_{source}"] = stated.pop("reward")
+        if self._cached_inside and "input_tokens" in stated:
+            prompt, cached = (values.count(stated.get(name, 0), name) for name in ("input_tokens", "cache_read_tokens"))
+            stated["input_tokens"] = prompt - cached if prompt >= cached else prompt
+        return stated
 
 
 def _as_text(value: object) -> str:
@@ -258,7 +258,7 @@ def _tags(value: Any) -> dict[str, Any]:
 def _record(value: object) -> Record:
     try:
         record = decode_record(_as_text(value))
-        msgspec.json.decode(msgspec.json.encode(derive(record, Settings())), type=Row)
+        msgspec.json.decode(msgspec.json.encode(derive(record, Settings())), type=SessionBrief)
     except StoreError as error:
         raise InputError(str(error)) from None
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:

@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 
 from effortgate.tracking.basics.json_lines import first_object, typed_rows
 from effortgate.tracking.basics.names import canonical_effort
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import utc
 from effortgate.tracking.formats.findings import Finding, Options, Reader
 from effortgate.tracking.harnesses.threads import Call, Count, ThreadLog, call_key
@@ -110,7 +110,7 @@ class _Thread:
 
 
 def read(path: Path, options: Options) -> Iterator[Finding]:
-    problems: list[Problem] = []
+    problems: list[Notice] = []
     threads: dict[tuple[str, str], _Thread] = {}
     session_id = None
     for row in typed_rows(path, _decoder, lambda row: row.get("type") == "assistant", problems):

@@ -13,7 +13,7 @@ from msgspec import Struct
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import first_object, typed_rows
 from effortgate.tracking.basics.names import canonical_effort
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import parse_time, utc
 from effortgate.tracking.formats.findings import Finding, Options, Reader
 from effortgate.tracking.harnesses.threads import Call, Count, ThreadLog, call_key
@@ -149,7 +149,7 @@ class _Meter:
 
 
 def read(path: Path, options: Options) -> Iterator[Finding]:
-    problems: list[Problem] = []
+    problems: list[Notice] = []
     log, meter, status, ended = None, _Meter(), "completed", None
     for row in typed_rows(path, _decoder, _matters, problems):
         at, payload = row.timestamp and utc(row.timestamp), row.payload

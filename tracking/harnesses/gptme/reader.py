@@ -12,7 +12,7 @@ from msgspec import Struct
 from effortgate.tracking.basics.home import data_folder
 from effortgate.tracking.basics.json_lines import typed_rows
 from effortgate.tracking.basics.names import canonical_effort
-from effortgate.tracking.basics.notices import Problem
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import utc
 from effortgate.tracking.formats.findings import Finding, Options, Reader
 from effortgate.tracking.harnesses.threads import Call, Cost, Count, ThreadLog
@@ -49,9 +49,9 @@ _decoder = msgspec.json.Decoder(_Row)
 def read(path: Path, options: Options) -> Iterator[Finding]:
     folder = path.resolve().parent
     if folder.name in ("branches", "views") and (folder.parent / LOG_NAME).exists():
-        yield Problem("is a branch or view of a gptme conversation, which is read from its own file", refused=False)
+        yield Notice("is a branch or view of a gptme conversation, which is read from its own file", refused=False)
         return
-    problems: list[Problem] = []
+    problems: list[Notice] = []
     log = ThreadLog(HARNESS, folder.name if path.name.startswith("conversation.") else path.stem, metered=False)
     for row in typed_rows(path, _decoder, lambda row: row.get("role") == "assistant", problems):
         if row.timestamp:

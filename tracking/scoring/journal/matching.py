@@ -6,19 +6,19 @@ from typing import Any
 
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.harnesses.registry import canonical_harness
-from effortgate.tracking.ledger.intake import starting_with
-from effortgate.tracking.ledger.ledger import Entry, Ledger
+from effortgate.tracking.ledger.entries import Entry
+from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.scoring.journal.grading import Journal, grade_journal, read_journal
 from effortgate.tracking.sessions.record import Record
 from effortgate.tracking.sessions.settings import Rubric
 
-_SESSIONS = "state IN ('live', 'deleted')"
 _DATE_OR_COUNT = re.compile(r"\d{1,5}|\d{1,4}(?:[-_.]\d{1,2})+|20\d{6}")
 
 
 def grading_claim(path: Path, journal: Journal, rubric: Rubric, *records: Record | None) -> dict[str, Any]:
     """The `journal` origin's claim. A blocked rate stated in one of `records` beats the front matter's."""
-    stated = (r.get(f"{origin}.blocked_rate") for origin in ("user", "table") for r in records if r)
+    stated = [record.user.get("blocked_rate") for record in records if record]
+    stated += [record.table.get("blocked_rate") for record in records if record]
     grade = grade_journal(journal, rubric, next((rate for rate in stated if rate is not None), None))
     result = {
         "grade": grade.grade,
@@ -34,8 +34,8 @@ def grading_claim(path: Path, journal: Journal, rubric: Rubric, *records: Record
 
 
 def journal_path(record: Record) -> str | None:
-    graded = record.get("journal.grading")
-    path: str | None = graded["path"] if graded else record.get("user.journal_path") or record.get("table.journal_path")
+    graded = record.grading
+    path: str | None = graded["path"] if graded else record.user.get("journal_path") or record.table.get("journal_path")
     return path
 
 
@@ -44,12 +44,12 @@ def journal_again(ledger: Ledger, record: Record) -> tuple[Path, Journal]:
 
     An edited file is still the journal, unless it names another session or several sessions were graded from its path.
     """
-    path, graded = Path(journal_path(record) or ""), record.get("journal.grading")
+    path, graded = Path(journal_path(record) or ""), record.grading
     if not path.is_absolute():
         raise InputError("was never found", path)
     journal = read_journal(path)
     if graded and journal.fingerprint != graded["fingerprint"]:
-        others = ledger.count("journal_path = ? AND state != 'merged'", str(path)) > 1
+        others = ledger.count_with_journal(str(path)) > 1
         if journal.session_id != record.session_id and (others or journal.session_id != graded["session_id"]):
             raise InputError("now holds another session's journal", path)
     return path, journal
@@ -73,20 +73,22 @@ def session_of(ledger: Ledger, path: Path, journal: Journal) -> Entry | None:
 
 
 def _by_id(ledger: Ledger, session_id: str) -> list[Entry]:
-    exact = ledger.entries(f"session_id = ? AND {_SESSIONS}", session_id)
+    exact = [entry for entry in ledger.entries_named(session_id) if entry.state in ("live", "deleted")]
     if exact:
         return exact
     if re.fullmatch(r"[0-9a-f]{8,}", session_id):
-        return starting_with(ledger, session_id)
+        return ledger.entries_starting_with(session_id)
     # gptme-sessions' short ids are stored with their time.
-    return [e for e in starting_with(ledger, f"{session_id}-2") if re.search(r"-\d{8}T\d{6}$", e.record.session_id)]
+    return [
+        e for e in ledger.entries_starting_with(f"{session_id}-2") if re.search(r"-\d{8}T\d{6}$", e.record.session_id)
+    ]
 
 
 def _by_path(ledger: Ledger, path: Path) -> list[Entry]:
     """Sessions whose table row names this file, by its whole path or by the end of it."""
     names = [str(path), *(str(Path(*path.parts[-size:])) for size in range(1, len(path.parts)))]
-    entries = ledger.entries(f"journal_path IN ({','.join('?' * len(names))}) AND {_SESSIONS}", *names)
-    return [entry for entry in entries if entry.record.get("table.journal_path")]
+    entries = ledger.entries_of_journals(names)
+    return [entry for entry in entries if entry.record.table.get("journal_path")]
 
 
 def _by_name(ledger: Ledger, stem: str) -> list[Entry]:

@@ -1,16 +1,16 @@
 """The ledger's table of events."""
 
-from collections.abc import Iterator
+import sqlite3
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from effortgate.tracking.ledger.events import Event, decode_event
-from effortgate.tracking.ledger.ledger import Ledger
+from effortgate.tracking.sessions.events import Event, decode_event
 
 
-class Events:
-    def __init__(self, ledger: Ledger) -> None:
-        self._db = ledger.db
+class EventTable:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
 
     def add(self, event: Event) -> bool:
         """Store an event. False if it was there already."""
@@ -38,7 +38,15 @@ class Events:
         return int(self._db.execute(query, (kind, subject)).fetchone()[0])
 
     def pending(self, limit: int) -> list[Event]:
+        """The oldest events that MLflow does not have."""
         return self._select("NOT pushed ORDER BY at LIMIT ?", limit)
+
+    def note_pushed(self, events: Iterable[Event]) -> None:
+        self._db.executemany("UPDATE events SET pushed = 1 WHERE id = ?", [(event.id,) for event in events])
+
+    def forget_pushed(self) -> None:
+        """Take no event to be in MLflow."""
+        self._db.execute("UPDATE events SET pushed = 0")
 
     def _select(self, where: str, *parameters: object) -> list[Event]:
         query = f"SELECT event FROM events WHERE {where}"
