@@ -1,0 +1,139 @@
+"""A new user's machine in a temporary folder: the pinned clients on fresh settings, a repository, and a mock API."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from clients.mock_api import MockApi
+
+PATIENCE = 240  # seconds; only a hang takes this long
+KEY = "sk-made-up-for-the-mock-api-0000000000"
+INSTALLED = Path(os.environ.get("CLIENTS_DIR") or Path(__file__).parents[2] / ".clients").resolve()
+PROGRAMS = {
+    "claude": INSTALLED / "node/node_modules/.bin/claude",
+    "codex": INSTALLED / "node/node_modules/.bin/codex",
+    "gptme": INSTALLED / "gptme/bin/gptme",
+    "effortgate": Path(sys.executable).with_name("effortgate"),
+}
+CODEX_CONFIG = """\
+model_provider = "mock"
+check_for_update_on_startup = false
+web_search = "disabled"
+
+[model_providers.mock]
+name = "mock"
+base_url = "{url}/v1"
+env_key = "MOCK_API_KEY"
+wire_api = "responses"
+request_max_retries = 0
+stream_max_retries = 0
+
+[analytics]
+enabled = false
+
+[feedback]
+enabled = false
+
+[features]
+apps = false
+plugins = false
+remote_plugin = false
+daemon_auto_start = false
+daemon_updates = false
+api_key_model_discovery = false
+"""
+
+
+def only_loopback_is_up():
+    return [name for name, interface in psutil.net_if_stats().items() if interface.isup] == ["lo"]
+
+
+class Machine:
+    def __init__(self, folder):
+        if not only_loopback_is_up():
+            raise RuntimeError(
+                "the clients may start only where loopback is the one network: use tests/clients/offline"
+            )
+        self.folder = Path(folder)
+        self.api = MockApi()
+        self.repo = self.folder / "repo"
+        self.claude_folder = self.folder / "claude"
+        self.codex_folder = self.folder / "codex"
+        self.gptme_folder = self.folder / "gptme"
+        for name in ("bin", "user", "tmp", "repo", "claude", "codex", "gptme"):
+            (self.folder / name).mkdir(parents=True, exist_ok=True)
+        self.env = self._environment()
+        self._link_programs()
+        self._write_settings()
+        self._make_repository()
+
+    def _environment(self):
+        """Built from nothing, so that no variable or credential of the real machine reaches a client."""
+        return {
+            "PATH": f"{self.folder / 'bin'}:/usr/bin:/bin",
+            "HOME": str(self.folder / "user"),
+            "TMPDIR": str(self.folder / "tmp"),
+            "SHELL": "/bin/bash",
+            "LANG": "C.UTF-8",
+            "TERM": "xterm-256color",
+            "EFFORTGATE_HOME": str(self.folder / "home"),
+            "EFFORTGATE_SYNC": "off",
+            "ANTHROPIC_BASE_URL": self.api.url,
+            "ANTHROPIC_API_KEY": KEY,
+            "CLAUDE_CONFIG_DIR": str(self.claude_folder),
+            "CLAUDE_CODE_MAX_RETRIES": "0",
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "DISABLE_TELEMETRY": "1",
+            "DISABLE_ERROR_REPORTING": "1",
+            "DISABLE_AUTOUPDATER": "1",
+            "CODEX_HOME": str(self.codex_folder),
+            "MOCK_API_KEY": KEY,
+            "GPTME_LOGS_HOME": str(self.gptme_folder),
+            "GPTME_TELEMETRY_ENABLED": "false",
+            "GPTME_TIKTOKEN_TIMEOUT": "0",
+        }
+
+    def _link_programs(self):
+        for name, program in (PROGRAMS | {"node": shutil.which("node")}).items():
+            # A dangling link would let the PATH fall through to the machine's own client.
+            if not program or not Path(program).exists():
+                raise RuntimeError(f"{name} is not installed: run `make test-clients`")
+            (self.folder / "bin" / name).symlink_to(program)
+
+    def _write_settings(self):
+        (self.codex_folder / "config.toml").write_text(CODEX_CONFIG.format(url=self.api.url))
+        first_start_done = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": [KEY[-20:]]},
+            "projects": {str(self.repo): {"hasTrustDialogAccepted": True}},
+        }
+        (self.claude_folder / ".claude.json").write_text(json.dumps(first_start_done))
+
+    def _make_repository(self):
+        """Its one test fails until `answer.txt` says 42."""
+        (self.repo / "answer.txt").write_text("41\n")
+        (self.repo / "Makefile").write_text("test:\n\tgrep -qx 42 answer.txt\n")
+        self.call("git", "init", "-q", "-b", "main").check_returncode()
+        self.call("git", "add", ".").check_returncode()
+        author = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
+        self.call("git", *author, "commit", "-qm", "Start").check_returncode()
+
+    def call(self, *command, env=None, cwd=None):
+        """Run a command in the repository, to its end."""
+        return subprocess.run(
+            [str(word) for word in command],
+            cwd=cwd or self.repo,
+            env=self.env | (env or {}),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+
+    def close(self):
+        self.api.close()
