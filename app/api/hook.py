@@ -13,7 +13,7 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.text_files import encoding_of, unreadable, write_atomically
-from effortgate.tracking.harnesses.claude_code.reader import config_folders
+from effortgate.tracking.harnesses.claude_code.folders import config_folders
 
 EVENT = "SessionEnd"
 TIMEOUT_SECONDS = 10
@@ -49,7 +49,7 @@ def forced_effort(variable: str) -> str | None:
 
 
 def _usual_path() -> Path:
-    folders = config_folders()
+    folders = config_folders(os.environ)
     return next((folder for folder in folders if folder.is_dir()), folders[0]) / "settings.json"
 
 

@@ -24,8 +24,8 @@ from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.processes import end_tree, noting_signals
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import now
-from effortgate.tracking.formats.detection import usual_files
 from effortgate.tracking.formats.findings import Options
+from effortgate.tracking.harnesses.registry import known_harnesses
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.importing.files import read_file, transcript_session
 from effortgate.tracking.importing.one_session import LogRequest, record_session
@@ -173,7 +173,9 @@ def _note_running(workspace: Workspace, key: SessionKey, running: bool) -> None:
 
 
 def _transcript_of(session_id: str) -> Path | None:
-    return next((path for path in usual_files(glob.escape(session_id)) if not path.name.startswith("agent-")), None)
+    readers = [harness.reader for harness in known_harnesses() if harness.reader]
+    paths = (path for reader in readers for path in reader.usual_files(glob.escape(session_id), os.environ))
+    return next((path for path in paths if not path.name.startswith("agent-")), None)
 
 
 def _only_line(listing: Path) -> Path | None:

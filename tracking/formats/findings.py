@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from effortgate.tracking.basics.notices import Notice
+from effortgate.tracking.harnesses.reading import no_companions
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.sessions.record import Record
 
@@ -51,16 +52,12 @@ class Options(NamedTuple):
     date_order: str | None = None
 
 
-def _nothing(_: object) -> Iterable[Path]:
-    return ()
-
-
 class Reader(NamedTuple):
+    """How to read the files of one format."""
+
     recognises: Callable[[dict[str, Any]], bool]
     """Whether one JSON object from the start of a file shows the file to be of this format."""
     read: Callable[[Path, Options], Iterator[Finding]]
     is_transcript: bool = True
-    usual_files: Callable[[str], Iterable[Path]] = _nothing
-    """The files in the harness's own folders for a session id, which is a glob pattern."""
-    companions: Callable[[Path], Iterable[Path]] = _nothing
+    companions: Callable[[Path], Iterable[Path]] = no_companions
     """The files of a transcript's subagents."""

@@ -1,7 +1,6 @@
 """Claude Code transcripts: `<config>/projects/<project>/<session id>.jsonl`."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -13,12 +12,13 @@ from effortgate.tracking.basics.json_lines import first_object, typed_rows
 from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import utc
-from effortgate.tracking.formats.findings import Finding, Options, Reader
+from effortgate.tracking.harnesses.claude_code import HARNESS
+from effortgate.tracking.harnesses.claude_code.failures import status_of
+from effortgate.tracking.harnesses.claude_code.folders import config_folders
+from effortgate.tracking.harnesses.reading import TranscriptReader
 from effortgate.tracking.harnesses.threads import Call, Count, ThreadLog, call_key
 
-HARNESS = "claude-code"
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
-_INTERRUPTION = b'"[Request interrupted by user'
 
 
 class _CacheSplit(Struct, gc=False):
@@ -64,37 +64,42 @@ _decoder = msgspec.json.Decoder(_Row)
 
 
 class _Thread:
+    """Gathers the rows of one thread."""
+
     def __init__(self, session_id: str, name: str) -> None:
-        self.log = ThreadLog(HARNESS, session_id, name, main=name == "main", shared_calls=True)
+        self.log = ThreadLog(HARNESS.name, session_id, name, main=name == "main", shared_calls=True)
         self.calls: dict[str, Call] = {}
         self.times: list[datetime] = []
-        self.failed = False
-        self.last_prompt: Raw | None = None
+        self.ended_on_api_error = False
+        self.unanswered_prompt: Raw | None = None
 
-    def reply(self, row: _Row, message: _Message) -> None:
-        if row.is_api_error_message:
-            self.failed, self.last_prompt = True, None
-        if message.model == "<synthetic>" or row.is_api_error_message:
+    def take(self, row: _Row) -> None:
+        if row.timestamp is not None:
+            if row.timestamp.tzinfo is not UTC:
+                row.timestamp = utc(row.timestamp)
+            self.times.append(row.timestamp)
+        if row.message is None:
             return
-        self.failed, self.last_prompt = False, None
-        usage = message.usage or _Usage()
-        written, hour = usage.cache_creation_input_tokens or 0, 0
-        if split := usage.cache_creation:
-            hour = split.ephemeral_1h_input_tokens or 0
-            written = max(written, hour + (split.ephemeral_5m_input_tokens or 0))
-        effort = row.effort if row.effort is not None else message.effort
-        call = Call(
-            message.model,
-            None if effort is None else canonical_effort(effort.level if isinstance(effort, _Level) else effort),
-            usage.input_tokens or 0,
-            usage.output_tokens or 0,
-            usage.cache_read_input_tokens or 0,
-            written,
-            hour,
-        )
+        self.log.project = self.log.project or row.cwd
+        self.log.branch = row.git_branch or self.log.branch
+        if len(row.forked_from) > len("null"):
+            self.log.copied = True
+        if row.type == "assistant":
+            self._take_reply(row, row.message)
+        elif row.type == "user":
+            self.unanswered_prompt = row.message.content
+
+    def _take_reply(self, row: _Row, message: _Message) -> None:
+        if message.model == "<synthetic>" and not row.is_api_error_message:
+            return
+        self.unanswered_prompt = None
+        self.ended_on_api_error = bool(row.is_api_error_message)
+        if row.is_api_error_message:
+            return
+        call = _call_of(row, message)
         identity = message.id or f"{self.log.session_id} {self.log.name} {len(self.calls)}"
-        if held := self.calls.get(identity):
-            held.keep_greatest(call)
+        if earlier := self.calls.get(identity):
+            earlier.keep_greatest(call)
         else:
             call.key, call.at = call_key(identity), row.timestamp
             self.calls[identity] = call
@@ -103,69 +108,85 @@ class _Thread:
         log = self.log
         log.calls = list(self.calls.values())
         if self.times:
-            log.opened, log.started, log.ended = utc(self.times[0]), utc(min(self.times)), utc(max(self.times))
-        interrupted = self.last_prompt is not None and _INTERRUPTION in bytes(memoryview(self.last_prompt)[:80])
-        log.status = "infra_failure" if self.failed else "interrupted" if interrupted else "completed"
+            log.opened = utc(self.times[0])
+            log.started = utc(min(self.times))
+            log.ended = utc(max(self.times))
+        log.status = status_of(self.ended_on_api_error, self.unanswered_prompt)
         return log
 
 
-def read(path: Path, options: Options) -> Iterator[Finding]:
-    problems: list[Notice] = []
+def _call_of(row: _Row, message: _Message) -> Call:
+    usage = message.usage or _Usage()
+    written = usage.cache_creation_input_tokens or 0
+    written_for_an_hour = 0
+    if split := usage.cache_creation:
+        written_for_an_hour = split.ephemeral_1h_input_tokens or 0
+        written = max(written, written_for_an_hour + (split.ephemeral_5m_input_tokens or 0))
+    effort = row.effort if row.effort is not None else message.effort
+    if isinstance(effort, _Level):
+        effort = effort.level
+    return Call(
+        message.model,
+        canonical_effort(effort),
+        usage.input_tokens or 0,
+        usage.output_tokens or 0,
+        usage.cache_read_input_tokens or 0,
+        written,
+        written_for_an_hour,
+    )
+
+
+def read(path: Path) -> Iterator[ThreadLog | Notice]:
+    notices: list[Notice] = []
     threads: dict[tuple[str, str], _Thread] = {}
     session_id = None
-    for row in typed_rows(path, _decoder, lambda row: row.get("type") == "assistant", problems):
+    for row in typed_rows(path, _decoder, _matters, notices):
         session_id = row.session_id or session_id
-        kind, message, moment = row.type, row.message, row.timestamp
-        if (message is None and (moment is None or row.session_id is None)) or kind == "progress":
+        is_bookkeeping = row.message is None and (row.timestamp is None or row.session_id is None)
+        if is_bookkeeping or row.type == "progress":
             continue
-        owner = session_id or _owner(path) or path.stem
-        name = (f"agent-{row.agent_id}" if row.agent_id else path.stem + "-side") if row.is_sidechain else "main"
-        thread = threads.get((owner, name)) or threads.setdefault((owner, name), _Thread(owner, name))
-        if moment is not None:
-            row.timestamp = moment if moment.tzinfo is UTC else utc(moment)
-            thread.times.append(row.timestamp)
-        if message is None:
-            continue
-        log = thread.log
-        log.project, log.branch = log.project or row.cwd, row.git_branch or log.branch
-        if len(row.forked_from) > len("null"):
-            log.copied = True
-        if kind == "assistant":
-            thread.reply(row, message)
-        elif kind == "user":
-            thread.last_prompt = message.content
+        key = session_id or _owner(path) or path.stem, _thread_name(row, path)
+        if key not in threads:
+            threads[key] = _Thread(*key)
+        threads[key].take(row)
     yield from (thread.finish() for thread in threads.values())
-    yield from problems
+    yield from notices
+
+
+def _thread_name(row: _Row, path: Path) -> str:
+    if not row.is_sidechain:
+        return "main"
+    return f"agent-{row.agent_id}" if row.agent_id else f"{path.stem}-side"
+
+
+def _matters(row: dict[str, Any]) -> bool:
+    return row.get("type") == "assistant"
+
+
+def _owner(path: Path) -> str | None:
+    """The first session id that a file names."""
+    row = first_object(path, lambda row: isinstance(row.get("sessionId"), str))
+    return (row["sessionId"] or None) if row else None
 
 
 def recognises(row: dict[str, Any]) -> bool:
     return row.get("type") in _BOOKKEEPING or ("sessionId" in row and "type" in row)
 
 
-def config_folders() -> list[Path]:
-    if configured := os.environ.get("CLAUDE_CONFIG_DIR"):
-        return [Path(configured).expanduser()]
-    return [Path.home() / ".claude", Path.home() / ".config" / "claude"]
-
-
-def usual_files(session_id: str) -> Iterator[Path]:
-    for folder in config_folders():
+def usual_files(session_id: str, environment: Mapping[str, str]) -> Iterator[Path]:
+    for folder in config_folders(environment):
         yield from (folder / "projects").glob(f"*/{session_id}.jsonl")
         yield from (folder / "projects").glob(f"*/{session_id}/subagents/**/agent-*.jsonl")
-
-
-def _owner(path: Path) -> str | None:
-    row = first_object(path, lambda row: isinstance(row.get("sessionId"), str))
-    return (row and row["sessionId"]) or None
 
 
 def companions(path: Path) -> Iterator[Path]:
     if path.name.startswith("agent-"):
         return
     yield from (path.parent / path.stem / "subagents").glob("**/agent-*.jsonl")
+    # Older versions put a subagent's file beside those of all sessions.
     if beside := list(path.parent.glob("agent-*.jsonl")):
-        ids = {path.stem, _owner(path)}
-        yield from (other for other in beside if _owner(other) in ids)
+        own_ids = {path.stem, _owner(path)}
+        yield from (other for other in beside if _owner(other) in own_ids)
 
 
-READER = Reader(recognises, read, usual_files=usual_files, companions=companions)
+READER = TranscriptReader(recognises, read, usual_files, companions)

@@ -1,8 +1,7 @@
 """Codex CLI rollouts: `$CODEX_HOME/sessions/YYYY/MM/DD/rollout-*.jsonl`, also archived or compressed."""
 
-import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -15,14 +14,16 @@ from effortgate.tracking.basics.json_lines import first_object, typed_rows
 from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import parse_time, utc
-from effortgate.tracking.formats.findings import Finding, Options, Reader
+from effortgate.tracking.harnesses.codex import HARNESS
+from effortgate.tracking.harnesses.codex.failures import status_of
+from effortgate.tracking.harnesses.codex.folders import codex_home
+from effortgate.tracking.harnesses.reading import TranscriptReader
 from effortgate.tracking.harnesses.threads import Call, Count, ThreadLog, call_key
 
-HARNESS = "codex"
 _KINDS = ("session_meta", "turn_context", "event_msg", "token_usage_record")
-_FAILURES_OF_THE_WORK = ("context_window_exceeded", "contextwindowexceeded")
 
 _Counts = tuple[int, int, int, int]
+"""Tokens of the whole prompt, read from the cache, written to it, and of the output."""
 
 
 class _Tokens(Struct, gc=False):
@@ -99,7 +100,7 @@ def _open(meta: _Payload, at: datetime | None) -> ThreadLog:
     except InputError:
         opened = at
     return ThreadLog(
-        HARNESS,
+        HARNESS.name,
         spawner or meta.id,
         name=meta.id,
         main=spawner is None,
@@ -133,7 +134,8 @@ class _Meter:
         running = info.total_token_usage or info.last_token_usage
         if running is None or running.counts == self._total:
             return
-        total, before, self._total = running.counts, self._total, running.counts
+        before, total = self._total, running.counts
+        self._total = total
         if info.last_token_usage:
             used = info.last_token_usage.counts
         elif all(now >= then for now, then in zip(total, before, strict=True)):
@@ -148,11 +150,15 @@ class _Meter:
         self.records.setdefault(identity, self.call(usage.counts, identity, at))
 
 
-def read(path: Path, options: Options) -> Iterator[Finding]:
-    problems: list[Notice] = []
-    log, meter, status, ended = None, _Meter(), "completed", None
-    for row in typed_rows(path, _decoder, _matters, problems):
-        at, payload = row.timestamp and utc(row.timestamp), row.payload
+def read(path: Path) -> Iterator[ThreadLog | Notice]:
+    notices: list[Notice] = []
+    log: ThreadLog | None = None
+    ended: datetime | None = None
+    meter = _Meter()
+    status = "completed"
+    for row in typed_rows(path, _decoder, _matters, notices):
+        at = utc(row.timestamp) if row.timestamp else None
+        payload = row.payload
         if at and (ended is None or at > ended):
             ended = at
         if payload is None:
@@ -173,8 +179,7 @@ def read(path: Path, options: Options) -> Iterator[Finding]:
             elif payload.type == "task_started":
                 status = "completed"
             elif payload.type == "task_complete":
-                cause = _dig(payload.error, "codex_error_info")
-                status = "infra_failure" if cause and str(cause).lower() not in _FAILURES_OF_THE_WORK else "completed"
+                status = status_of(_dig(payload.error, "codex_error_info"))
     if log is None:
         raise InputError("is a Codex rollout without a readable session_meta row", path)
     log.calls = meter.events or list(meter.records.values())
@@ -182,7 +187,7 @@ def read(path: Path, options: Options) -> Iterator[Finding]:
         log.calls = [meter.call((0, 0, 0, 0), f"no usage in {log.name}", ended)]
     log.status, log.ended = status, ended
     yield log
-    yield from problems
+    yield from notices
 
 
 def _matters(row: dict[str, Any]) -> bool:
@@ -193,8 +198,8 @@ def recognises(row: dict[str, Any]) -> bool:
     return row.get("type") in _KINDS and isinstance(row.get("payload"), dict)
 
 
-def usual_files(session_id: str) -> Iterator[Path]:
-    folder = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex").expanduser()
+def usual_files(session_id: str, environment: Mapping[str, str]) -> Iterator[Path]:
+    folder = codex_home(environment)
     ending = session_id if session_id == "*" else f"*{session_id}"
     for name in ("sessions", "archived_sessions"):
         for suffix in (".jsonl", ".jsonl.zst"):
@@ -217,4 +222,4 @@ def companions(path: Path) -> Iterator[Path]:
             yield other
 
 
-READER = Reader(recognises, read, usual_files=usual_files, companions=companions)
+READER = TranscriptReader(recognises, read, usual_files, companions)

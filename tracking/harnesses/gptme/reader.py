@@ -1,7 +1,6 @@
 """gptme logs: `<logs>/<name>/conversation.jsonl`. The folder's name is the session id."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,10 @@ from effortgate.tracking.basics.json_lines import typed_rows
 from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import utc
-from effortgate.tracking.formats.findings import Finding, Options, Reader
+from effortgate.tracking.harnesses.gptme import HARNESS
+from effortgate.tracking.harnesses.reading import TranscriptReader
 from effortgate.tracking.harnesses.threads import Call, Cost, Count, ThreadLog
 
-HARNESS = "gptme"
 LOG_NAME = "conversation.jsonl"
 
 
@@ -46,16 +45,17 @@ class _Row(Struct):
 _decoder = msgspec.json.Decoder(_Row)
 
 
-def read(path: Path, options: Options) -> Iterator[Finding]:
+def read(path: Path) -> Iterator[ThreadLog | Notice]:
     folder = path.resolve().parent
     if folder.name in ("branches", "views") and (folder.parent / LOG_NAME).exists():
         yield Notice("is a branch or view of a gptme conversation, which is read from its own file", refused=False)
         return
-    problems: list[Notice] = []
-    log = ThreadLog(HARNESS, folder.name if path.name.startswith("conversation.") else path.stem, metered=False)
-    for row in typed_rows(path, _decoder, lambda row: row.get("role") == "assistant", problems):
+    notices: list[Notice] = []
+    session_id = folder.name if path.name.startswith("conversation.") else path.stem
+    log = ThreadLog(HARNESS.name, session_id, metered=False)
+    for row in typed_rows(path, _decoder, lambda row: row.get("role") == "assistant", notices):
         if row.timestamp:
-            utc(row.timestamp)
+            utc(row.timestamp)  # refuses a time that is out of range
             log.saw(row.timestamp.astimezone(UTC))  # gptme writes local time
         if row.role == "assistant" and (meta := row.metadata):
             usage = meta.usage or meta
@@ -72,16 +72,16 @@ def read(path: Path, options: Options) -> Iterator[Finding]:
                 )
             )
     yield log
-    yield from problems
+    yield from notices
 
 
 def recognises(row: dict[str, Any]) -> bool:
     return {"role", "content", "timestamp"} <= row.keys()
 
 
-def usual_files(session_id: str) -> Iterator[Path]:
-    folder = Path(os.environ.get("GPTME_LOGS_HOME") or data_folder("gptme") / "logs").expanduser()
+def usual_files(session_id: str, environment: Mapping[str, str]) -> Iterator[Path]:
+    folder = Path(environment.get("GPTME_LOGS_HOME") or data_folder("gptme") / "logs").expanduser()
     return folder.glob(f"{session_id}/{LOG_NAME}")
 
 
-READER = Reader(recognises, read, usual_files=usual_files)
+READER = TranscriptReader(recognises, read, usual_files)

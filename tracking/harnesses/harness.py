@@ -1,0 +1,55 @@
+"""What a harness is. The hook imports this, so it imports nothing slow, and a harness's parts load on first use."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
+
+if TYPE_CHECKING:
+    from effortgate.tracking.harnesses.hooking import Hook
+    from effortgate.tracking.harnesses.launching import Launcher
+    from effortgate.tracking.harnesses.reading import TranscriptReader
+
+
+class Harness(NamedTuple):
+    """An agent program. Its folder's `__init__.py` declares it as `HARNESS`, and may hold any of these parts:
+
+    - `reader.py`, with a `READER`, finds and reads its transcripts. `failures.py` tells it whose a failure was.
+    - `launch.py`, with a `LAUNCHER`, gives its command line the model and the effort.
+    - `hook.py`, with a `HOOK`, says where and how it reports the end of a session.
+    - `efforts.py`, with a `default_effort(model)`, says what it runs at when no effort is asked for.
+    """
+
+    name: str
+    """As it is written in an arm."""
+    title: str
+    """As it is written in a sentence."""
+    package: str
+    """Its folder, as `__name__` gives it."""
+    program: str | None = None
+    """The command that starts it."""
+    spellings: tuple[str, ...] = ()
+    """Other names that people use for it."""
+    effort_variable: str | None = None
+    """An environment variable that overrides the effort of its command line."""
+    input_includes_cache: bool = False
+    """Whether its own count of input tokens includes those read from the cache."""
+
+    @property
+    def reader(self) -> "TranscriptReader | None":
+        return cast("TranscriptReader | None", self._part("reader", "READER"))
+
+    @property
+    def launcher(self) -> "Launcher | None":
+        return cast("Launcher | None", self._part("launch", "LAUNCHER"))
+
+    @property
+    def hook(self) -> "Hook | None":
+        return cast("Hook | None", self._part("hook", "HOOK"))
+
+    def default_effort(self, model: str) -> str | None:
+        look_up = self._part("efforts", "default_effort")
+        return look_up(model) if look_up else None
+
+    def _part(self, module: str, name: str) -> Any:
+        path = f"{self.package}.{module}"
+        return getattr(import_module(path), name) if find_spec(path) else None
