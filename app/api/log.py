@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
@@ -17,9 +16,6 @@ from effortgate.tracking.ledger.lookup import in_full
 from effortgate.tracking.sessions.session import Session
 from effortgate.workspace.assignments import find_assignment
 from effortgate.workspace.opening import open_workspace
-
-if TYPE_CHECKING:
-    pass
 
 PathArg = str | PathLike[str]
 
@@ -46,7 +42,32 @@ def log(
     sync: bool = True,
     home: HomeLike = None,
 ) -> Session:
-    """Record a session, or add to one. It is in the ledger when this returns; MLflow follows in the background."""
+    """Record a session, or add to one. It is in the ledger when this returns; MLflow follows in the background.
+
+    Args:
+        transcript: The session's transcript. What it shows beats `model` and `effort`.
+        session_id: Logging an id again adds to the same session.
+        harness: The program that ran the agent.
+        model: The model that ran.
+        effort: The effort that really ran.
+        selected_effort: The effort that was asked for.
+        category: The kind of work.
+        reward: From 0 to 1.
+        journal: A journal to grade.
+        blocked_rate: From 0 to 1, for the journal's grade.
+        cost: In US dollars, in place of the price of its tokens.
+        status: `completed`, `interrupted`, `timeout` or `infra_failure`.
+        started_at: A time; UTC unless it has an offset.
+        ended_at: By default the transcript's end, else now.
+        tags: Other dimensions, such as `{"task": "fix-login"}`.
+        lessons: The lessons that were injected.
+        assignment: The id that `select` returned.
+        sync: False leaves MLflow to a later `sync`.
+        home: The home to use.
+
+    Example:
+        effortgate.log(harness="my-agent", model="gpt-5.5", effort="low", reward=0.8)
+    """
     stated = {
         "model": model or None,
         "effort": effort,
@@ -60,22 +81,22 @@ def log(
         "ended_at": ended_at or None,
         "lessons": lessons,
     }
-    report = LogRequest(
+    request = LogRequest(
         values.checked(stated, {name: value for name, value in values.tag_map(tags).items() if value != ""}),
         values.text(session_id, "session id") if session_id else None,
         canonical_harness(values.text(harness, "harness")) if harness else None,
         Path(transcript) if transcript else None,
         Path(journal) if journal else None,
     )
-    if not (any(report) or assignment):
+    if not (any(request) or assignment):
         raise InputError("there is nothing to log: give a transcript, a session id, or what ran and its reward")
     with open_workspace(home) as workspace:
         workspace.refuse_demo()
-        if report.session_id:
-            report = report._replace(session_id=in_full(workspace.ledger, report.session_id, report.harness))
+        if request.session_id:
+            request = request._replace(session_id=in_full(workspace.ledger, request.session_id, request.harness))
         if assignment:
-            report = report._replace(assignment=find_assignment(workspace, assignment))
-        session = record_session(workspace.ledger, report)
+            request = request._replace(assignment=find_assignment(workspace, assignment))
+        session = record_session(workspace.ledger, request)
         workspace.sync_later(sync)
     if session.ended_at and (session.ended_at - now()).days > 0:
         logger.warning("the session ends in the future (%s); no gate counts it until then", iso(session.ended_at))

@@ -13,21 +13,29 @@ if TYPE_CHECKING:
 
 
 def describe(session: "Session") -> str:
+    """The sentence that says what was logged."""
     if session.harness is None:
         return f"No session has the id {session.session_id} yet, so this waits for one. To make one, give --harness."
     source = " (only a hint)" if session.effort_source == "hint" else ""
-    cost = session.cost_usd
     parts = [
         f"{session.model or 'unknown model'} at {session.effort or 'unknown'} effort{source}",
         session.category,
         "no reward" if session.reward is None else f"reward {session.reward:g}",
-        "cost unknown" if cost is None else f"${cost:{'.4g' if cost < 1 else ',.2f'}}",
-        *([session.status.replace("_", " ")] if session.status != "completed" else []),
+        _cost_in_words(session.cost_usd),
     ]
+    if session.status != "completed":
+        parts.append(session.status.replace("_", " "))
     return f"Logged {session.harness} session {session.session_id}: {', '.join(parts)}."
 
 
+def _cost_in_words(cost: float | None) -> str:
+    if cost is None:
+        return "cost unknown"
+    return f"${cost:.4g}" if cost < 1 else f"${cost:,.2f}"
+
+
 def caveats(session: "Session") -> None:
+    """Warn of whatever makes the session count otherwise than its user may expect."""
     if session.effort_mismatch:
         warn(f"effort mismatch: {session.selected_effort or 'another effort'} was asked for, but {session.effort} ran")
     if session.status == "infra_failure" and session.rewards:
@@ -62,4 +70,7 @@ def log(home: str | None, sync: bool, as_json: bool, **facts: Any) -> None:
     """Record a session, or add to one."""
     session = effortgate.log(**facts, sync=sync, home=home)
     caveats(session)
-    show_json(session) if as_json else say(describe(session), lead=True)
+    if as_json:
+        show_json(session)
+    else:
+        say(describe(session), lead=True)

@@ -2,7 +2,8 @@
 
 import sys
 from collections import deque
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +11,11 @@ import effortgate
 from effortgate.cli.options import FILE, command, filter_options, tag_option
 from effortgate.cli.output import cost, number, say, show_json, table
 from effortgate.tracking.basics.wording import plural
+
+if TYPE_CHECKING:
+    from effortgate.tracking.sessions.brief import SessionBrief
+
+SHOWN = 20
 
 
 @command("sessions", "effortgate sessions --category triage --effort medium")
@@ -22,51 +28,62 @@ from effortgate.tracking.basics.wording import plural
 @click.option("--limit", type=click.IntRange(1), help="Only the latest N. By default 20, and all with --json.")
 def sessions(home: str | None, as_json: bool, revisions: bool, limit: int | None, **filters: Any) -> None:
     """List sessions, in order of ending."""
-    from effortgate.api.sessions import Filters, matching, revisions_of
-    from effortgate.tracking.ledger.lookup import abbreviated
-    from effortgate.tracking.sessions.brief import decode_brief
+    from effortgate.workspace.listing import Filters, listed
     from effortgate.workspace.opening import open_workspace
 
-    # The stored JSON is passed on as it is, so that a long history takes no memory.
     with open_workspace(home) as workspace:
-        wanted = Filters(**filters)
-        found = (
-            iter(revisions_of(workspace, wanted))
-            if revisions
-            else (derived for derived, _ in matching(workspace, wanted))
-        )
+        found = listed(workspace, Filters(**filters), revisions)
         if as_json:
-            opening = b"[\n"
-            for derived in deque(found, limit) if limit else found:
-                sys.stdout.buffer.write(opening + derived)
-                opening = b",\n"
-            sys.stdout.buffer.write(b"[]\n" if opening == b"[\n" else b"\n]\n")
-            return
-        latest = deque(enumerate(found, 1), limit or 20)
-    if not latest:
+            _print_json(deque(found, limit) if limit else found)
+        else:
+            _print_latest(found, limit or SHOWN, "revision" if revisions else "session")
+
+
+def _print_json(found: Iterable[bytes]) -> None:
+    """The stored JSON is passed on as it is, so that a long history takes no memory."""
+    is_first = True
+    for derived in found:
+        sys.stdout.buffer.write((b"[\n" if is_first else b",\n") + derived)
+        is_first = False
+    sys.stdout.buffer.write(b"[]\n" if is_first else b"\n]\n")
+
+
+def _print_latest(found: Iterable[bytes], limit: int, noun: str) -> None:
+    from effortgate.tracking.ledger.lookup import abbreviated
+    from effortgate.tracking.sessions.brief import decode_brief
+
+    numbered = deque(enumerate(found, 1), limit)
+    if not numbered:
         say("No session matches. `effortgate import` and `effortgate log` add sessions.")
         return
-    total, rows = latest[-1][0], [decode_brief(derived) for _, derived in latest]
-    noun = "revision" if revisions else "session"
-    say(plural(total, noun) + (f"; the latest {len(rows)}:" if total > len(rows) else ":"), lead=True)
+    total, _ = numbered[-1]
+    latest = [decode_brief(derived) for _, derived in numbered]
+    say(plural(total, noun) + (f"; the latest {len(latest)}:" if total > len(latest) else ":"), lead=True)
     table(
         ["Session", "Ended", "Category", "Model", "Effort", ">Reward", ">USD"],
         [
             (
-                abbreviated(row.session_id),
-                row.ended_at and f"{row.ended_at:%Y-%m-%d}",
-                row.category,
-                row.model,
-                row.effort
-                and row.effort + ("?" if row.effort_source == "hint" else "!" if row.effort_mismatch else ""),
-                "infra" if row.status == "infra_failure" else number(row.reward),
-                cost(row.cost_usd),
+                abbreviated(session.session_id),
+                f"{session.ended_at:%Y-%m-%d}" if session.ended_at else None,
+                session.category,
+                session.model,
+                _marked_effort(session),
+                "infra" if session.status == "infra_failure" else number(session.reward),
+                cost(session.cost_usd),
             )
-            for row in rows
+            for session in latest
         ],
     )
-    if any(row.effort_source == "hint" or row.effort_mismatch for row in rows):
+    if any(session.effort_source == "hint" or session.effort_mismatch for session in latest):
         say("? selected but not confirmed; ! not the effort that was asked for")
+
+
+def _marked_effort(session: "SessionBrief") -> str | None:
+    if session.effort and session.effort_source == "hint":
+        return f"{session.effort}?"
+    if session.effort and session.effort_mismatch:
+        return f"{session.effort}!"
+    return session.effort
 
 
 @command("export", "effortgate export -o sessions.csv", "effortgate export --format jsonl --category triage")

@@ -1,18 +1,19 @@
-"""Streaming JSON Lines: compressed or not, in any Unicode encoding, with broken lines anywhere."""
+"""Streaming JSON Lines: compressed or not, with broken lines anywhere."""
 
 import codecs
 import json
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import msgspec
 
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.notices import Notice
-from effortgate.tracking.basics.text_files import wide_encoding
+from effortgate.tracking.basics.text_files import decode
 
 T = TypeVar("T")
 
@@ -22,60 +23,86 @@ TOO_DEEP = "the JSON is nested too deeply (the limit is about 1,000 levels)"
 CHUNK_BYTES = 2**21
 MAX_WARNINGS = 20
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_GZIP_MAGIC = b"\x1f\x8b"
+_NOT_JSON = "the line is cut off or is not JSON"
 
 
-def _raw_chunks(path: Path, size: int) -> Iterator[bytes]:
+def raw_chunks(path: Path, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+    """A file's bytes in pieces, unpacked if it is compressed."""
     with path.open("rb", buffering=0) as file:
         chunk = file.read(size)
-        if not chunk.startswith(_ZSTD_MAGIC):
+        if chunk.startswith(_ZSTD_MAGIC):
+            yield from _unpack_zstandard(file, path, size)
+        elif chunk.startswith(_GZIP_MAGIC):
+            yield from _unpack_gzip(path, size)
+        else:
             while chunk:
                 yield chunk
                 chunk = file.read(size)
-            return
-        import zstandard
 
-        file.seek(0)
-        stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-        try:
+
+def _unpack_zstandard(file: IO[bytes], path: Path, size: int) -> Iterator[bytes]:
+    import zstandard
+
+    file.seek(0)
+    stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+    try:
+        while chunk := stream.read(size):
+            yield chunk
+    except zstandard.ZstdError as error:
+        raise InputError(f"is a damaged Zstandard file: {error}", path) from None
+
+
+def _unpack_gzip(path: Path, size: int) -> Iterator[bytes]:
+    import gzip
+
+    try:
+        with gzip.open(path) as stream:
             while chunk := stream.read(size):
                 yield chunk
-        except zstandard.ZstdError as error:
-            raise InputError(f"is a damaged Zstandard file: {error}", path) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"is a damaged gzip file: {error}", path) from None
 
 
-def chunks(path: Path, size: int = CHUNK_BYTES) -> Iterator[bytes]:
-    """A file's content as UTF-8."""
-    decoder = None
-    for index, chunk in enumerate(_raw_chunks(path, size)):
-        if index == 0:
-            if encoding := wide_encoding(chunk):
-                decoder = codecs.getincrementaldecoder(encoding)("replace")
-            chunk = chunk.removeprefix(codecs.BOM_UTF8)
-        yield decoder.decode(chunk).encode() if decoder else chunk
+def chunks(path: Path, size: int = CHUNK_BYTES) -> Generator[bytes, None, None]:
+    """A file's content in pieces of UTF-8, which is what programs write."""
+    pieces = raw_chunks(path, size)
+    first = next(pieces, b"")
+    if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # a person saved it, as PowerShell's `>` does
+        yield decode(first + b"".join(pieces)).encode()
+    elif first:
+        yield first.removeprefix(codecs.BOM_UTF8)
+        yield from pieces
 
 
 def _blocks(path: Path, size: int) -> Iterator[tuple[int, bytes | None]]:
     """Runs of whole lines with the number of their first. None stands for one line that is too long."""
-    line, held, length, previous = 1, list[bytes](), 0, b""
+    line = 1
+    uncounted = b""  # the last block: its lines are counted only if more follows, and most files are one chunk
+    open_line: list[bytes] = []  # the pieces of a line whose end has not come yet
+    open_length = 0
     for chunk in chunks(path, size):
-        line, previous = line + previous.count(b"\n"), b""  # counted late: most files are one chunk
+        line += uncounted.count(b"\n")
+        uncounted = b""
         end = chunk.rfind(b"\n") + 1
-        if not end and chunk.count(b"}\r{"):  # old Mac line ends
-            chunk = chunk.replace(b"\r", b"\n")
-            end = chunk.rfind(b"\n") + 1
         if not end:
-            length += len(chunk)
-            held = [*held, chunk] if length <= MAX_LINE_BYTES else []
+            open_length += len(chunk)
+            if open_length <= MAX_LINE_BYTES:
+                open_line.append(chunk)
             continue
         start = 0
-        if length + chunk.find(b"\n") > MAX_LINE_BYTES:
+        if open_length + chunk.find(b"\n") > MAX_LINE_BYTES:
             yield line, None
-            line, held, start = line + 1, [], chunk.find(b"\n") + 1
-        previous = b"".join([*held, chunk[start:end]])
-        held, length = [chunk[end:]] if end < len(chunk) else [], len(chunk) - end
-        yield line, previous
-    if length:
-        yield line + previous.count(b"\n"), b"".join(held) if length <= MAX_LINE_BYTES else None
+            line += 1
+            open_line = []
+            start = chunk.find(b"\n") + 1
+        uncounted = b"".join([*open_line, chunk[start:end]])
+        open_length = len(chunk) - end
+        open_line = [chunk[end:]] if open_length else []
+        yield line, uncounted
+    if open_length:
+        last_line = b"".join(open_line) if open_length <= MAX_LINE_BYTES else None
+        yield line + uncounted.count(b"\n"), last_line
 
 
 def lines(path: Path, size: int = CHUNK_BYTES) -> Iterator[tuple[int, bytes | None]]:
@@ -93,11 +120,7 @@ def loads(data: bytes) -> Any:
         try:
             return msgspec.json.decode(data)
         except ValueError:
-            try:
-                content = data.decode()
-            except UnicodeDecodeError:
-                content = data.decode("cp1252", "replace")
-            return json.loads(content.lstrip("\ufeff"), strict=False)
+            return json.loads(decode(data), strict=False)
     except RecursionError:
         raise InputError(TOO_DEEP) from None
 
@@ -119,22 +142,30 @@ def load_document(path: Path, limit: int = 256 * 2**20) -> Any:
         ) from None
 
 
-def objects(path: Path, size: int = CHUNK_BYTES) -> Iterator[tuple[int, dict[str, Any] | Notice]]:
+def objects(path: Path, size: int = CHUNK_BYTES) -> Generator[tuple[int, dict[str, Any] | Notice], None, None]:
     """Each line as a JSON object, or as the reason why it is not one."""
     for number, line in lines(path, size):
-        try:
-            value = Notice(TOO_LONG, number) if line is None else loads(line)
-        except InputError as error:
-            value = Notice(error.reason, number)
-        except ValueError:
-            value = Notice("the line is cut off or is not JSON", number)
-        yield number, value if isinstance(value, dict | Notice) else Notice("the line is not a JSON object", number)
+        yield number, _object_in(line, number)
+
+
+def _object_in(line: bytes | None, number: int) -> dict[str, Any] | Notice:
+    if line is None:
+        return Notice(TOO_LONG, number)
+    try:
+        value = loads(line)
+    except InputError as error:
+        return Notice(error.reason, number)
+    except ValueError:
+        if b"}\r{" in line:
+            return Notice("the lines end in a carriage return alone; save the file with LF or CRLF", number)
+        return Notice(_NOT_JSON, number)
+    return value if isinstance(value, dict) else Notice("the line is not a JSON object", number)
 
 
 def first_object(path: Path, wanted: Callable[[dict[str, Any]], object], within: int = 50) -> dict[str, Any] | None:
     """The first object near the start of a file that passes a test."""
     try:
-        with closing(objects(path, 2**14)) as found:  # type: ignore[type-var]
+        with closing(objects(path, 2**14)) as found:
             return next((row for _, row in islice(found, within) if isinstance(row, dict) and wanted(row)), None)
     except (OSError, InputError):
         return None
@@ -165,6 +196,7 @@ def typed_rows(
 def _salvage(
     line: bytes, number: int, decoder: msgspec.json.Decoder[T], matters: Callable[[dict[str, Any]], bool]
 ) -> T | Notice | None:
+    """One line of a block that did not decode: its row, what is wrong with it, or None if it does not matter."""
     try:
         return decoder.decode(line)
     except (ValueError, RecursionError):
@@ -180,4 +212,4 @@ def _salvage(
     except (InputError, RecursionError):
         return Notice(TOO_DEEP, number)
     except ValueError:
-        return Notice("the line is cut off or is not JSON; the other rows count", number, refused=False)
+        return Notice(f"{_NOT_JSON}; the other rows count", number, refused=False)

@@ -25,15 +25,24 @@ def parse_time(value: object, name: str = "time") -> datetime:
     """Read an ISO 8601 time or date."""
     if isinstance(value, datetime):
         return utc(value)
-    text, next_day = re.subn(r"(?<=\d[T ])24(?=:\d\d)", "00", str(value).strip().upper())
+    text = str(value).strip().upper()
     try:
-        moment = datetime.fromisoformat(text) + timedelta(days=next_day)
-    except (ValueError, OverflowError):
-        raise InputError(f"{name} {quoted(value)} is not an ISO 8601 time such as 2026-03-01T09:30:00Z") from None
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        moment = _with_hour_24(text, value, name)
     return utc(moment)
 
 
+def _with_hour_24(text: str, value: object, name: str) -> datetime:
+    """Some logs write the first hour of a day as hour 24 of the day before."""
+    try:
+        return datetime.fromisoformat(re.sub(r"(?<=\d[T ])24(?=:\d\d)", "00", text)) + timedelta(days=1)
+    except (ValueError, OverflowError):
+        raise InputError(f"{name} {quoted(value)} is not an ISO 8601 time such as 2026-03-01T09:30:00Z") from None
+
+
 def iso(moment: datetime) -> str:
+    """A time as it is stored."""
     return moment.isoformat().replace("+00:00", "Z")
 
 

@@ -31,32 +31,48 @@ def text(value: object, name: str, limit: int = MAX_NAME) -> str:
     return unicodedata.normalize("NFC", result)
 
 
-def number(value: object, name: str, low: float = 0, high: float = MAX_AMOUNT) -> float:
+def finite(value: object, name: str) -> float:
+    """Any number but NaN and the infinities."""
     try:
         result = float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
         raise InputError(f"{name} {quoted(value)} is not a number") from None
     if not math.isfinite(result):
         raise InputError(f"{name} {result} is not a finite number")
-    if result < low == 0 and high == MAX_AMOUNT:
-        raise InputError(f"{name} {result:g} is negative")
-    if not low <= result <= high:
-        raise InputError(f"{name} {result:.12g} is outside [{low:g}, {high:g}]")
     return result + 0.0  # no negative zero
 
 
+def number(value: object, name: str, low: float = 0, high: float = MAX_AMOUNT) -> float:
+    """A number between two bounds, both included."""
+    result = finite(value, name)
+    if not low <= result <= high:
+        raise InputError(f"{name} {result:.12g} is outside [{low:g}, {high:g}]")
+    return result
+
+
+def non_negative(value: object, name: str, high: float = MAX_AMOUNT) -> float:
+    """An amount, such as a cost or a duration."""
+    result = finite(value, name)
+    if result < 0:
+        raise InputError(f"{name} {result:g} is negative")
+    return result if result <= high else number(result, name, 0, high)
+
+
 def share(value: object, name: str) -> float:
+    """A number from 0 to 1."""
     return number(value, name, 0, 1)
 
 
 def count(value: object, name: str) -> int:
-    result = number(value, name)
+    """A whole number that is not negative."""
+    result = non_negative(value, name)
     if not result.is_integer():
         raise InputError(f"{name} {result:g} is not a whole number")
     return int(result)
 
 
 def choice(value: object, name: str, allowed: Iterable[str]) -> str:
+    """One of the allowed words, in any case and with spaces or hyphens for its underscores."""
     result = re.sub(r"[- ]", "_", str(value).strip().lower())
     if result not in allowed:
         raise InputError(f"{name} {quoted(value)} is not one of {', '.join(allowed)}")
@@ -64,6 +80,7 @@ def choice(value: object, name: str, allowed: Iterable[str]) -> str:
 
 
 def effort(value: object, name: str) -> str | None:
+    """An effort in lower case, or None where the value says that none was stated."""
     result = canonical_effort(value)
     if result is not None and "@" in result:
         raise InputError(f"{name} {quoted(value)} must not contain '@'")
@@ -93,8 +110,8 @@ CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "reward_checkpoints": share,
     "reward_journal": share,
     "blocked_rate": share,
-    "cost_usd": number,
-    "duration_s": lambda value, name: number(number(value, name), name, 0, _MAX_DURATION),
+    "cost_usd": non_negative,
+    "duration_s": lambda value, name: non_negative(value, name, _MAX_DURATION),
     "started_at": _time,
     "ended_at": _time,
     "lessons": _names,
@@ -104,6 +121,7 @@ CHECKS: dict[str, Callable[[Any, str], Any]] = {
 
 
 def tag_map(tags: object) -> Mapping[str, object]:
+    """Tags as a mapping, which is empty where none were given."""
     if tags and not isinstance(tags, Mapping):
         raise InputError(f"tags {quoted(tags)} must map names to values")
     return tags if isinstance(tags, Mapping) else {}

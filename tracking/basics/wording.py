@@ -2,14 +2,23 @@
 
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:
-    return f"{count:,} {noun if count == 1 else nouns or noun + 's'}"
+    """A count with its noun, such as `1,200 sessions`. Give `nouns` where adding an s is wrong."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {nouns or noun + 's'}"
 
 
 def times(ratio: float) -> str:
+    """A ratio, such as `0.42×`."""
     if ratio < 0.0001:
         return "under 0.0001×"
     return f"{ratio:.2g}×" if ratio < 10 else f"{ratio:,.0f}×"
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.0f}" if amount >= 100 else f"${amount:.2f}" if amount >= 0.1 or not amount else f"${amount:.2g}"
+    """Whole dollars from $100, cents from 10 cents, and two digits below that."""
+    if amount >= 100:
+        return f"${amount:,.0f}"
+    if amount >= 0.1 or amount == 0:
+        return f"${amount:.2f}"
+    return f"${amount:.2g}"

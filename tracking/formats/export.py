@@ -5,9 +5,14 @@ import io
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from itertools import islice
+from pathlib import Path
 from typing import IO, Any
 
 import msgspec
+
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.text_files import atomic_file
 
 FORMATS = ("csv", "jsonl", "parquet")
 _RECORD = "effortgate_record"
@@ -29,6 +34,7 @@ def guard(value: object) -> object:
 
 
 def unguard(value: str) -> str:
+    """The text as it was before `guard`."""
     return value[1:] if value.startswith("'") and value[1:].startswith(_FORMULA_START) else value
 
 
@@ -39,14 +45,28 @@ def flatten(session: dict[str, Any]) -> dict[str, Any]:
     return row | {f"tag:{name}": value for name, value in session["tags"].items()}
 
 
-def write(stored: Stored, file: IO[bytes], file_format: str) -> int:
-    """Write all sessions and return their number."""
+def write_export(stored: Stored, output: Path | IO[bytes], file_format: str | None) -> int:
+    """Write all sessions, by default in the format of the path's suffix, and return their number."""
+    suffix = output.suffix.lower().removeprefix(".").replace("ndjson", "jsonl") if isinstance(output, Path) else ""
+    file_format = values.choice(file_format or suffix or "csv", "format", FORMATS)
+    if not isinstance(output, Path):
+        return _write(stored, output, file_format)
+    try:
+        with atomic_file(output) as file:
+            return _write(stored, file, file_format)
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror or error}", output) from None
+
+
+def _write(stored: Stored, file: IO[bytes], file_format: str) -> int:
     if file_format == "jsonl":
         return _write_json_lines(stored, file)
     names = {name for session, _ in stored() for name in msgspec.json.decode(session, type=_Tagged).tags}
     columns = [*COLUMNS, *(f"tag:{name}" for name in sorted(names))]
     rows = (flatten(msgspec.json.decode(session)) | {_RECORD: record.decode()} for session, record in stored())
-    return (_write_csv if file_format == "csv" else _write_parquet)(rows, columns, file)
+    if file_format == "csv":
+        return _write_csv(rows, columns, file)
+    return _write_parquet(rows, columns, file)
 
 
 class _Tagged(msgspec.Struct):

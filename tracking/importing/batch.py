@@ -14,7 +14,7 @@ from effortgate.tracking.basics.result import Result
 from effortgate.tracking.formats.detection import usual_files
 from effortgate.tracking.formats.findings import Finding, Options
 from effortgate.tracking.importing import files
-from effortgate.tracking.importing.importer import FileNotice, Importer
+from effortgate.tracking.importing.importer import Importer
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.ledger.seen_files import Seen, state_of
@@ -29,20 +29,14 @@ TRANSACTION_SECONDS = 0.15
 """Others who log must wait for a transaction, so each is kept short."""
 
 
-class Skipped(Result):
-    path: str
-    line: int | None
-    reason: str
-
-
 class ImportResult(Result):
     new: int
     updated: int
     unchanged: int
-    skipped: list[Skipped]
+    skipped: list[Notice]
     refused: int
     """How many of `skipped` are faults: a record, or a file that was named."""
-    warnings: list[Skipped]
+    warnings: list[Notice]
     """Faults that did not keep a session out."""
     waiting: int
     """Rows that wait for a session of their id."""
@@ -74,7 +68,7 @@ class _Import:
         self._importer = Importer(self._intake, category, harness)
         self._digest = digest([dict(options.columns), options.date_order, category, harness])
         self._named: set[Path] = set()
-        self._passed_over: list[FileNotice] = []
+        self._passed_over: list[Notice] = []
         self._unchanged: set[int] = set()
 
     def read(self, named: Sequence[Path]) -> None:
@@ -133,7 +127,7 @@ class _Import:
         importer.sources, before = [], len(importer.notices)
         while part := list(islice(remaining, FINDINGS_PER_TRANSACTION)):
             if isinstance(part[0], files.UnknownFile) and path not in self._named:
-                self._passed_over.append(FileNotice(str(path), part[0].line, part[0].reason, False))
+                self._passed_over.append(Notice(part[0].reason, part[0].line, False).in_file(path))
                 return
             rows += importer.take(path, part, stamp)
             if len(part) == FINDINGS_PER_TRANSACTION:
@@ -151,14 +145,14 @@ class _Import:
         try:
             row = self._importer.journal(path)
         except InputError as error:
-            self._importer.notices.append(FileNotice(str(path), error.line, error.reason, True))
+            self._importer.notices.append(Notice(error.reason, error.line, True).in_file(path))
             return
         if row is not None:
             self._seen.note(self._digest, [state], [row], 0)
             return
         reason = "the journal matches no session, by its front matter, its name or a journal_path"
         named = path in self._named
-        (self._importer.notices if named else self._passed_over).append(FileNotice(str(path), None, reason, named))
+        (self._importer.notices if named else self._passed_over).append(Notice(reason, None, named).in_file(path))
 
     def result(self) -> ImportResult:
         changes = dict.fromkeys(self._unchanged, "unchanged") | self._intake.changes
@@ -171,23 +165,15 @@ class _Import:
                 counts[changes[row_id]] += 1
                 gaps["deleted" if state == "deleted" else session.gap] += 1
         notices = list(dict.fromkeys(self._importer.notices))
-
-        def listed(chosen: Iterable[FileNotice]) -> list[Skipped]:
-            return [Skipped(path=_printable(n.path), line=n.line, reason=_printable(n.reason)) for n in chosen]
-
-        refused = listed(notice for notice in notices if notice.refused)
+        refused = [notice for notice in notices if notice.refused]
         return ImportResult(
             new=counts["new"],
             updated=counts["updated"],
             unchanged=counts["unchanged"],
-            skipped=refused + listed(self._passed_over),
+            skipped=refused + self._passed_over,
             refused=len(refused),
-            warnings=listed(notice for notice in notices if not notice.refused),
+            warnings=[notice for notice in notices if not notice.refused],
             waiting=counts["waiting"],
             usable=gaps.pop(None, 0),
             unusable={reason: count for reason, count in gaps.most_common() if reason},
         )
-
-
-def _printable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()

@@ -26,8 +26,11 @@ PARALLEL_FROM_BYTES = 32 * 2**20
 FILES_PER_TASK = 32
 _NOT_LOGS = ("node_modules", "mlruns", "__pycache__")
 
+Transcripts = list[tuple[Path, list[Finding]]]
+"""A session's files, each with what was found in it."""
 
-class UnknownFile(Notice, tag=True):
+
+class UnknownFile(Notice):
     """A file of no known format. Inside a folder that is no fault."""
 
 
@@ -100,16 +103,19 @@ def transcript_session(path: Path, findings: Iterable[Finding]) -> SessionKey | 
     return next((key for key in keys if key[1] == path.stem), keys[-1] if keys else None)
 
 
-_unpack = msgspec.msgpack.Decoder(list[list[ThreadLog | Notice] | None]).decode
+_Transcript = tuple[list[ThreadLog], list[Notice]]
+_unpack = msgspec.msgpack.Decoder(list[_Transcript]).decode
 
 
 def _read_plain_transcripts(paths: Sequence[Path]) -> bytes:
-    """In a worker. None leaves a file to the main process, which streams tables and reports unknown files."""
-    results: list[list[Finding] | None] = []
+    """In a worker: each file's threads and notices. A file without threads is left to the main process."""
+    results: list[_Transcript] = []
     for path in paths:
         findings = list(read_file(path, Options(), transcripts_only=True))
-        plain = all(type(finding) in (ThreadLog, Notice) for finding in findings)
-        results.append(findings if plain and any(isinstance(finding, ThreadLog) for finding in findings) else None)
+        threads = [finding for finding in findings if isinstance(finding, ThreadLog)]
+        notices = [finding for finding in findings if isinstance(finding, Notice)]
+        is_plain = len(threads) + len(notices) == len(findings)
+        results.append((threads, notices) if is_plain else ([], []))
     return msgspec.msgpack.encode(results)
 
 
@@ -129,7 +135,10 @@ def reading(paths: Sequence[Path], size: int, options: Options) -> Iterator[Iter
     pool = ProcessPoolExecutor(workers, get_context("fork"), _follow_parent, (os.getpid(),))
     try:
         results = (findings for packed in pool.map(_read_plain_transcripts, tasks) for findings in _unpack(packed))
-        yield (findings or read_file(path, options) for path, findings in zip(paths, results, strict=True))
+        yield (
+            [*threads, *notices] if threads else read_file(path, options)
+            for path, (threads, notices) in zip(paths, results, strict=True)
+        )
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -147,7 +156,7 @@ def _follow_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def read_transcript(path: Path) -> tuple[SessionKey, list[tuple[Path, list[Finding]]]]:
+def read_transcript(path: Path) -> tuple[SessionKey, Transcripts]:
     """One session's transcript and those of its subagents, with the session's identity."""
     found = [(file, list(read_file(file, Options(), transcripts_only=True))) for file in with_companions(path)]
     key = transcript_session(path, found[0][1])

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from effortgate.tracking.basics.errors import InputError, locate
+from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.wording import plural
@@ -25,21 +25,11 @@ if TYPE_CHECKING:
     from effortgate.tracking.scoring.journal.grading import Journal
 
 
-class FileNotice(NamedTuple):
-    path: str
-    line: int | None
-    reason: str
-    refused: bool
-
-    def __str__(self) -> str:
-        return locate(self.reason, self.path, self.line)
-
-
 class Importer:
     """Use it inside a transaction."""
 
     def __init__(self, intake: Intake, category: str | None = None, harness: str | None = None) -> None:
-        self.notices: list[FileNotice] = []
+        self.notices: list[Notice] = []
         self.sources: list[str] = []
         """Further files that the findings so far depend on."""
         self._intake, self._ledger = intake, intake.ledger
@@ -61,11 +51,11 @@ class Importer:
                 try:
                     rows.append(self._statement(path, finding, stamp))
                 except InputError as error:
-                    self.notices.append(FileNotice(str(path), finding.line, error.reason, True))
+                    self.notices.append(Notice(error.reason, finding.line, True).in_file(path))
             elif isinstance(finding, Source):
                 self.sources.append(finding.path)
             else:
-                self.notices.append(FileNotice(str(path), finding.line, finding.reason, finding.refused))
+                self.notices.append(Notice(finding.reason, finding.line, finding.refused).in_file(path))
         return rows
 
     def read_again(self, path: Path, before: list[int], after: list[int], whole: bool, other_columns: bool) -> None:
@@ -83,10 +73,10 @@ class Importer:
             reason = (
                 f"its earlier import made {plural(len(former), 'session')} that this one does not; they still count"
             )
-            self.notices.append(FileNotice(str(path), None, reason, False))
+            self.notices.append(Notice(reason, None, False).in_file(path))
         elif other_columns and before:
             reason = "it was imported before, and a value from then stays unless a column replaces it"
-            self.notices.append(FileNotice(str(path), None, reason, False))
+            self.notices.append(Notice(reason, None, False).in_file(path))
 
     def _table_only_entry(self, row: int) -> Entry | None:
         """A live session of which only tables know."""
@@ -151,7 +141,7 @@ class Importer:
             elif named:
                 raise InputError("was not found; import it once it is there", named)
         except InputError as error:
-            self.notices.append(FileNotice(str(table), stated.line, f"its journal {error}", False))
+            self.notices.append(Notice(f"its journal {error}", stated.line, False).in_file(table))
 
     def _find(self, table: Path, named: str) -> Path | None:
         """A file that a table names: relative to the table's folder, or to one above it."""
@@ -182,7 +172,7 @@ class Importer:
         same_file = held is not None and held["path"] == claim["grading"]["path"]
         claims.claim("journal", claim, max(file_stamp(path), since + 1 if same_file else 0))
         if reason := claim["grading"]["result"]["reason"]:
-            self.notices.append(FileNotice(str(path), None, f"the journal is ungraded: {reason}", False))
+            self.notices.append(Notice(f"the journal is ungraded: {reason}", None, False).in_file(path))
 
     def journal(self, path: Path) -> int | None:
         """Grade a journal for the one session that it belongs to. None if it matches none."""
@@ -197,7 +187,7 @@ class Importer:
             return None
         if (other := self._journal_of.setdefault(entry.id, path)) != path:
             self.notices.append(
-                FileNotice(str(path), None, f"{other} is of the same session; the newer file counts", False)
+                Notice(f"{other} is of the same session; the newer file counts", None, False).in_file(path)
             )
         claims = Record(*entry.record.key)
         self._grade(path, claims, entry, journal)

@@ -2,18 +2,23 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from effortgate.tracking.basics.errors import InputError, quoted
+from effortgate.tracking.basics.errors import InputError, NotFoundError, quoted
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import iso, now
 from effortgate.tracking.ledger.entries import Entry
 from effortgate.tracking.ledger.intake import Intake, provisional_id
 from effortgate.tracking.ledger.ledger import Ledger
+from effortgate.tracking.ledger.lookup import exact_session
 from effortgate.tracking.sessions.events import new_id
 from effortgate.tracking.sessions.record import WAITING, Record, SessionKey, first_wins, stamp_now
 from effortgate.tracking.sessions.session import Session
+
+if TYPE_CHECKING:  # the readers and the grader are slow to import, and most calls need neither
+    from effortgate.tracking.importing.files import Transcripts
+    from effortgate.tracking.scoring.journal.grading import Journal
 
 
 class Joinable(Protocol):
@@ -39,98 +44,134 @@ class LogRequest(NamedTuple):
     """A provisional session that turns out to be this one."""
 
 
-def record_session(ledger: Ledger, report: LogRequest) -> Session:
-    """All of it or none of it."""
+def record_session(ledger: Ledger, request: LogRequest) -> Session:
+    """Store what a request says, all of it or none of it, and return the session as it now is."""
+    # Files are read first, so that the write lock is held only briefly.
+    request, transcripts = _read_transcripts(request)
+    request, journal = _read_journal(ledger, request)
     intake = Intake(ledger)
-    session_id, harness = report.session_id, report.harness
-    if report.transcript:
-        from effortgate.tracking.importing.files import read_transcript
-        from effortgate.tracking.importing.importer import Importer
-
-        (found_harness, found_id), files = read_transcript(report.transcript)
-        if session_id not in (None, found_id) or harness not in (None, found_harness):
-            raise InputError(
-                f"is the transcript of {found_harness} session {quoted(found_id)}, not of this one", report.transcript
-            )
-        session_id, harness = found_id, found_harness
-    if report.journal:
-        from effortgate.tracking.scoring.journal import grading
-        from effortgate.tracking.scoring.journal import matching as journals
-
-        journal = grading.read_journal(report.journal)
-        if not (session_id or report.assignment):
-            owner = journals.session_of(ledger, report.journal, journal)
-            harness, session_id = owner.record.key if owner else (harness, journal.session_id)
-
     with ledger.transaction():
-        if report.transcript:
-            importer = Importer(intake)
-            for path, findings in files:
-                importer.take(path, findings)
-            for notice in importer.notices:
-                logger.warning("%s", notice)
-        assignment = report.assignment
-        key = _identify(intake, session_id, harness, assignment, "model" in report.fields)
+        _store_transcripts(intake, transcripts)
+        key = _identify(intake, request)
         old = ledger.entry(key)
-        claims = Record(*key).claim("user", report.fields, stamp_now())
-        if old and "lessons" in report.fields:
-            lessons = {*report.fields["lessons"], *(old.record.user.get("lessons") or ())}
-            claims.claim("user", {"lessons": sorted(lessons)}, stamp_now())
-        if assignment:
-            claims.claim("assignment", assignment.claims(), int(assignment.at.timestamp() * 1e6))
-        if _needs_end_time(key, old, report):
-            claims.claim("fill", {"ended_at": iso(now())}, first_wins())
-        if report.journal:
-            graded = journals.grading_claim(
-                report.journal, journal, ledger.settings.grading, claims, old and old.record
-            )
-            claims.claim("journal", graded, stamp_now())
-            if reason := graded["grading"]["result"]["reason"]:
-                logger.warning("%s is ungraded: %s", report.journal, reason)
-        elif "blocked_rate" in report.fields and old and old.record.grading:
-            claims.claim("journal", _graded_again(ledger, old.record, claims), stamp_now())
+        claims = _claims_of(request, key, old)
+        _grade(ledger, request, journal, claims, old)
         intake.add(claims, latest=True)
-        if report.formerly:
-            intake.absorb(report.formerly, key)
-        if assignment:
-            _join(intake, assignment, key, old)
-        entry = ledger.entry(intake.resolve(key) if key[0] else key)
-    assert entry is not None
+        if request.formerly:
+            intake.absorb(request.formerly, key)
+        if request.assignment:
+            _join(intake, request.assignment, key, old)
+        return read_session(ledger, key)
+
+
+def read_session(ledger: Ledger, key: SessionKey) -> Session:
+    """The stored session of this key, or the one that it was merged into."""
+    entry = ledger.entry(key) if key.harness == WAITING else exact_session(ledger, key.session_id, key.harness)
+    if entry is None:
+        raise NotFoundError(f"no session has the id {quoted(key.session_id)}")
     return Session.model_validate_json(entry.derived)
 
 
-def _graded_again(ledger: Ledger, record: Record, claims: Record) -> dict[str, Any]:
-    from effortgate.tracking.scoring.journal.matching import grading_claim, journal_again
+def _read_transcripts(request: LogRequest) -> tuple[LogRequest, "Transcripts"]:
+    """Read the request's transcript and its subagents', and name their session in the request."""
+    if not request.transcript:
+        return request, []
+    from effortgate.tracking.importing.files import read_transcript
 
-    return grading_claim(*journal_again(ledger, record), ledger.settings.grading, claims)
-
-
-def _identify(
-    intake: Intake, session_id: str | None, harness: str | None, assignment: Joinable | None, stands_alone: bool
-) -> SessionKey:
-    if session_id:
-        key = intake.key_for(session_id, harness, stands_alone and assignment is None)
-        return SessionKey(assignment.harness, session_id) if assignment and key[0] in (WAITING, UNKNOWN) else key
-    if assignment:
-        joined = intake.holders(assignment.id)
-        return (
-            joined[0].record.key if joined else SessionKey(harness or assignment.harness, provisional_id(assignment.id))
+    key, transcripts = read_transcript(request.transcript)
+    if request.session_id not in (None, key.session_id) or request.harness not in (None, key.harness):
+        raise InputError(
+            f"is the transcript of {key.harness} session {quoted(key.session_id)}, not of this one", request.transcript
         )
-    return SessionKey(harness or UNKNOWN, f"log-{new_id()}")
+    return request._replace(session_id=key.session_id, harness=key.harness), transcripts
 
 
-def _needs_end_time(key: SessionKey, old: Entry | None, report: LogRequest) -> bool:
+def _read_journal(ledger: Ledger, request: LogRequest) -> tuple[LogRequest, "Journal | None"]:
+    """Read the request's journal. Where nothing else names the session, the journal does."""
+    if not request.journal:
+        return request, None
+    from effortgate.tracking.scoring.journal.grading import read_journal
+    from effortgate.tracking.scoring.journal.matching import session_of
+
+    journal = read_journal(request.journal)
+    if request.session_id or request.assignment:
+        return request, journal
+    if owner := session_of(ledger, request.journal, journal):
+        return request._replace(session_id=owner.record.session_id, harness=owner.record.harness), journal
+    return request._replace(session_id=journal.session_id), journal
+
+
+def _store_transcripts(intake: Intake, transcripts: "Transcripts") -> None:
+    if not transcripts:
+        return
+    from effortgate.tracking.importing.importer import Importer
+
+    importer = Importer(intake)
+    for path, findings in transcripts:
+        importer.take(path, findings)
+    for notice in importer.notices:
+        logger.warning("%s", notice)
+
+
+def _identify(intake: Intake, request: LogRequest) -> SessionKey:
+    """The session that the request is about."""
+    assignment = request.assignment
+    if request.session_id:
+        stands_alone = "model" in request.fields and assignment is None
+        key = intake.key_for(request.session_id, request.harness, stands_alone)
+        if assignment and key.harness in (WAITING, UNKNOWN):
+            return SessionKey(assignment.harness, request.session_id)
+        return key
+    if assignment is None:
+        return SessionKey(request.harness or UNKNOWN, f"log-{new_id()}")
+    if joined := intake.holders(assignment.id):
+        return joined[0].record.key
+    return SessionKey(request.harness or assignment.harness, provisional_id(assignment.id))
+
+
+def _claims_of(request: LogRequest, key: SessionKey, old: Entry | None) -> Record:
+    """What the request states. Its lessons add to those that were logged before."""
+    claims = Record(*key).claim("user", request.fields, stamp_now())
+    if old and "lessons" in request.fields:
+        lessons = {*request.fields["lessons"], *old.record.user.get("lessons", ())}
+        claims.claim("user", {"lessons": sorted(lessons)}, stamp_now())
+    if assignment := request.assignment:
+        claims.claim("assignment", assignment.claims(), int(assignment.at.timestamp() * 1e6))
+    if _needs_end_time(request, key, old):
+        claims.claim("fill", {"ended_at": iso(now())}, first_wins())
+    return claims
+
+
+def _needs_end_time(request: LogRequest, key: SessionKey, old: Entry | None) -> bool:
     """Whether this call is news that the session has ended. A late reward for an undated import is not."""
-    if old is None or report.transcript or report.assignment:
-        return key[0] != WAITING
-    imported = old.record.threads or any(name.startswith("table.") for name in old.record.claims)
-    return key[0] != WAITING and (not imported or "model" in report.fields or "effort" in report.fields)
+    if key.harness == WAITING:
+        return False
+    if old is None or request.transcript or request.assignment:
+        return True
+    was_imported = bool(old.record.threads or old.record.table)
+    return not was_imported or "model" in request.fields or "effort" in request.fields
+
+
+def _grade(ledger: Ledger, request: LogRequest, journal: "Journal | None", claims: Record, old: Entry | None) -> None:
+    """Add to the claims the grade of the request's journal, or that of an earlier one at a new blocked rate."""
+    if request.journal and journal:
+        from effortgate.tracking.scoring.journal.matching import grading_claim
+
+        claim = grading_claim(request.journal, journal, ledger.settings.grading, claims, old.record if old else None)
+        claims.claim("journal", claim, stamp_now())
+        if reason := claim["grading"]["result"]["reason"]:
+            logger.warning("%s is ungraded: %s", request.journal, reason)
+    elif "blocked_rate" in request.fields and old and old.record.grading:
+        from effortgate.tracking.scoring.journal.matching import grading_claim, journal_again
+
+        path, earlier = journal_again(ledger, old.record)
+        claims.claim("journal", grading_claim(path, earlier, ledger.settings.grading, claims), stamp_now())
 
 
 def _join(intake: Intake, assignment: Joinable, key: SessionKey, old: Entry | None) -> None:
-    """An assignment belongs to one session, and a session has one assignment."""
+    """Tie the session to its assignment: an assignment belongs to one session, and a session has one assignment."""
     if old and (held := old.record.assigned.get("id")) not in (None, assignment.id):
-        raise InputError(f"session {quoted(key[1])} already has the assignment {held}")
+        raise InputError(f"session {quoted(key.session_id)} already has the assignment {held}")
     for other in intake.holders(assignment.id):
         if other.record.key != key and other.record.session_id != provisional_id(assignment.id):
             raise InputError(

@@ -73,3 +73,14 @@ def test_an_edited_reward_overrules_a_journal_grade():
     with open("out.csv") as file:
         effortgate.import_(write("edited.csv", file.read().replace(",0.5,", ",0.11,", 1)))
     assert only_session().rewards == {"explicit": 0.11, "journal": 0.5}
+
+
+def test_an_export_keeps_a_link_and_the_mode_of_its_target(tmp_path):
+    log("s")
+    target = write("private.csv", "old")
+    target.chmod(0o600)
+    link = tmp_path / "link.csv"
+    link.symlink_to(target.resolve())
+    effortgate.export(link)
+    assert (link.is_symlink(), target.stat().st_mode & 0o777) == (True, 0o600)
+    assert "session_id" in target.read_text()

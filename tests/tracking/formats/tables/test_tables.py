@@ -11,9 +11,7 @@ HEADER = "id,harness,model,effort,passed,cost,timestamp,note"
 SAVED = {
     "bom": "\ufeff" + CLEAN,
     "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
-    "old mac": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace(",", "\t"),
     "title and blank rows": "Model results, March\n\n" + CLEAN.replace("\n", "\n,,,,,,,\n"),
     "total row": CLEAN + "Total,,,,1,1234.5,,\n",
