@@ -30,9 +30,10 @@ _RULE_FIELDS = {
 def readout_digest(experiment: Experiment, counted: Sequence[Observation], verdicts: Sequence[Verdict | None]) -> str:
     """A fingerprint of the rule, the counted sessions and the verdicts."""
     rule = experiment.model_dump(mode="json", include=_RULE_FIELDS)
-    sessions = []
+    entries = []
     for seen in counted:
-        if seen.row is not None and seen.cell is not None:
+        session = seen.session
+        if session is not None and seen.cell is not None:
             cell = [seen.cell.model, seen.cell.category]
-            sessions.append([seen.row.harness, seen.row.session_id, cell, seen.arm, seen.reward, seen.row.cost_usd])
-    return digest([rule, sessions, verdicts])
+            entries.append([session.harness, session.session_id, cell, seen.arm, seen.reward, session.cost_usd])
+    return digest([rule, entries, verdicts])

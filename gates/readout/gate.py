@@ -11,8 +11,9 @@ from effortgate.gates.grader.drift import Alarm, alarms
 from effortgate.gates.readout import sentences
 from effortgate.gates.readout.attribution import Observation, gather
 from effortgate.gates.readout.fingerprint import readout_digest
+from effortgate.gates.readout.looks import Comparison, costs, look_share, rewards
 from effortgate.gates.readout.results import CellResult, FirstGiven, LookResult, Readout
-from effortgate.gates.readout.window import Comparison, Window, costs, look_share, replay, rewards
+from effortgate.gates.readout.window import Window, replay
 from effortgate.gates.stats import intervals
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.sessions.brief import SessionBrief

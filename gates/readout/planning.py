@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from effortgate.experiments.definition import Cell, Experiment
-from effortgate.gates.readout.window import look_share
+from effortgate.gates.readout.looks import look_share
 from effortgate.gates.stats import intervals
 from effortgate.gates.stats.intervals import Sample
 from effortgate.tracking.basics.result import Result

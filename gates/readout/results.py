@@ -7,7 +7,7 @@ from pydantic import Field
 
 from effortgate.gates.grader.drift import Alarm
 from effortgate.gates.readout.window import State
-from effortgate.gates.stats.intervals import Verdict
+from effortgate.gates.stats.intervals import ALPHA, Verdict
 from effortgate.tracking.basics.result import Result
 
 READOUT = "readout"
@@ -15,6 +15,8 @@ READOUT = "readout"
 
 
 class LookResult(Result):
+    """The difference as one look found it, when the smaller arm had `n` sessions."""
+
     at: datetime
     planned: bool
     n: int
@@ -59,6 +61,20 @@ class CellResult(Result):
     """More sessions for each arm. 0 once decided; null where no planned look would be enough."""
     closed: bool = False
     """Whether it has had its last planned look."""
+    one_look: bool = False
+    """Whether it rests on a single look at all of its data, and not on the live gate's looks."""
+    paired: bool = False
+    """Whether the arms are compared by task."""
+    n_tasks: int | None = None
+    """Where they are: the tasks that both arms ran."""
+    tasks_won: int | None = None
+    """Those on which the treatment's mean reward is above the control's."""
+    tasks_lost: int | None = None
+    tasks_tied: int | None = None
+    confidence: float | None = None
+    """The level of this cell's intervals. It is above the readout's, which all looks and cells share."""
+    break_even_usd: float | None = None
+    """A cheaper treatment pays unless one failure costs more than this. Null if it is not cheaper or cannot lose."""
     looks: list[LookResult] = []  # noqa: RUF012
 
 
@@ -74,6 +90,8 @@ class FirstGiven(Result):
 
 
 class Readout(Result):
+    """What an experiment lets you conclude."""
+
     experiment: str
     summary: str
     """The answer in a sentence."""
@@ -81,6 +99,8 @@ class Readout(Result):
     design: Literal["randomised", "observational"]
     retrospective: bool
     margin: float
+    confidence: float = 1 - ALPHA
+    """The chance that none of its verdicts is false, over all cells and looks."""
     opened_at: datetime | None
     released_at: datetime | None
     releases_by: datetime | None

@@ -1,48 +1,66 @@
-"""Signs that two arms cannot be compared, whatever their rewards say."""
+"""Signs that two arms cannot be compared, whatever their rewards say. Each gives its objection in words, or None."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from effortgate.gates.readout.attribution import LOSSES, Observation
+from effortgate.gates.readout.arm_sessions import ArmSessions
+from effortgate.gates.stats.counts import distributed_differently, split_unevenly
+from effortgate.tracking.sessions.brief import SessionBrief
 
-DIFFERENT_BELOW = 0.01
-
-
-def objection(
-    control: Sequence[Observation], treatment: Sequence[Observation], names: tuple[str, str], pooled: bool
-) -> str | None:
-    """Why the comparison must stay inconclusive, given each arm's sessions inside the window, counted or not."""
-    counted = [[seen for seen in arm if seen.reason is None] for arm in (control, treatment)]
-    lost = [sum(seen.reason in LOSSES for seen in arm) for arm in (control, treatment)]
-    kept = [len(arm) for arm in counted]
-    if _differ([lost, kept]):
-        shares = (f"{name} lost {a} of {a + b}" for name, a, b in zip(names, lost, kept, strict=True))
-        return f"the arms lost different shares of their sessions ({', '.join(shares)})"
-
-    sources = sorted({seen.source or "" for arm in counted for seen in arm})
-    if len(sources) > 1:
-        return f"it mixes reward sources ({', '.join(sources)}); an experiment with --reward-source counts only one"
-
-    if pooled:
-        mixes = [Counter(seen.row.category for seen in arm if seen.row) for arm in counted]
-        if _differ([[mix[category] for mix in mixes] for category in mixes[0] | mixes[1]]):
-            return "it pools categories, and its arms have different category mixes"
-
-    assigned = [sum(seen.randomised for seen in arm) for arm in counted]
-    if abs(assigned[0] - assigned[1]) > 4:  # less is never significant, and needs no slow import
-        from scipy.stats import binomtest
-
-        if binomtest(assigned[0], sum(assigned)).pvalue < DIFFERENT_BELOW:
-            return f"its sample ratio is {assigned[0]} to {assigned[1]}, although the arms were assigned evenly"
-    return None
+CRASHED = ("interrupted", "timeout")
+"""The statuses of a session whose agent did not finish."""
 
 
-def _differ(table: list[list[int]]) -> bool:
-    """Whether the two columns of a table of counts are distributed differently over its rows."""
-    table = [row for row in table if any(row)]
-    if len(table) < 2 or not all(map(any, zip(*table, strict=True))):
-        return False
-    from scipy.stats import chi2_contingency, fisher_exact
+def uneven_losses(control: ArmSessions, treatment: ArmSessions) -> str | None:
+    lost = (control.lost, treatment.lost)
+    kept = (len(control.counted), len(treatment.counted))
+    if not distributed_differently([lost, kept]):
+        return None
+    return f"the arms lost different shares of their sessions ({losses_in_words(control, treatment)})"
 
-    test = fisher_exact(table) if len(table) == 2 else chi2_contingency(table)
-    return bool(test.pvalue < DIFFERENT_BELOW)
+
+def losses_in_words(control: ArmSessions, treatment: ArmSessions) -> str:
+    return ", ".join(f"{arm.name} lost {arm.lost} of {arm.lost + len(arm.counted)}" for arm in (control, treatment))
+
+
+def mixed_reward_sources(control: ArmSessions, treatment: ArmSessions) -> str | None:
+    sources = {session.reward_source or "" for arm in (control, treatment) for session in arm.counted}
+    if len(sources) < 2:
+        return None
+    return f"it mixes reward sources ({', '.join(sorted(sources))}); an experiment with --reward-source counts only one"
+
+
+def different_category_mixes(control: ArmSessions, treatment: ArmSessions) -> str | None:
+    in_control = Counter(session.category for session in control.counted)
+    in_treatment = Counter(session.category for session in treatment.counted)
+    counts = [(in_control[category], in_treatment[category]) for category in in_control | in_treatment]
+    if not distributed_differently(counts):
+        return None
+    return "it pools categories, and its arms have different category mixes"
+
+
+def uneven_sample_ratio(assigned_control: int, assigned_treatment: int) -> str | None:
+    if not split_unevenly(assigned_control, assigned_treatment):
+        return None
+    return f"its sample ratio is {assigned_control} to {assigned_treatment}, although the arms were assigned evenly"
+
+
+def count_rewarded_crashes(sessions: Iterable[SessionBrief]) -> int:
+    """How many crashed or timed out, and still got a reward from a check."""
+    return sum(
+        session.status in CRASHED and session.reward_source == "check" and bool(session.reward) for session in sessions
+    )
+
+
+def rewarded_crashes(control: ArmSessions, treatment: ArmSessions) -> str | None:
+    """A check that passes on unfinished work makes the arm that crashes more look as good, and cheaper."""
+    in_control = count_rewarded_crashes(control.counted)
+    in_treatment = count_rewarded_crashes(treatment.counted)
+    others = (len(control.counted) - in_control, len(treatment.counted) - in_treatment)
+    if not distributed_differently([(in_control, in_treatment), others]):
+        return None
+    return (
+        "one arm crashed or timed out more often, and a check rewarded that all the same "
+        f"({control.name} in {in_control} of {len(control.counted)} sessions, "
+        f"{treatment.name} in {in_treatment} of {len(treatment.counted)})"
+    )

@@ -1,0 +1,34 @@
+"""Whether two arms' counts differ by more than chance."""
+
+from collections.abc import Iterable
+
+DIFFERENT_BELOW = 0.01
+"""The p-value below which two arms are taken to differ."""
+NEVER_UNEVEN = 4
+"""Counts this close are never significant, which spares the slow import of the test."""
+
+
+def distributed_differently(counts: Iterable[tuple[int, int]]) -> bool:
+    """Whether two arms spread differently over some classes, given both arms' count in each class."""
+    table = [pair for pair in counts if any(pair)]
+    if len(table) < 2:
+        return False
+    control_total = sum(control for control, _ in table)
+    treatment_total = sum(treatment for _, treatment in table)
+    if control_total == 0 or treatment_total == 0:
+        return False
+
+    from scipy.stats import chi2_contingency, fisher_exact
+
+    test = fisher_exact(table) if len(table) == 2 else chi2_contingency(table)
+    return bool(test.pvalue < DIFFERENT_BELOW)
+
+
+def split_unevenly(control: int, treatment: int) -> bool:
+    """Whether these counts are too far apart to have come from a fair coin."""
+    if abs(control - treatment) <= NEVER_UNEVEN:
+        return False
+
+    from scipy.stats import binomtest
+
+    return bool(binomtest(control, control + treatment).pvalue < DIFFERENT_BELOW)

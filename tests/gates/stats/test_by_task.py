@@ -1,0 +1,71 @@
+"""The two rules by task, the paired cost ratio and the break-even, against worked values."""
+
+import pytest
+from numpy.random import default_rng
+
+from effortgate.gates.stats import betting, paired
+from effortgate.gates.stats.betting import TaskDifference
+from effortgate.gates.stats.break_even import break_even
+from effortgate.gates.stats.intervals import verdict_of
+
+
+def bet(differences):
+    return betting.difference_interval([TaskDifference(x, x) for x in differences], 0.05)
+
+
+@pytest.mark.parametrize(
+    ("differences", "one_look", "any_looks", "verdict"),
+    [
+        ([0] * 46, (-0.0771, 0.0771), (-0.1005, 0.1005), "inconclusive"),
+        ([0] * 47, (-0.0755, 0.0755), (-0.0985, 0.0985), "no_worse"),
+        ([1] * 3 + [-1] * 3 + [0] * 94, (-0.0608, 0.0608), (-0.0907, 0.0907), "no_worse"),
+        ([1] + [-1] * 12 + [0] * 17, (-0.6044, -0.1290), (-0.6627, -0.0446), "worse"),
+        ([-1] * 7, None, (-1, -0.0184), "worse"),
+        ([-0.3] * 30 + [0.1] * 30, (-0.1792, -0.0208), (-0.1885, 0.0008), "inconclusive"),
+    ],
+)
+def test_vectors(differences, one_look, any_looks, verdict):
+    once = paired.difference_interval(differences, 0.05)
+    assert (once and once[1:]) == (one_look and pytest.approx(one_look, abs=5e-5))
+    assert bet(differences)[1:] == pytest.approx(any_looks, abs=5e-5)
+    assert verdict_of(bet(differences), 0.1) == verdict
+
+
+def test_no_task_rules_nothing_out():
+    assert bet([]) == (0, -1, 1)
+
+
+def test_a_lost_attempt_is_the_worst_case_for_each_bound():
+    assert TaskDifference.of([1.0], [None]) == (-1, 0)
+    assert TaskDifference.of([None, 1.0], [1.0, 1.0]) == (0, 0.5)
+    assert TaskDifference.of([None], [None]) == (-1, 1)
+    found = betting.difference_interval([TaskDifference(0, 0)] * 50 + [TaskDifference(-1, 1)] * 5, 0.05)
+    assert found == (0, bet([0] * 50 + [-1] * 5).low, bet([0] * 50 + [1] * 5).high)
+
+
+def test_looking_after_every_task_seldom_misses_the_truth():
+    rng = default_rng(0)
+    missed = 0
+    for _ in range(60):
+        differences = -(rng.random(40) < 0.1).astype(float)
+        looks = [bet(differences[:n]) for n in range(1, 41)]
+        missed += any(not look.low <= -0.1 <= look.high for look in looks)
+    assert missed <= 3
+
+
+def test_the_paired_cost_ratio():
+    assert paired.cost_ratio([1, 3] * 12, [0.5, 1.5, 1, 1] * 6, 0.05) == pytest.approx((0.5, 0.429, 0.582), abs=5e-4)
+    assert paired.cost_ratio([0, 0], [1, 2], 0.05) is None
+    assert paired.cost_ratio([1], [2], 0.05) is None
+
+
+def test_rounding_makes_no_win():
+    assert paired.tally([0.1 + 0.2 - 0.3, 0.5, -1, -1]) == (1, 2, 1)
+
+
+@pytest.mark.parametrize(
+    ("control", "treatment", "low", "price"),
+    [(1.0, 0.5, -0.25, 2.0), (1.0, 1.0, -0.25, None), (1.0, 2.0, -0.25, None), (1, 0.5, 0, None), (None, 1, -1, None)],
+)
+def test_break_even(control, treatment, low, price):
+    assert break_even(control, treatment, low) == price
