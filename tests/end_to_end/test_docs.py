@@ -22,7 +22,18 @@ from support import write
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-VERDICTS_SUCCEED = 'effortgate() { command effortgate "$@" || [ $? -ge 3 ]; }\n'
+# A status from 3 to 5 is a verdict only from these commands. From `run` it is the agent's failure, or no agent at all.
+VERDICTS_SUCCEED = """
+effortgate() {
+    local status=0
+    command effortgate "$@" || status=$?
+    if [ "$1" = --home ]; then shift 2; fi
+    case "$status $1 $2" in
+        [3-5]" gate "* | [3-5]" guard check" | [3-5]" compare "* | [3-5]" replay run") return 0 ;;
+        *) return "$status" ;;
+    esac
+}
+"""
 
 
 def blocks(page):
@@ -65,6 +76,12 @@ def test_examples_run(page, agents, monkeypatch):
                 words = tuple(shlex.split(line, comments=True))
                 path, command = next(found for found in commands() if words[: len(found[0])] == found[0])
                 command.make_context("effortgate", list(words[len(path) :]))
+
+
+@pytest.mark.parametrize(("agent", "status"), [("no-such-agent", 127), ("sh -c 'exit 3'", 3)])
+def test_an_example_whose_agent_fails_is_a_failure(agent, status, agents):
+    example = f"effortgate run --category code --arm my-agent:gpt-5.5@low -- {agent}"
+    assert subprocess.run(["bash", "-ec", VERDICTS_SUCCEED + example], capture_output=True).returncode == status
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
