@@ -14,7 +14,7 @@ from effortgate.tracking.basics.processes import detach, noting_signals
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.mirror import server, views
 from effortgate.tracking.mirror.client_store import ClientStore
-from effortgate.tracking.mirror.runs import ARMS, KEY, LESSONS, READOUTS, SESSIONS, keeper
+from effortgate.tracking.mirror.runs import ARMS, KEY, LESSONS, READOUTS, SESSIONS, run_to_keep
 from effortgate.tracking.mirror.stores import open_store
 from effortgate.tracking.mirror.target import is_server, tracking_uri, without_secrets
 from effortgate.workspace.experiments import find_experiment
@@ -97,7 +97,7 @@ def _links(store: ClientStore, base: str, experiment_id: str | None, has_lessons
         links["Lessons"] = views.view_link(base, store.experiment(LESSONS).id, views.TABLE)
     url = links["Reward by arm"]
     if experiment_id:
-        run = keeper([run for page in store.search(readouts, "active", (KEY, experiment_id)) for run in page])
+        run = run_to_keep([run for page in store.search(readouts, "active", (KEY, experiment_id)) for run in page])
         if run is None:
             raise EffortgateError("the experiment is not in MLflow yet; run `effortgate sync`")
         url = views.artifact_link(base, readouts.id, run.id, REPORT_FILE)

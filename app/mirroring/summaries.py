@@ -91,6 +91,7 @@ def _arm_run(arm: ArmSummary, with_harness: bool, label: dict[str, str]) -> RunS
         name + (f" · {arm.category}" if arm.category else ""),
         tags | label,
         metrics,
+        name_suffix="" if arm.category else " · all categories",
     )
 
 

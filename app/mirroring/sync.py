@@ -2,6 +2,7 @@
 
 import sqlite3
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
@@ -19,6 +20,8 @@ ROUNDS = 3
 
 
 class SyncResult(Result):
+    """What a sync did, and what it left."""
+
     pushed: int
     """Sessions written to MLflow."""
     pulled: int
@@ -29,6 +32,8 @@ class SyncResult(Result):
 
 
 class SyncError(StoreError):
+    """A sync that failed. `result` says how far it got."""
+
     def __init__(self, result: SyncResult) -> None:
         super().__init__(
             f"{result.error}. The backlog ({result.pending:,}) is safe in the ledger; `effortgate sync` sends it"
@@ -36,10 +41,20 @@ class SyncError(StoreError):
         self.result = result
 
 
+@dataclass
+class _Counts:
+    """Kept as a sync goes, so that they survive its failure."""
+
+    pushed: int = 0
+    pulled: int = 0
+
+
 def sync_in(
     workspace: Workspace, full: bool = False, progress: "Progress | None" = None, wait: bool = True
 ) -> SyncResult:
-    counts, error = {"pushed": 0, "pulled": 0}, None
+    """Sync an open home. Without `wait`, leave the work to a sync that is already going."""
+    counts = _Counts()
+    error = None
     lock = FileLock(workspace.home.sync_lock)
     for _ in range(ROUNDS):
         try:
@@ -49,25 +64,38 @@ def sync_in(
         except OSError as failure:
             raise StoreError(f"the home {workspace.home.folder} cannot be written: {failure.strerror}") from None
         try:
-            changes = workspace.ledger.version_seen()
-            _round(workspace, full, progress or (lambda *_: None), counts)
+            version_before = workspace.ledger.version_seen()
+            _round(workspace, full, progress or _no_progress, counts)
         except StoreError as failure:
             error = str(failure)
         finally:
             lock.release()
         # Whoever logged meanwhile found the lock taken and left, so look again now that it is free.
-        if error or workspace.ledger.version_seen() == changes:
+        if error or workspace.ledger.version_seen() == version_before:
             break
-        wait, full = False, False
+        wait = False
+        full = False
     else:
         workspace.sync_later()
-    if workspace.ledger.meta(SYNC_ERROR) != error and (error or not workspace.ledger.pushed.count_pending()):
-        with suppress(sqlite3.OperationalError):
-            workspace.ledger.set_meta(SYNC_ERROR, error)
-    result = SyncResult(**counts, pending=workspace.ledger.pushed.count_pending(), error=error)
+
+    pending = workspace.ledger.pushed.count_pending()
+    if error or not pending:  # an old error stands until its backlog has gone
+        _store_error(workspace, error)
+    result = SyncResult(pushed=counts.pushed, pulled=counts.pulled, pending=pending, error=error)
     if error:
         raise SyncError(result)
     return result
+
+
+def _no_progress(step: str, done: int, total: int | None) -> None:
+    pass
+
+
+def _store_error(workspace: Workspace, error: str | None) -> None:
+    """Keep a sync's error for `doctor` and later commands to show, or clear it."""
+    if workspace.ledger.meta(SYNC_ERROR) != error:
+        with suppress(sqlite3.OperationalError):  # the ledger may be read-only, or its disk full
+            workspace.ledger.set_meta(SYNC_ERROR, error)
 
 
 def _acquire(lock: FileLock, wait: bool) -> None:
@@ -81,6 +109,7 @@ def _acquire(lock: FileLock, wait: bool) -> None:
 
 
 def is_syncing(workspace: Workspace) -> bool:
+    """Whether some process is syncing this home."""
     try:
         with FileLock(workspace.home.sync_lock, timeout=0):
             return False
@@ -90,28 +119,32 @@ def is_syncing(workspace: Workspace) -> bool:
         return False
 
 
-def _round(workspace: Workspace, full: bool, progress: "Progress", counts: dict[str, int]) -> None:
+def _round(workspace: Workspace, full: bool, progress: "Progress", counts: _Counts) -> None:
+    """Pull, publish the summaries, and push. The summaries go first so that a long push does not delay the answer."""
     from effortgate.mirroring.summaries import publish_summaries
     from effortgate.tracking.mirror.event_sync import EventSync
-    from effortgate.tracking.mirror.session_sync import SessionSync
+    from effortgate.tracking.mirror.feed import Feed
+    from effortgate.tracking.mirror.runs import SESSIONS
+    from effortgate.tracking.mirror.session_pull import SessionPull
+    from effortgate.tracking.mirror.session_push import SessionPush
     from effortgate.tracking.mirror.stores import open_store
     from effortgate.tracking.mirror.target import tracking_uri
 
-    with open_store(workspace.home, tracking_uri(workspace.home, workspace.settings)) as store:
-        sessions, decisions = (
-            SessionSync(store, workspace.ledger, workspace.home.simulated),
-            EventSync(store, workspace.ledger),
-        )
-        decisions.pull(full)
-        counts["pulled"] += sessions.pull(full, lambda done: progress("Pulling", done, None))
-        errors = publish_summaries(workspace, store)
-        decisions.push()
-        total = workspace.ledger.pushed.count_pending()
+    home, ledger = workspace.home, workspace.ledger
+    with open_store(home, tracking_uri(home, workspace.settings)) as store:
+        feed = Feed(store, ledger, SESSIONS)
+        events = EventSync(store, ledger)
+        events.pull(full)
+        sessions = SessionPull(store, ledger, feed, home.simulated)
+        counts.pulled += sessions.pull(full, lambda done: progress("Pulling", done, None))
+        summary_errors = publish_summaries(workspace, store)
+        events.push()
+        total = ledger.pushed.count_pending()
 
-        def pushed(done: int) -> None:
-            counts["pushed"] += done
+        def note_pushed(done: int) -> None:
+            counts.pushed += done
             progress("Pushing", done, total)
 
-        sessions.push(pushed)
-    if errors:
-        raise errors[0]
+        SessionPush(store, ledger, feed, home.simulated).push(note_pushed)
+    if summary_errors:
+        raise summary_errors[0]

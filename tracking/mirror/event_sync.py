@@ -1,21 +1,25 @@
-"""Keeping the ledger's decisions and their MLflow runs the same. A decision never changes, so both sides only grow."""
+"""Keeping the ledger's events and their MLflow runs the same. An event never changes, so both sides only grow."""
 
 import msgspec
 
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.feed import Feed
-from effortgate.tracking.mirror.runs import DECISIONS, unpack
+from effortgate.tracking.mirror.payloads import unpack
+from effortgate.tracking.mirror.runs import EVENTS
 from effortgate.tracking.mirror.session_runs import event_run
 from effortgate.tracking.sessions.events import decode_event
 
 
 class EventSync:
     def __init__(self, store: ClientStore, ledger: Ledger) -> None:
-        self._store, self._ledger, self._events = store, ledger, ledger.events
-        self._feed = Feed(store, ledger, DECISIONS)
+        self._store = store
+        self._ledger = ledger
+        self._events = ledger.events
+        self._feed = Feed(store, ledger, EVENTS)
 
     def pull(self, everything: bool) -> int:
+        """Add the events that others wrote. Returns how many were new."""
         if self._feed.is_new or everything:
             self._events.forget_pushed()
         pulled = 0
@@ -31,6 +35,7 @@ class EventSync:
         return pulled
 
     def push(self) -> int:
+        """Write the events that MLflow lacks. Returns how many."""
         pushed = 0
         while events := self._events.pending(self._store.batch_size):
             with self._feed.batch() as batch:

@@ -20,15 +20,23 @@ _DIGITS = 10
 
 
 class Feed:
+    """One home's place in the batches that were written to the MLflow experiment `name`."""
+
     def __init__(self, store: ClientStore, ledger: Ledger, name: str) -> None:
         self.experiment = store.experiment(name)
-        self._store, self._ledger, self._key = store, ledger, f"feed {name}"
+        self._store = store
+        self._ledger = ledger
+        self._key = f"feed {name}"
         if ledger.meta("writer") is None:
             ledger.set_meta("writer", os.urandom(8).hex())
         # A copy of a home, elsewhere or on another machine, is another writer.
         self._me = digest([ledger.meta("writer"), socket.gethostname(), str(store.artifacts)], 12)
-        tags = self.experiment.tags.items()
-        self._announced = {key.removeprefix(_WRITER): int(value) for key, value in tags if key.startswith(_WRITER)}
+        self._announced = {
+            key.removeprefix(_WRITER): int(number)
+            for key, number in self.experiment.tags.items()
+            if key.startswith(_WRITER)
+        }
+        """The last batch of each writer."""
 
         self._target = [without_secrets(store.uri, store.uri), self.experiment.id, self.experiment.created]
         state = ledger.meta(self._key) or {"target": None, "read": {}, "writing": False}
@@ -44,16 +52,17 @@ class Feed:
             yield from self._store.search(self.experiment)
         else:
             for writer, last in self._announced.items():
-                for pattern in _patterns(writer, self._read.get(writer, 0) + 1, last):
+                first_unread = self._read.get(writer, 0) + 1
+                for pattern in _patterns(writer, first_unread, last):
                     yield from self._store.search(self.experiment, tag=(BATCH, pattern))
-        cut_off = self._announced.get(self._me, 0) + 1
-        unannounced = (
-            list(self._store.search(self.experiment, tag=(BATCH, _tag(self._me, cut_off)))) if self._was_cut_off else []
-        )
+        next_batch = self._announced.get(self._me, 0) + 1
+        unannounced = []
+        if self._was_cut_off:  # this home may have written runs, and died before it announced them
+            unannounced = list(self._store.search(self.experiment, tag=(BATCH, _tag(self._me, next_batch))))
         yield from unannounced
         self._read = dict(self._announced)
         if any(unannounced):
-            self._announce(cut_off)
+            self._announce(next_batch)
         self._save(writing=False)
 
     @contextmanager
@@ -83,8 +92,16 @@ def _tag(writer: str, number: int) -> str:
 def _patterns(writer: str, first: int, last: int) -> Iterator[str]:
     """Tags and tag prefixes that cover exactly the batches from `first` to `last`. Filters have no ranges."""
     while first <= last:
-        digits = 0
-        while first % 10 ** (digits + 1) == 0 and first + 10 ** (digits + 1) - 1 <= last:
-            digits += 1
-        yield _tag(writer, first)[:-digits] + "%" if digits else _tag(writer, first)
-        first += 10**digits
+        free_digits = 0
+        while _starts_whole_block(first, last, size=10 ** (free_digits + 1)):
+            free_digits += 1
+        if free_digits:
+            yield _tag(writer, first)[:-free_digits] + "%"
+        else:
+            yield _tag(writer, first)
+        first += 10**free_digits
+
+
+def _starts_whole_block(first: int, last: int, size: int) -> bool:
+    """Whether `first` starts a round block, such as 300 to 399, that ends by `last`."""
+    return first % size == 0 and first + size - 1 <= last

@@ -1,9 +1,7 @@
 """Runs as the mirror wants them and as it finds them, and the names of its own tags."""
 
-import base64
 import re
-import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -11,8 +9,10 @@ from typing import NamedTuple
 
 from effortgate.tracking.basics.digests import digest
 
+# The names of the MLflow experiments.
 SESSIONS = "effortgate/sessions"
-DECISIONS = "effortgate/decisions"
+EVENTS = "effortgate/decisions"
+"""The name is stored in users' MLflow, so it stays."""
 ARMS = "effortgate/arms"
 READOUTS = "effortgate/readouts"
 LESSONS = "effortgate/lessons"
@@ -21,16 +21,22 @@ KEY = "effortgate.key"
 """A hash of what the run stands for. MLflow's filters cannot match every text, but they can match a hash."""
 CONTENT = "effortgate.content"
 """A hash of all that the run should hold. It is written last, so a run that has it is whole."""
+BEING_WRITTEN = "being written"
+"""The value of `CONTENT` while a run is updated."""
 BATCH = "effortgate.batch"
+"""Which batch of which writer last wrote the run; see `feed`."""
 STATE = "effortgate.state"
 LIVE, SUPERSEDED = "live", "superseded"
-PAYLOAD = "effortgate.record"
+"""A superseded run was removed by the mirror, and not by a user."""
 
-_TAG_LIMIT = 7500  # MLflow cuts a value at 8,000 characters
+TAG_LIMIT = 7500  # MLflow cuts a value at 8,000 characters
+_NAME_LIMIT = 250
 
 
 @dataclass
 class RunSpec:
+    """What a run should hold."""
+
     key: str
     name: str
     tags: dict[str, str]
@@ -44,24 +50,45 @@ class RunSpec:
     artifacts: Callable[[], Mapping[str, str]] | None = None
     """Called only when the run is written. `version` must change whenever the result would."""
     version: str = ""
+    name_suffix: str = ""
+    """Shown after the name."""
+    digits: int = 4
+    """The significant digits to which `metrics` are shown."""
 
     @cached_property
     def content(self) -> str:
+        """A hash of what the run says.
+
+        How it is shown (`name_suffix` and `digits`) is left out. Otherwise two versions of effortgate that share a
+        store would rewrite each other's runs at every sync.
+        """
         return digest(
             [self.name, self.tags, self.metrics, self.series, self.start, self.end, self.status, self.version]
         )
 
+    @property
+    def shown_name(self) -> str:
+        return (self.name + self.name_suffix)[:_NAME_LIMIT]
+
+    @property
+    def shown_metrics(self) -> dict[str, float]:
+        return {name: rounded(value, self.digits) for name, value in self.metrics.items()}
+
     def all_tags(self, batch: str) -> dict[str, str]:
-        return self.tags | {"mlflow.runName": self.name[:250], KEY: self.key, STATE: LIVE, BATCH: batch}
+        """The run's tags with the mirror's own, but for `CONTENT`, which is written last."""
+        return self.tags | {"mlflow.runName": self.shown_name, KEY: self.key, STATE: LIVE, BATCH: batch}
 
 
 class Run(NamedTuple):
+    """A run as it was found in a store."""
+
     id: str
     deleted: bool
     status: str
     start: int | None
     tags: dict[str, str]
     metrics: frozenset[str] = frozenset()
+    """Their names."""
 
     @property
     def key(self) -> str | None:
@@ -71,49 +98,46 @@ class Run(NamedTuple):
     def superseded(self) -> bool:
         return self.tags.get(STATE) == SUPERSEDED
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether its last writer got to the end."""
+        return self.status != "RUNNING" and self.tags.get(CONTENT) not in (None, "", BEING_WRITTEN)
+
     def holds(self, spec: RunSpec) -> bool:
         return self.tags.get(CONTENT) == spec.content and self.status == spec.status
 
 
-class Experiment(NamedTuple):
+class MlflowExperiment(NamedTuple):
+    """What MLflow calls an experiment: a named group of runs."""
+
     id: str
     name: str
     created: int
     tags: dict[str, str]
 
 
-def keeper(runs: list[Run]) -> Run | None:
+def run_to_keep(runs: Iterable[Run]) -> Run | None:
     """Of several runs for one thing, the one that every machine keeps: an active one, and then the lowest id."""
-    return min((run for run in runs if not run.superseded), key=lambda run: (run.deleted, run.id), default=None)
+    candidates = [run for run in runs if not run.superseded]
+    return min(candidates, key=lambda run: (run.deleted, run.id), default=None)
+
+
+def rounded(value: float, digits: int) -> float:
+    """A value to so many significant digits. Its whole part is never cut, so counts stay exact."""
+    if abs(value) >= 10**digits:
+        return round(value, 0)
+    return float(f"{value:.{digits}g}")
 
 
 def milliseconds(moment: datetime | None) -> int | None:
-    return (
-        None if moment is None else int(moment.replace(microsecond=0).timestamp()) * 1000 + moment.microsecond // 1000
-    )
+    """A time as MLflow stores it."""
+    if moment is None:
+        return None
+    whole_seconds = int(moment.replace(microsecond=0).timestamp())
+    return whole_seconds * 1000 + moment.microsecond // 1000
 
 
 def safe_key(name: str) -> str:
     """A name as a tag or metric key, with a hash where characters had to go."""
     safe = re.sub(r"[^A-Za-z0-9_. -]|^\.|\.$", "_", name)[:60]
     return safe if safe == name else f"{safe}-{digest(name, 4)}"
-
-
-def pack(payload: bytes) -> dict[str, str]:
-    """A record as tags: plain JSON where it fits, else compressed and split."""
-    if len(payload) <= _TAG_LIMIT:
-        return {PAYLOAD: payload.decode()}
-    packed = base64.b64encode(zlib.compress(payload)).decode()
-    parts = [packed[start : start + _TAG_LIMIT] for start in range(0, len(packed), _TAG_LIMIT)]
-    return {f"{PAYLOAD}.{index}": part for index, part in enumerate(parts)} | {PAYLOAD: f"parts:{len(parts)}"}
-
-
-def unpack(tags: Mapping[str, str]) -> bytes | None:
-    """None where the record is missing, or its writer was cut off halfway."""
-    head = tags.get(PAYLOAD)
-    if head is None or not head.startswith("parts:"):
-        return head.encode() if head else None
-    try:
-        return zlib.decompress(base64.b64decode("".join(tags[f"{PAYLOAD}.{i}"] for i in range(int(head[6:])))))
-    except (KeyError, ValueError, zlib.error):
-        return None

@@ -13,7 +13,7 @@ from http.client import HTTPConnection, HTTPException
 from effortgate.tracking.basics.errors import EffortgateError
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.processes import end_tree
-from effortgate.tracking.mirror.target import QUIET_MLFLOW, without_secrets
+from effortgate.tracking.mirror.target import QUIET_MLFLOW, uri_path, without_secrets
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
@@ -21,6 +21,7 @@ _QUIET_SERVER = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_A
 
 
 def check_port(port: int) -> None:
+    """Refuse a busy port before any slow work is done."""
     with socket.socket() as probe:
         if os.name == "posix":  # a port that was just closed is free
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
@@ -32,9 +33,9 @@ def check_port(port: int) -> None:
 
 @contextmanager
 def serve(home: Home, uri: str, port: int, signals: list[int]) -> Iterator["subprocess.Popen[bytes]"]:
-    """Yields once the server answers, or a signal has come."""
+    """Run the server for the length of the block, which starts once it answers or `signals` has noted one."""
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
-    command += ["--no-serve-artifacts", "--default-artifact-root", str(home.artifacts)]
+    command += ["--no-serve-artifacts", "--default-artifact-root", uri_path(home.artifacts)]
     # The URI may hold a password, so it goes in the environment and not in the command line.
     environment = os.environ | QUIET_MLFLOW | _QUIET_SERVER | {"MLFLOW_BACKEND_STORE_URI": uri}
     with tempfile.TemporaryFile() as output:
@@ -46,7 +47,8 @@ def serve(home: Home, uri: str, port: int, signals: list[int]) -> Iterator["subp
             while not signals and not answers(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     output.seek(0)
-                    last = (output.read().decode(errors="replace").strip().splitlines() or ["no answer"])[-1]
+                    lines = output.read().decode(errors="replace").strip().splitlines()
+                    last = lines[-1] if lines else "no answer"
                     raise EffortgateError(f"the MLflow UI did not start: {without_secrets(last, uri)}")
                 time.sleep(0.2)
             yield process
@@ -55,6 +57,7 @@ def serve(home: Home, uri: str, port: int, signals: list[int]) -> Iterator["subp
 
 
 def answers(port: int) -> bool:
+    """Whether an MLflow server is ready on this port of loopback."""
     connection = HTTPConnection(HOST, port, timeout=2)
     try:
         connection.request("GET", "/health")

@@ -7,40 +7,65 @@ from contextlib import closing, contextmanager
 from effortgate.tracking.basics.errors import EffortgateError, StoreError
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.mirror.client_store import ClientStore, mlflow_environment
+from effortgate.tracking.mirror.schema import require_installed_schema
 from effortgate.tracking.mirror.sqlite_store import open_own_store
-from effortgate.tracking.mirror.target import own_uri, without_secrets
+from effortgate.tracking.mirror.target import is_database, own_uri, without_secrets
 
-_LIBRARIES = ("mlflow", "sqlalchemy", "alembic", "requests", "urllib3", "psycopg2")
-_CAUSES = {
+_PLAIN_CAUSES = {
     "Connection refused": "the connection was refused",
     "timed out": "it did not answer in time",
     "NameResolutionError": "its host name is unknown",
     "error code 401": "the login was refused (401); set MLFLOW_TRACKING_USERNAME and _PASSWORD, or _TOKEN",
 }
+"""Words in a library's long message, and what to say in its place."""
+_LONGEST_CAUSE = 300
 
 
 @contextmanager
 def open_store(home: Home, uri: str) -> Iterator[ClientStore]:
+    """The store at a tracking URI. A failure of the store, on opening or in the block, becomes a `StoreError`."""
     try:
-        with mlflow_environment():
-            store = open_own_store(home) if uri == own_uri(home) else ClientStore(uri, home.artifacts)
-            with closing(store):
-                yield store
+        with mlflow_environment(), closing(_open(home, uri)) as store:
+            yield store
     except EffortgateError:
         raise
     except Exception as error:
-        if not isinstance(error, OSError | sqlite3.Error | ImportError) and not _from_library(error):
-            raise
-        text = " ".join(str(error).split())
-        cause = next((plain for sign, plain in _CAUSES.items() if sign in text), without_secrets(text, uri)[:300])
-        raise StoreError(f"cannot sync with MLflow at {without_secrets(uri, uri)}: {cause}") from None
+        if _is_store_failure(error):
+            raise _store_error(uri, error) from None  # the original may show a password
+        raise
 
 
-def _from_library(error: BaseException) -> bool:
-    """Whether MLflow, or a library under it, raised the error."""
-    frame = error.__traceback__
-    while frame:
-        if frame.tb_frame.f_globals.get("__name__", "").startswith(_LIBRARIES):
-            return True
-        frame = frame.tb_next
-    return False
+def _open(home: Home, uri: str) -> ClientStore:
+    if uri == own_uri(home):
+        return open_own_store(home)
+    try:
+        if is_database(uri):
+            require_installed_schema(uri)
+        store = ClientStore(uri, home.artifacts)
+        store.connect()
+    except ValueError as error:  # a malformed URI
+        raise _store_error(uri, error) from None
+    return store
+
+
+def _is_store_failure(error: Exception) -> bool:
+    """Whether the error comes from the store or the way to it. Any other is a bug, and keeps its traceback."""
+    if isinstance(error, OSError | sqlite3.Error | ImportError):  # a database's driver may be missing
+        return True
+    from alembic.util import CommandError
+    from mlflow.exceptions import MlflowException
+    from sqlalchemy.exc import SQLAlchemyError
+
+    return isinstance(error, MlflowException | SQLAlchemyError | CommandError)
+
+
+def _store_error(uri: str, error: Exception) -> StoreError:
+    return StoreError(f"cannot sync with MLflow at {without_secrets(uri, uri)}: {_cause(uri, error)}")
+
+
+def _cause(uri: str, error: Exception) -> str:
+    message = " ".join(str(error).split())
+    for words, plain_cause in _PLAIN_CAUSES.items():
+        if words in message:
+            return plain_cause
+    return without_secrets(message, uri)[:_LONGEST_CAUSE]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from effortgate.tracking.mirror.client_store import ClientStore
-from effortgate.tracking.mirror.runs import Run, RunSpec, keeper
+from effortgate.tracking.mirror.runs import Run, RunSpec, run_to_keep
 
 
 def publish(store: ClientStore, name: str, specs: list[RunSpec], tags: Mapping[str, str]) -> None:
@@ -14,18 +14,23 @@ def publish(store: ClientStore, name: str, specs: list[RunSpec], tags: Mapping[s
         for run in page:
             if run.key:
                 by_key.setdefault(run.key, []).append(run)
-    kept = {spec.key: keeper(by_key.get(spec.key, [])) for spec in specs}
+    kept = {spec.key: run_to_keep(by_key.get(spec.key, [])) for spec in specs}
     for key, runs in by_key.items():
         for run in runs:
             if run is not kept.get(key):
                 store.supersede(run)
-    work = [(spec, held) for spec in specs if (held := kept[spec.key]) is None or not held.holds(spec)]
+    work = []
+    for spec in specs:
+        kept_run = kept[spec.key]
+        if kept_run is None or not kept_run.holds(spec):
+            work.append((spec, kept_run))
     for start in range(0, len(work), store.batch_size):
         store.write(experiment, work[start : start + store.batch_size], "summary")
     set_tags(store, name, tags)
 
 
 def set_tags(store: ClientStore, name: str, tags: Mapping[str, str]) -> None:
+    """Give an MLflow experiment these tags, writing only those that differ."""
     experiment = store.experiment(name)
     for key, value in tags.items():
         if experiment.tags.get(key) != value:

@@ -17,13 +17,17 @@ _LIGHTNESS = (0.95, 0.91, 0.85, 0.70, 0.36, 0.24, 0.14, 0.08)
 
 
 def _view(key: str, name: str, state: dict[str, Any]) -> dict[str, str]:
+    """The experiment tag that puts a view in the Views menu."""
     state = {"runsHiddenMode": "SHOW_ALL"} | state
     return {f"mlflow.sharedViewState.{key}": json.dumps({"name": name, "createdAt": 0, "state": json.dumps(state)})}
 
 
 def _columns(name_width: int, columns: Mapping[str, int]) -> dict[str, Any]:
     """`columns` maps `tags.NAME` or `metrics.NAME` to a width. The duration cannot be hidden, so it goes last."""
-    chosen = {"{}.`{}`".format(*column.split(".", 1)): width for column, width in columns.items()}
+    chosen = {}
+    for column, width in columns.items():
+        kind, name = column.split(".", 1)
+        chosen[f"{kind}.`{name}`"] = width
     widths = {"attributes.`Run Name`": name_width, **chosen, "runDateAndNestInfo": 150, "duration": 90}
     return {"selectedColumns": list(chosen), "columnOrder": list(widths), "columnWidths": widths}
 
@@ -55,9 +59,16 @@ def category_hash(category: str | None) -> str:
 
 
 def arm_views(runs_by_category: dict[str | None, int]) -> dict[str, str]:
-    """The views of `effortgate/arms`. None stands for the rows across categories."""
-    metrics = {"reward_mean": 130, "reward_low": 110, "reward_high": 110, "n": 70, "cost_usd_mean": 130}
-    table = _columns(270, {f"metrics.{name}": width for name, width in (metrics | {"reward_normalized": 150}).items()})
+    """The views of `effortgate/arms`. None stands for the runs across categories."""
+    widths = {
+        "reward_mean": 130,
+        "reward_low": 110,
+        "reward_high": 110,
+        "n": 70,
+        "cost_usd_mean": 130,
+        "reward_normalized": 150,
+    }
+    table = _columns(270, {f"metrics.{name}": width for name, width in widths.items()})
 
     def state(category: str | None, title: str, charts: list[dict[str, Any]], columns: int = 2) -> dict[str, Any]:
         return {
@@ -68,8 +79,11 @@ def arm_views(runs_by_category: dict[str | None, int]) -> dict[str, str]:
             **_charts(title, charts, runs_by_category.get(category, 0), columns),
         }
 
-    reward, cost, count = _bar("reward_mean"), _bar("cost_usd_mean"), _bar("n")
-    normalized, interval = _bar("reward_normalized"), [_bar("reward_low"), _bar("reward_high")]
+    reward = _bar("reward_mean")
+    cost = _bar("cost_usd_mean")
+    count = _bar("n")
+    normalized = _bar("reward_normalized")
+    interval = [_bar("reward_low"), _bar("reward_high")]
     scatter = {
         "type": "SCATTER",
         "xaxis": {"key": "cost_usd_mean", "type": "METRIC"},
@@ -85,6 +99,7 @@ def arm_views(runs_by_category: dict[str | None, int]) -> dict[str, str]:
 
 
 def table_view(key: str, name: str, columns: Mapping[str, int], order: str | None = None) -> dict[str, str]:
+    """A view of these columns, sorted upward by the metric `order`."""
     ordering = {"orderByKey": f"metrics.`{order}`", "orderByAsc": True} if order else {}
     return _view(key, name, _columns(190, columns) | ordering)
 
@@ -98,12 +113,19 @@ def session_views() -> dict[str, str]:
 def arm_colour(model: int, effort: str | None) -> str:
     """The UI tells bars apart by colour alone: a hue for each model, darker with effort, and greyed where pooled."""
     hue = _HUES[model % len(_HUES)]
-    lightness, saturation = (0.76, 0.12) if effort is None else (_LIGHTNESS[effort_order(effort)[0]], 0.85)
-    return "#" + "".join(f"{round(255 * part):02x}" for part in colorsys.hls_to_rgb(hue, lightness, saturation))
+    if effort is None:
+        lightness, saturation = 0.76, 0.12
+    else:
+        rank = effort_order(effort)[0]
+        lightness, saturation = _LIGHTNESS[rank], 0.85
+    red, green, blue = (round(255 * part) for part in colorsys.hls_to_rgb(hue, lightness, saturation))
+    return f"#{red:02x}{green:02x}{blue:02x}"
 
 
 def view_link(base: str, experiment_id: str, key: str, charts: bool = False) -> str:
-    query = f"workflowType=machine_learning&viewStateShareKey={key}" + ("&compareRunsMode=CHART" if charts else "")
+    query = f"workflowType=machine_learning&viewStateShareKey={key}"
+    if charts:
+        query += "&compareRunsMode=CHART"
     return f"{base}/#/experiments/{experiment_id}/runs?{query}"
 
 

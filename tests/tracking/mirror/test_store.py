@@ -24,6 +24,7 @@ from support import (
     history,
     log,
     only_session,
+    prompt,
     reply,
     runs_in,
     start,
@@ -115,6 +116,16 @@ def test_a_session_is_one_run_with_its_tags_metrics_and_times(store):
         "FINISHED",
     )
     assert (bare.data.tags["effort"], bare.data.metrics, bare.info.status) == ("unknown", {}, "FAILED")
+
+
+def test_a_run_has_its_project_and_branch_and_a_users_tag_of_that_name_stays(store):
+    effortgate.log(transcript=write("s.jsonl", [prompt("s"), reply("s", "m1")]), category="code", reward=2 / 3)
+    log("t", tags={"project": "mine"})
+    effortgate.sync()
+    found = {run.info.run_name: (run.data.tags["project"], run.data.tags["branch"]) for run in runs_in(store)}
+    assert found == {"code · s": (only_session(category="code").project, "main"), "triage · t": ("mine", "unknown")}
+    arms = {run.info.run_name: run.data.metrics.get("reward_mean") for run in runs_in(store, "effortgate/arms")}
+    assert arms[f"pooled · {SONNET} · code"] == arms[f"pooled · {SONNET} · all categories"] == 0.6667
 
 
 def test_a_changed_session_updates_its_run_even_downward_or_to_null(store):
@@ -248,12 +259,12 @@ def test_another_tracking_uri_or_a_lost_store_gets_everything(store, tmp_path, e
     log("deleted")
     start()
     effortgate.sync()
-    store.delete_run(next(run for run in runs_in(store) if run.info.run_name == "deleted").info.run_id)
+    store.delete_run(next(run for run in runs_in(store) if run.info.run_name == "triage · deleted").info.run_id)
     effortgate.sync()
     uri = f"sqlite:///{shutil.copy(empty_mlflow_db, tmp_path / 'second.db')}"
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     settle(None)
-    assert [run.info.run_name for run in runs_in(MlflowClient(uri))] == ["kept"]
+    assert [run.info.run_name for run in runs_in(MlflowClient(uri))] == ["triage · kept"]
     effortgate.sync(home=tmp_path / "third")
     assert effortgate.sessions(deleted=True, home=tmp_path / "third") == effortgate.sessions(deleted=True)
     assert len(effortgate.experiment_list(home=tmp_path / "third")) == 1
