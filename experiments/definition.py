@@ -5,9 +5,11 @@ from datetime import datetime
 from typing import NamedTuple
 
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.sessions.events import Event
+from effortgate.tracking.sessions.events import Event, new_id
 
-START, EXTEND, STOP = "experiment.start", "experiment.extend", "experiment.stop"
+START = "experiment.start"
+EXTEND = "experiment.extend"
+STOP = "experiment.stop"
 POOLED = "all"
 """The category of a cell that pools categories."""
 DIMENSIONS = ("effort", "model", "harness")
@@ -15,12 +17,16 @@ DIMENSIONS = ("effort", "model", "harness")
 
 
 class Cell(NamedTuple):
+    """The work that gets a verdict of its own."""
+
     model: str | None
     """None where the model is what varies."""
     category: str
 
 
 class Experiment(Result):
+    """What is compared, on which work, and by which rule."""
+
     id: str
     name: str
     harness: str | None
@@ -38,11 +44,17 @@ class Experiment(Result):
     since: datetime | None = None
     """History is admitted from this time on, which makes the readout retrospective."""
     days: float = 7
+    """The gate releases this long after the window opens, if the cells are not full by then."""
     per_cell: int = 24
+    """The sessions that each arm needs for the first look."""
     margin: float = 0.10
+    """The loss of reward that still counts as no worse."""
     trust_hint: bool = False
+    """Whether a session counts whose effort was selected but not confirmed."""
     reward_source: str | None = None
+    """The only source of rewards that counts, if one was chosen."""
     assigned_only: bool = False
+    """Whether only the sessions that this experiment assigned count."""
     launch_as: dict[str, str] = {}  # noqa: RUF012
     """Models as they were typed, such as `claude-sonnet-4-6[1m]`, where that is not their canonical name."""
     started_at: datetime
@@ -55,11 +67,14 @@ class Experiment(Result):
 
     @property
     def cells(self) -> list[Cell]:
-        models: list[str | None] = [*self.models] or [None]
-        return [Cell(model, category) for model in models for category in ([POOLED] if self.pool else self.categories)]
+        categories = [POOLED] if self.pool else self.categories
+        if not self.models:
+            return [Cell(None, category) for category in categories]
+        return [Cell(model, category) for model in self.models for category in categories]
 
     @property
     def tag(self) -> str | None:
+        """The name of the tag that varies, if one does."""
         return self.vary.removeprefix("tag:") if self.vary not in DIMENSIONS else None
 
     @property
@@ -67,16 +82,18 @@ class Experiment(Result):
         return self.since or self.started_at
 
     def cell_of(self, model: str | None, category: str) -> Cell | None:
-        if (self.models and model not in self.models) or (self.categories and category not in self.categories):
+        """The cell that work of this model and category falls in, if any."""
+        if self.models and model not in self.models:
+            return None
+        if self.categories and category not in self.categories:
             return None
         return Cell(model if self.models else None, POOLED if self.pool else category)
 
     def as_of(self, moment: datetime) -> "Experiment":
         """Without the extensions and the stop that came later."""
-        stopped = self.stopped_at if self.stopped_at and self.stopped_at <= moment else None
-        return self.model_copy(
-            update={"extensions": [at for at in self.extensions if at <= moment], "stopped_at": stopped}
-        )
+        extensions = [at for at in self.extensions if at <= moment]
+        stopped_at = self.stopped_at if self.stopped_at and self.stopped_at <= moment else None
+        return self.model_copy(update={"extensions": extensions, "stopped_at": stopped_at})
 
 
 def covers(experiment: Experiment, cell: Cell, category: str) -> bool:
@@ -89,8 +106,16 @@ def start_event(experiment: Experiment) -> Event:
     return Event(experiment.id, START, experiment.id, experiment.started_at, body)
 
 
+def extend_event(experiment: Experiment, at: datetime) -> Event:
+    return Event(new_id(), EXTEND, experiment.id, at, {"number": len(experiment.extensions) + 1})
+
+
+def stop_event(experiment: Experiment, at: datetime) -> Event:
+    return Event(new_id(), STOP, experiment.id, at, {})
+
+
 def experiments_from(starts: Iterable[Event], extensions: Iterable[Event], stops: Iterable[Event]) -> list[Experiment]:
-    """Replay events, each kind the oldest first.
+    """The experiments that these events describe. Each kind comes the oldest first.
 
     Where two machines started one name, the earlier keeps it and the later is called `name~` and the start of its id.
     """
@@ -100,9 +125,16 @@ def experiments_from(starts: Iterable[Event], extensions: Iterable[Event], stops
     stopped: dict[str, datetime] = {}
     for event in stops:
         stopped.setdefault(event.subject, event.at)
+
     by_name: dict[str, Experiment] = {}
     for event in starts:
-        name = event.body["name"] if event.body["name"] not in by_name else f"{event.body['name']}~{event.id[:6]}"
-        later = {"extensions": sorted(extended.get(event.id, {}).values()), "stopped_at": stopped.get(event.id)}
-        by_name[name] = Experiment.model_validate(event.body | later | {"name": name})
+        name = event.body["name"]
+        if name in by_name:
+            name = f"{name}~{event.id[:6]}"
+        since_start = {
+            "name": name,
+            "extensions": sorted(extended.get(event.id, {}).values()),
+            "stopped_at": stopped.get(event.id),
+        }
+        by_name[name] = Experiment.model_validate(event.body | since_start)
     return list(by_name.values())

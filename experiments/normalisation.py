@@ -12,19 +12,24 @@ MIN_SESSIONS = 10
 
 
 class Baselines(NamedTuple):
+    """The mean rewards that show how hard each category is."""
+
     overall: float
     by_category: Mapping[str, float]
 
     @classmethod
-    def of(cls, rows: Iterable[SessionBrief]) -> "Baselines":
+    def of(cls, sessions: Iterable[SessionBrief]) -> "Baselines":
         rewards: defaultdict[str, list[float]] = defaultdict(list)
-        for row in rows:
-            if row.reward is not None:
-                rewards[row.category].append(row.reward)
-        count = sum(map(len, rewards.values()))
+        for session in sessions:
+            if session.reward is not None:
+                rewards[session.category].append(session.reward)
+        count = sum(len(values) for values in rewards.values())
+        total = fsum(fsum(values) for values in rewards.values())
         means = {name: fsum(values) / len(values) for name, values in rewards.items() if len(values) >= MIN_SESSIONS}
-        return cls(fsum(map(fsum, rewards.values())) / count if count else 0.0, means)
+        return cls(total / count if count else 0.0, means)
 
     def normalise(self, reward: float, category: str) -> float:
-        mean = self.by_category.get(category)
-        return reward if mean is None else min(1.0, max(0.0, reward - mean + self.overall))
+        category_mean = self.by_category.get(category)
+        if category_mean is None:
+            return reward
+        return min(1.0, max(0.0, reward - category_mean + self.overall))

@@ -1,28 +1,23 @@
-"""`arms`."""
+"""`arms`: each arm's reward and cost."""
 
-from collections import Counter
-
-from effortgate.experiments.assignment import ASSIGNMENT
-from effortgate.gates.readout.arm_table import ArmSummary, summarise
+from effortgate.gates.readout.arm_table import ArmSummary
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.home import HomeLike
-from effortgate.tracking.sessions.arms import Arm
-from effortgate.workspace.opening import Workspace, open_workspace
+from effortgate.workspace.arms import arm_summaries
+from effortgate.workspace.opening import open_workspace
 
 
 def arms(*, category: str | None = None, by_category: bool = False, home: HomeLike = None) -> list[ArmSummary]:
-    """Every parent and qualified arm: over all sessions, in one category, or in each."""
+    """Every parent and qualified arm, with its mean reward and cost.
+
+    Args:
+        category: Use only this category's sessions.
+        by_category: Give the arms of each category in turn.
+        home: The home's folder, if not the usual one.
+
+    Example:
+        {arm.arm: arm.mean_reward for arm in arms(category="triage")}
+    """
+    category = values.text(category, "category") if category else None
     with open_workspace(home) as workspace:
-        rows, selected = workspace.ledger.briefs(), _selections(workspace)
-        scopes = [values.text(category, "category") if category else None]
-        if by_category and not category:
-            scopes = [*{row.category for row in rows} | {name for name, _ in selected}]
-        return summarise(rows, workspace.settings, scopes, selected)
-
-
-def _selections(workspace: Workspace) -> Counter[tuple[str, Arm]]:
-    counts: Counter[tuple[str, Arm]] = Counter()
-    for event in workspace.ledger.events.each(ASSIGNMENT):
-        arm = Arm(event.body["harness"], event.body["model"], event.body.get("effort"))
-        counts[event.body["category"], workspace.settings.canonical(arm)] += 1
-    return counts
+        return arm_summaries(workspace, category, by_category)

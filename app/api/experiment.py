@@ -1,28 +1,22 @@
 """`experiment start`, `list`, `show`, `extend` and `stop`."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime
-from difflib import get_close_matches
 
-from effortgate.experiments.definition import DIMENSIONS, EXTEND, STOP, Experiment, covers, start_event
+from effortgate.experiments.definition import Experiment
+from effortgate.experiments.drafting import Draft, define, unseen_names
 from effortgate.gates.readout.planning import Plan, plan
-from effortgate.tracking.basics import values
-from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.home import HomeLike
-from effortgate.tracking.basics.names import EFFORT_LEVELS, canonical_model, is_known
 from effortgate.tracking.basics.notices import logger
-from effortgate.tracking.basics.times import now, parse_time
-from effortgate.tracking.harnesses.registry import canonical_harness
-from effortgate.tracking.sessions.brief import SessionBrief
-from effortgate.tracking.sessions.events import Event, new_id
-from effortgate.workspace.experiments import evaluate, find_experiment, load_experiments
-from effortgate.workspace.opening import Workspace, open_workspace
-
-MAX_COMPARISONS = 200
+from effortgate.tracking.basics.times import now
+from effortgate.workspace import experiment_changes
+from effortgate.workspace.experiments import find_experiment, load_experiments
+from effortgate.workspace.opening import open_workspace
 
 
 class StartedExperiment(Experiment):
+    """A definition, with what it can be expected to show."""
+
     plan: Plan
 
 
@@ -48,154 +42,107 @@ def experiment_start(
     sync: bool = True,
     home: HomeLike = None,
 ) -> StartedExperiment:
-    """Define an experiment, and say what it can be expected to show. The definition cannot be edited afterwards."""
-    vary = values.text(vary, "--vary")
-    vary = vary.lower() if vary.lower() in DIMENSIONS else "tag:" + re.sub(r"^tags?[:.]", "", vary)
-    spellings: dict[str, str] = {}
+    """Define an experiment, and say what it can be expected to show. The definition cannot be edited afterwards.
+
+    Args:
+        name: What to call it. No other experiment in the home may have it.
+        control: The arm that runs today, such as `high`.
+        treatments: The arms to compare with it.
+        harness: Required unless it is what varies.
+        models: Each is a cell of its own. Required unless the model is what varies.
+        categories: Each is a cell of its own.
+        pool: Merge the categories, or all of them if none is named.
+        vary: `effort`, `model`, `harness` or a tag's name.
+        effort: The effort to hold fixed while something else varies.
+        since: Admit history from this time on.
+        days: Release this long after the window opens, if the cells are not full by then.
+        per_cell: The sessions that each arm needs for the first look.
+        margin: The loss of reward that still counts as no worse.
+        trust_hint: Count sessions whose effort was selected but not confirmed.
+        reward_source: Count only `explicit`, `check`, `checkpoints` or `journal` rewards.
+        assigned_only: Count only the sessions that `select` or `run` assigned.
+        dry_run: Give the plan, and start nothing.
+        sync: Copy the definition to MLflow in the background.
+        home: The home's folder, if not the usual one.
+
+    Example:
+        experiment_start("cheaper", harness="codex", models="gpt-5.5", pool=True, control="high", treatments="low")
+    """
+    draft = Draft(
+        name=name,
+        control=control,
+        treatments=treatments,
+        harness=harness,
+        models=models,
+        categories=categories,
+        pool=pool,
+        vary=vary,
+        effort=effort,
+        since=since,
+        days=days,
+        per_cell=per_cell,
+        margin=margin,
+        trust_hint=trust_hint,
+        reward_source=reward_source,
+        assigned_only=assigned_only,
+    )
     with open_workspace(home) as workspace:
-
-        def canonical(dimension: str, given: str | Iterable[str]) -> list[str]:
-            texts = [values.text(text, dimension) for text in ([given] if isinstance(given, str) else given)]
-            names = {_canonical(workspace, dimension, text): text for text in texts}
-            spellings.update({name: text for name, text in names.items() if dimension == "model" and name != text})
-            return list(names)
-
-        experiment = Experiment(
-            id=new_id(),
-            name=values.text(name, "the experiment's name"),
-            harness=canonical("harness", harness)[0] if harness else None,
-            models=canonical("model", models),
-            categories=canonical("category", categories),
-            pool=pool,
-            vary=vary,
-            effort=canonical("effort", effort)[0] if effort else None,
-            control=canonical(vary, control)[0],
-            treatments=canonical(vary, treatments),
-            since=parse_time(since, "--since") if since else None,
-            days=values.number(days, "--days", 1e-6, 3650),
-            per_cell=values.count(values.number(per_cell, "--per-cell", 2, 100_000), "--per-cell"),
-            margin=values.number(margin, "--margin", 0.001, 1),
-            trust_hint=trust_hint,
-            reward_source=reward_source and values.choice(reward_source, "--reward-source", values.REWARD_SOURCES),
-            assigned_only=assigned_only,
-            launch_as=spellings,
-            started_at=now(),
-        )
-        _check(experiment)
-        rows = workspace.ledger.briefs()
-        expected = plan(experiment, rows, experiment.started_at)
-        with workspace.ledger.transaction():
-            if any(other.name == experiment.name for other in load_experiments(workspace)):
-                raise InputError(
-                    f"the experiment {quoted(experiment.name)} exists and cannot be edited; use a new name"
-                )
-            _warn_of_rivals(workspace, experiment)
-            if not dry_run:
-                workspace.ledger.events.add(start_event(experiment))
-        _warn_of_unseen_names(experiment, rows)
+        experiment = define(draft, workspace.settings.aliases, now())
+        sessions = workspace.ledger.briefs()
+        expected = plan(experiment, sessions, experiment.started_at)
+        experiment_changes.start(workspace, experiment, dry_run)
+        for warning in unseen_names(experiment, sessions):
+            logger.warning("%s", warning)
         if not dry_run:
             workspace.sync_later(sync)
     return StartedExperiment(**dict(experiment), plan=expected)
 
 
-def _canonical(workspace: Workspace, dimension: str, text: str) -> str:
-    if dimension == "harness":
-        return canonical_harness(text)
-    if dimension not in ("model", "effort"):
-        return text
-    if "," in text:
-        raise InputError(f"{quoted(text)} does not name one {dimension}; repeat the option for each")
-    name = canonical_model(text, workspace.settings.aliases) if dimension == "model" else values.effort(text, "effort")
-    if name is None or not is_known(name):
-        raise InputError(f"{quoted(text)} does not name one {dimension}; name the {dimension} that really runs")
-    return name
-
-
-def _check(experiment: Experiment) -> None:
-    fixed = {"harness": experiment.harness, "model": experiment.models, "effort": experiment.effort}
-    if fixed.get(experiment.vary):
-        raise InputError(f"the {experiment.vary} is what varies, so give it as --control and --treatment only")
-    for dimension in ("harness", "model"):
-        if dimension != experiment.vary and not fixed[dimension]:
-            raise InputError(f"an experiment needs --{dimension}")
-    if not (experiment.categories or experiment.pool):
-        raise InputError("an experiment needs --category, or --pool to merge all categories")
-    if not experiment.treatments or experiment.control in experiment.treatments:
-        raise InputError(f"an experiment needs a treatment, and none may be the control ({experiment.control})")
-    if len(experiment.cells) * len(experiment.treatments) > MAX_COMPARISONS:
-        raise InputError(f"an experiment may have at most {MAX_COMPARISONS} comparisons")
-    if experiment.since and experiment.since > experiment.started_at:
-        raise InputError("--since admits history, so it cannot lie in the future")
-    if experiment.since and experiment.assigned_only:
-        raise InputError("--assigned-only cannot go with --since: no earlier session was assigned by this experiment")
-
-
-def _warn_of_rivals(workspace: Workspace, new: Experiment) -> None:
-    """Of two open experiments on the same work, the older gets every assignment."""
-    from effortgate.workspace.routing_state import standings
-
-    rivals = {
-        old.name: None
-        for old, cell, _, _ in standings(workspace, new.started_at).open_cells
-        if None in (old.harness, new.harness) or old.harness == new.harness
-        if not new.categories or any(covers(old, cell, category) for category in new.categories)
-    }
-    for name in rivals:
-        logger.warning("%s is open for the same work; `run` and `select` serve it first, until it releases", name)
-
-
-def _warn_of_unseen_names(experiment: Experiment, rows: Sequence[SessionBrief]) -> None:
-    """A misspelt name would otherwise show only as a gate that never starts."""
-    named = {"harness": [experiment.harness], "model": experiment.models, "category": experiment.categories}
-    for dimension, names in (named | {experiment.vary: experiment.arms}).items():
-        if dimension == experiment.vary and experiment.tag:
-            continue
-        seen = {getattr(row, dimension) for row in rows} - {None}
-        seen |= set(EFFORT_LEVELS) if dimension == "effort" else set()
-        for name in (name for name in names if seen and name not in seen):  # type: ignore[attr-defined]
-            close = get_close_matches(name, seen, 1)
-            logger.warning(
-                "no session so far has the %s %r%s", dimension, name, f"; did you mean {close[0]!r}?" if close else ""
-            )
-
-
 def experiment_list(*, home: HomeLike = None) -> list[Experiment]:
-    """All definitions, the oldest first."""
+    """All definitions in the home, the oldest first.
+
+    Example:
+        [experiment.name for experiment in experiment_list()]
+    """
     with open_workspace(home) as workspace:
         return load_experiments(workspace)
 
 
 def experiment_show(name: str, *, home: HomeLike = None) -> Experiment:
-    """One definition, with its extensions and its stop."""
+    """The definition called `name`, with its extensions and its stop.
+
+    Example:
+        experiment_show("cheaper").margin
+    """
     with open_workspace(home) as workspace:
         return find_experiment(workspace, name)
 
 
 def experiment_extend(name: str, *, sync: bool = True, home: HomeLike = None) -> Experiment:
-    """Reopen the undecided cells, with the sessions since release, until the next planned look or `days` more."""
+    """Reopen the undecided cells of `name`, with the sessions since release, until the next look or `days` more.
+
+    `sync` and `home` are as in `experiment_start`.
+
+    Example:
+        experiment_extend("cheaper")
+    """
     with open_workspace(home) as workspace:
-        experiment = find_experiment(workspace, name)
-        (readout,) = evaluate(workspace, [experiment])
-        if experiment.stopped_at:
-            raise InputError(f"{quoted(name)} was stopped, and cannot be extended")
-        if readout.state != "inconclusive":
-            raise InputError(f"{quoted(name)} is {readout.state}; only an inconclusive readout can be extended")
-        if all(cell.closed for cell in readout.cells if cell.verdict == "inconclusive"):
-            raise InputError(f"{quoted(name)} has had its last planned look; start a new experiment")
-        workspace.ledger.events.add(
-            Event(new_id(), EXTEND, experiment.id, now(), {"number": len(experiment.extensions) + 1})
-        )
+        extended = experiment_changes.extend(workspace, find_experiment(workspace, name))
         workspace.sync_later(sync)
-        return find_experiment(workspace, name)
+        return extended
 
 
 def experiment_stop(name: str, *, sync: bool = True, home: HomeLike = None) -> Experiment:
-    """End an experiment with a last, unplanned look. A readout that is already released stays as it is."""
+    """End the experiment `name` with a last, unplanned look. A readout that is already released stays as it is.
+
+    `sync` and `home` are as in `experiment_start`.
+
+    Example:
+        experiment_stop("cheaper")
+    """
     with open_workspace(home) as workspace:
         experiment = find_experiment(workspace, name)
         if experiment.stopped_at is None:
-            workspace.ledger.events.add(Event(new_id(), STOP, experiment.id, now(), {}))
-            experiment = find_experiment(workspace, name)
-            evaluate(workspace, [experiment])
+            experiment = experiment_changes.stop(workspace, experiment)
             workspace.sync_later(sync)
         return experiment

@@ -20,11 +20,21 @@ def gate(name: None = None, *, at: datetime | str | None = None, home: HomeLike 
 def gate(
     name: str | None = None, *, at: datetime | str | None = None, home: HomeLike = None
 ) -> "Readout | list[Readout]":
-    """One experiment's readout, or every experiment's. With `at`, from the sessions that had ended by then."""
+    """Say what an experiment lets you conclude.
+
+    Args:
+        name: The experiment. Without it the result is a list of every experiment's readout.
+        at: Use the sessions that had ended by then, and store nothing.
+        home: The home's folder, if not the usual one.
+
+    Example:
+        print(gate("cheaper").summary)
+    """
     moment = parse_time(at, "--at") if at else None
     if moment and moment > now():
         logger.warning("--at lies in the future: this is what the gate would say then if no further session ended")
     with open_workspace(home) as workspace:
-        experiments = load_experiments(workspace) if name is None else [find_experiment(workspace, name)]
-        readouts = evaluate(workspace, experiments, at=moment)
-    return readouts if name is None else readouts[0]
+        if name is None:
+            return evaluate(workspace, load_experiments(workspace), at=moment)
+        (readout,) = evaluate(workspace, [find_experiment(workspace, name)], at=moment)
+        return readout

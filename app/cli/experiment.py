@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import effortgate
-from effortgate.cli.gate import show_readout
+from effortgate.cli.gate import NO_EXPERIMENT, show_readout
 from effortgate.cli.options import command, example, experiment_names
 from effortgate.cli.output import say, show_json, suggest, table
 from effortgate.tracking.basics.times import minute
@@ -13,6 +13,7 @@ from effortgate.tracking.basics.times import minute
 if TYPE_CHECKING:
     from effortgate.api.experiment import StartedExperiment
     from effortgate.experiments.definition import Experiment
+    from effortgate.gates.readout.planning import Plan
 
 name_argument = click.argument("name", shell_complete=experiment_names)
 
@@ -23,11 +24,13 @@ def experiment() -> None:
 
 
 def _question(defined: "Experiment") -> str:
-    fixed = ", ".join(filter(None, [defined.harness, *defined.models, defined.effort]))
+    """What an experiment compares: `effort low against high, for triage (codex, gpt-5.5)`."""
+    arms = f"{defined.tag or defined.vary} {', '.join(defined.treatments)} against {defined.control}"
     work = ", ".join(defined.categories) or "all categories"
-    varied = defined.tag or defined.vary
-    arms = f"{', '.join(defined.treatments)} against {defined.control}"
-    return f"{varied} {arms}, for {work}{' pooled' * defined.pool} ({fixed})"
+    if defined.pool:
+        work += " pooled"
+    fixed = ", ".join(name for name in (defined.harness, *defined.models, defined.effort) if name)
+    return f"{arms}, for {work} ({fixed})"
 
 
 @command(
@@ -68,7 +71,8 @@ def start(home: str | None, sync: bool, as_json: bool, **definition: Any) -> Non
     if as_json:
         show_json(started)
         return
-    say(f"{'Would start' if definition['dry_run'] else 'Started'} {started.name}: {_question(started)}.", lead=True)
+    verb = "Would start" if definition["dry_run"] else "Started"
+    say(f"{verb} {started.name}: {_question(started)}.", lead=True)
     say(
         f"Its window opens when the first attributable session ends, and releases {started.days:g} days later or at "
         f"{started.per_cell} sessions for every arm."
@@ -85,28 +89,35 @@ def _show_plan(started: "StartedExperiment") -> None:
     plan = started.plan
     basis = "as in your history" if plan.from_history else "assumed, for want of history"
     say(f"What to expect, if rewards have a standard deviation of {plan.reward_sd:.2f} ({basis}):")
-    say(
-        f"{started.per_cell} sessions an arm can detect a difference of about {plan.detectable_difference:.2f}.", "  - "
-    )
-    if plan.sessions_for_no_worse is None:
-        say("Equal arms are unlikely to read no_worse at any planned look. Raise --per-cell or --margin.", "  - ")
-    else:
-        extend = ", so expect to extend it" if plan.sessions_for_no_worse > started.per_cell else ""
-        say(f"Equal arms need about {plan.sessions_for_no_worse} sessions each to read no_worse{extend}.", "  - ")
-    if not plan.from_history:
-        from effortgate.gates.readout.planning import size_if_pass_fail
+    for line in [*_sessions_expected(started), _days_expected(plan)]:
+        say(line, "  - ")
 
-        size, last = size_if_pass_fail(started)
-        say(f"If rewards are pass/fail and 80% pass, they need {size or f'more than {last}'} each.", "  - ")
-    if plan.sessions_per_day is None:
-        say("A cell has had no rewarded session lately, so the days that this takes are unknown.", "  - ")
+
+def _sessions_expected(started: "StartedExperiment") -> list[str]:
+    from effortgate.gates.readout.planning import size_if_pass_fail
+    from effortgate.gates.stats.intervals import planned_sizes
+
+    plan = started.plan
+    lines = [f"{started.per_cell} sessions an arm can detect a difference of about {plan.detectable_difference:.2f}."]
+    if plan.sessions_for_no_worse is None:
+        lines.append("Equal arms are unlikely to read no_worse at any planned look. Raise --per-cell or --margin.")
     else:
-        further = f", and no_worse {plan.days_to_no_worse:,.0f}" if plan.days_to_no_worse else ""
-        say(
-            f"At the recent {plan.sessions_per_day:,.1f} sessions a day, the first look takes "
-            f"{plan.days_to_first_look:,.1f} days{further}.",
-            "  - ",
-        )
+        advice = ", so expect to extend it" if plan.sessions_for_no_worse > started.per_cell else ""
+        lines.append(f"Equal arms need about {plan.sessions_for_no_worse} sessions each to read no_worse{advice}.")
+    if not plan.from_history:
+        size = size_if_pass_fail(started) or f"more than {planned_sizes(started.per_cell)[-1]}"
+        lines.append(f"If rewards are pass/fail and 80% pass, they need {size} each.")
+    return lines
+
+
+def _days_expected(plan: "Plan") -> str:
+    if plan.sessions_per_day is None:
+        return "A cell has had no rewarded session lately, so the days that this takes are unknown."
+    further = f", and no_worse {plan.days_to_no_worse:,.0f}" if plan.days_to_no_worse else ""
+    return (
+        f"At the recent {plan.sessions_per_day:,.1f} sessions a day, the first look takes "
+        f"{plan.days_to_first_look:,.1f} days{further}."
+    )
 
 
 @command("list", "effortgate experiment list", group=experiment)
@@ -116,12 +127,14 @@ def list_(home: str | None, as_json: bool) -> None:
     if as_json:
         show_json(found)
     elif found:
-        table(
-            ["Name", "Started", "Compares"],
-            [(e.name, f"{e.started_at:%Y-%m-%d}", _question(e) + "; stopped" * bool(e.stopped_at)) for e in found],
-        )
+        table(["Name", "Started", "Compares"], [_list_row(defined) for defined in found])
     else:
-        say("There is no experiment yet. `effortgate experiment start --help` shows how to start one.")
+        say(NO_EXPERIMENT)
+
+
+def _list_row(defined: "Experiment") -> list[str]:
+    stopped = "; stopped" if defined.stopped_at else ""
+    return [defined.name, f"{defined.started_at:%Y-%m-%d}", _question(defined) + stopped]
 
 
 @command("show", "effortgate experiment show triage-medium", group=experiment)
@@ -135,14 +148,14 @@ def show(home: str | None, as_json: bool, name: str) -> None:
     say(f"{found.name}: {_question(found)}.", lead=True)
     facts = {
         "Started": minute(found.started_at),
-        "History since": found.since and minute(found.since),
+        "History since": minute(found.since) if found.since else None,
         "Releases": f"after {found.days:g} days, or at {found.per_cell} sessions for every arm",
         "Margin": found.margin,
         "Reward source": found.reward_source,
-        "Trusts hints": found.trust_hint and "yes",
-        "Assigned only": found.assigned_only and "yes",
+        "Trusts hints": "yes" if found.trust_hint else None,
+        "Assigned only": "yes" if found.assigned_only else None,
         "Extended": ", ".join(map(minute, found.extensions)),
-        "Stopped": found.stopped_at and minute(found.stopped_at),
+        "Stopped": minute(found.stopped_at) if found.stopped_at else None,
     }
     for label, value in facts.items():
         if value:
@@ -154,7 +167,7 @@ def show(home: str | None, as_json: bool, name: str) -> None:
 def extend(home: str | None, sync: bool, as_json: bool, name: str) -> None:
     """Reopen the undecided cells until the next planned look."""
     changed = effortgate.experiment_extend(name, sync=sync, home=home)
-    show_json(changed) if as_json else show_readout(effortgate.gate(name, home=home), f"Extended {changed.name}. ")
+    _show_change("Extended", changed, home, as_json)
 
 
 @command("stop", "effortgate experiment stop triage-medium", group=experiment)
@@ -162,4 +175,11 @@ def extend(home: str | None, sync: bool, as_json: bool, name: str) -> None:
 def stop(home: str | None, sync: bool, as_json: bool, name: str) -> None:
     """End an experiment with a last, unplanned look."""
     changed = effortgate.experiment_stop(name, sync=sync, home=home)
-    show_json(changed) if as_json else show_readout(effortgate.gate(name, home=home), f"Stopped {changed.name}. ")
+    _show_change("Stopped", changed, home, as_json)
+
+
+def _show_change(verb: str, changed: "Experiment", home: str | None, as_json: bool) -> None:
+    if as_json:
+        show_json(changed)
+    else:
+        show_readout(effortgate.gate(changed.name, home=home), f"{verb} {changed.name}. ")

@@ -8,6 +8,7 @@ import click
 import effortgate
 from effortgate.cli.options import command, experiment_names
 from effortgate.cli.output import say, show_json
+from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import dollars, plural, times
 from effortgate.tracking.sessions.reasons import in_words
@@ -16,77 +17,9 @@ if TYPE_CHECKING:
     from effortgate.gates.readout.results import CellResult, Readout
 
 EXIT_STATUS = {"conclusive": 0, "inconclusive": 3, "observing": 4, "not_started": 5}
-BAR = 24
-
-
-def words(name: str) -> str:
-    return name.replace("_", " ")
-
-
-def show_readout(readout: "Readout", preface: str = "") -> None:
-    say(preface + readout.summary, lead=True)
-    say()
-    say(", ".join([words(readout.state), readout.design, *["retrospective"] * readout.retrospective]), "State     ")
-    if readout.opened_at:
-        end = f"to {minute(readout.released_at)}" if readout.released_at else "and still open"
-        say(f"from {minute(readout.opened_at)} {end}", "Window    ")
-    for cell in readout.cells:
-        say()
-        _show_cell(cell)
-    if readout.excluded:
-        say()
-        for index, (arm, counts) in enumerate(sorted(readout.excluded_by_arm.items(), key=lambda i: i[0] == "unknown")):
-            say(
-                ("" if arm == "unknown" else f"from {arm}: ") + in_words(counts),
-                "Left out  " if index == 0 else " " * 10,
-            )
-    if readout.warnings:
-        say()
-    for warning in readout.warnings:
-        say(warning, "Warning   ")
-    say()
-    if readout.released_at and readout.sessions_since_release:
-        use = "an extension counts them" if readout.state == "inconclusive" else "the verdict rests on those before"
-        say(f"{plural(readout.sessions_since_release, 'session')} ended after the release; {use}.", "Since     ")
-    say(readout.next_step, "Next      ")
-
-
-def _show_cell(cell: "CellResult") -> None:
-    title = f"{' · '.join(filter(None, (cell.category, cell.model)))}: {cell.treatment} against {cell.control}"
-    say(title)
-    if cell.verdict is None:
-        width = max(len(cell.control), len(cell.treatment))
-        for arm, n in ((cell.control, cell.n_control), (cell.treatment, cell.n_treatment)):
-            filled = min(BAR, BAR * n // (cell.target or 1))
-            say(f"{arm:<{width}} [{'#' * filled}{'.' * (BAR - filled)}] {n} of {cell.target}", "  ")
-        return
-    first = f" (first given as {words(cell.first_verdict)})" if cell.first_verdict else ""
-    say(words(cell.verdict) + first + (f": {cell.reason}" if cell.reason else ""), "  verdict   ")
-    say(f"{cell.n_treatment} against {cell.n_control}", "  sessions  ")
-    if cell.difference is not None:
-        means = f"{cell.mean_treatment:.3f} against {cell.mean_control:.3f}"
-        say(f"{means}: {cell.difference:+.3f}, from {cell.low:+.3f} to {cell.high:+.3f}", "  reward    ")
-    if cell.cost_ratio and cell.cost_ratio_low and cell.cost_ratio_high:
-        means = f"{dollars(cell.cost_treatment or 0)} against {dollars(cell.cost_control or 0)}"
-        say(
-            f"{means}: {times(cell.cost_ratio)}, from {times(cell.cost_ratio_low)} to {times(cell.cost_ratio_high)}",
-            "  cost      ",
-        )
-    if cell.flagged_control or cell.flagged_treatment:
-        say(f"{cell.flagged_treatment or 0:.0%} against {cell.flagged_control or 0:.0%}", "  flagged   ")
-    if cell.sessions_needed:
-        say(f"about {cell.sessions_needed} more sessions for each arm", "  needed    ")
-
-
-def show_gates(readouts: Sequence["Readout"]) -> None:
-    for readout in readouts:
-        labels = [
-            words(readout.state),
-            *["observational"] * (readout.design == "observational" and bool(readout.opened_at)),
-        ]
-        changed = ["changed since first given"] * bool(readout.first_given)
-        say(f"{readout.experiment}: {', '.join(labels + changed + ['grader alarm'] * bool(readout.alarms))}", lead=True)
-        say(readout.summary, "  ")
+NO_EXPERIMENT = "There is no experiment yet. `effortgate experiment start --help` shows how to start one."
+BAR_WIDTH = 24
+LABEL_WIDTH = 10
 
 
 @command("gate", "effortgate gate triage-medium", "effortgate gate triage-medium --at 2026-03-01T00:00:00Z")
@@ -97,14 +30,132 @@ def gate(home: str | None, as_json: bool, name: str | None, at: str | None) -> N
 
     With NAME the exit status is 0 for conclusive, 3 for inconclusive, 4 for observing and 5 for not started.
     """
-    if name is not None:
-        readout = effortgate.gate(name, at=at, home=home)
-        show_json(readout) if as_json else show_readout(readout)
-        raise SystemExit(EXIT_STATUS[readout.state])
-    readouts = effortgate.gate(at=at, home=home)
+    if name is None:
+        readouts = effortgate.gate(at=at, home=home)
+        if as_json:
+            show_json(readouts)
+        elif readouts:
+            show_gates(readouts)
+        else:
+            say(NO_EXPERIMENT)
+        return
+
+    readout = effortgate.gate(name, at=at, home=home)
     if as_json:
-        show_json(readouts)
-    elif readouts:
-        show_gates(readouts)
+        show_json(readout)
     else:
-        say("There is no experiment yet. `effortgate experiment start --help` shows how to start one.")
+        show_readout(readout)
+    raise SystemExit(EXIT_STATUS[readout.state])
+
+
+def words(name: str) -> str:
+    """A state or a verdict as people write it."""
+    return name.replace("_", " ")
+
+
+def show_gates(readouts: Sequence["Readout"]) -> None:
+    """Each readout in two lines."""
+    for readout in readouts:
+        labels = [words(readout.state)]
+        if readout.design == "observational" and readout.opened_at:
+            labels.append("observational")
+        if readout.first_given:
+            labels.append("changed since first given")
+        if readout.alarms:
+            labels.append("grader alarm")
+        say(f"{readout.experiment}: {', '.join(labels)}", lead=True)
+        say(readout.summary, "  ")
+
+
+def show_readout(readout: "Readout", preface: str = "") -> None:
+    """A whole readout: the answer, the evidence, and the next step."""
+    say(preface + readout.summary, lead=True)
+    say()
+    _show_window(readout)
+    for cell in readout.cells:
+        say()
+        show_cell(cell)
+    if readout.excluded:
+        say()
+        _show_left_out(readout.excluded_by_arm)
+    if readout.warnings:
+        say()
+    for warning in readout.warnings:
+        _fact("Warning", warning)
+    say()
+    if readout.released_at and readout.sessions_since_release:
+        use = "an extension counts them" if readout.state == "inconclusive" else "the verdict rests on those before"
+        _fact("Since", f"{plural(readout.sessions_since_release, 'session')} ended after the release; {use}.")
+    _fact("Next", readout.next_step)
+
+
+def _fact(label: str, text: str) -> None:
+    say(text, label.ljust(LABEL_WIDTH))
+
+
+def _cell_fact(label: str, text: str) -> None:
+    say(text, "  " + label.ljust(LABEL_WIDTH))
+
+
+def _show_window(readout: "Readout") -> None:
+    labels = [words(readout.state), readout.design]
+    if readout.retrospective:
+        labels.append("retrospective")
+    _fact("State", ", ".join(labels))
+    if readout.opened_at:
+        end = f"to {minute(readout.released_at)}" if readout.released_at else "and still open"
+        _fact("Window", f"from {minute(readout.opened_at)} {end}")
+
+
+def _show_left_out(excluded_by_arm: dict[str, dict[str, int]]) -> None:
+    lines = [f"from {arm}: {in_words(counts)}" for arm, counts in excluded_by_arm.items() if arm != UNKNOWN]
+    if UNKNOWN in excluded_by_arm:
+        lines.append(in_words(excluded_by_arm[UNKNOWN]))
+    for index, line in enumerate(lines):
+        _fact("Left out" if index == 0 else "", line)
+
+
+def show_cell(cell: "CellResult") -> None:
+    """One comparison: its figures once it has a verdict, and its progress until then."""
+    place = f"{cell.category} · {cell.model}" if cell.model else cell.category
+    say(f"{place}: {cell.treatment} against {cell.control}")
+    if cell.verdict is None:
+        _show_progress(cell)
+        return
+
+    verdict = words(cell.verdict)
+    if cell.first_verdict:
+        verdict += f" (first given as {words(cell.first_verdict)})"
+    if cell.reason:
+        verdict += f": {cell.reason}"
+    _cell_fact("verdict", verdict)
+    _cell_fact("sessions", f"{cell.n_treatment} against {cell.n_control}")
+    _show_reward(cell)
+    _show_cost(cell)
+    if cell.flagged_control or cell.flagged_treatment:
+        _cell_fact("flagged", f"{cell.flagged_treatment or 0:.0%} against {cell.flagged_control or 0:.0%}")
+    if cell.sessions_needed:
+        _cell_fact("needed", f"about {cell.sessions_needed} more sessions for each arm")
+
+
+def _show_progress(cell: "CellResult") -> None:
+    name_width = max(len(cell.control), len(cell.treatment))
+    for arm, n in ((cell.control, cell.n_control), (cell.treatment, cell.n_treatment)):
+        filled = min(BAR_WIDTH, BAR_WIDTH * n // (cell.target or 1))
+        bar = ("#" * filled).ljust(BAR_WIDTH, ".")
+        say(f"{arm:<{name_width}} [{bar}] {n} of {cell.target}", "  ")
+
+
+def _show_reward(cell: "CellResult") -> None:
+    if cell.difference is None:
+        return
+    means = f"{cell.mean_treatment:.3f} against {cell.mean_control:.3f}"
+    interval = "" if cell.low is None else f", from {cell.low:+.3f} to {cell.high:+.3f}"
+    _cell_fact("reward", f"{means}: {cell.difference:+.3f}{interval}")
+
+
+def _show_cost(cell: "CellResult") -> None:
+    if cell.cost_ratio and cell.cost_ratio_low and cell.cost_ratio_high:
+        means = f"{dollars(cell.cost_treatment or 0)} against {dollars(cell.cost_control or 0)}"
+        interval = f"from {times(cell.cost_ratio_low)} to {times(cell.cost_ratio_high)}"
+        _cell_fact("cost", f"{means}: {times(cell.cost_ratio)}, {interval}")

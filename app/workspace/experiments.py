@@ -1,6 +1,7 @@
 """A home's experiments, and their readouts as first given."""
 
 import sqlite3
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -15,52 +16,71 @@ from effortgate.tracking.sessions.events import Event, new_id
 from effortgate.workspace.opening import Workspace
 
 if TYPE_CHECKING:
-    from effortgate.gates.readout.results import Readout
+    from effortgate.gates.readout.results import FirstGiven, Readout
+
+READOUT = "readout"
+"""The kind of event that keeps a readout as it was first given."""
+NAMES_TO_LIST = 8
 
 
 def load_experiments(workspace: Workspace) -> list[Experiment]:
-    return experiments_from(*(workspace.ledger.events.of(kind) for kind in (START, EXTEND, STOP)))
+    """All definitions, the oldest first."""
+    events = workspace.ledger.events
+    return experiments_from(events.of(START), events.of(EXTEND), events.of(STOP))
 
 
 def find_experiment(workspace: Workspace, name: str) -> Experiment:
-    import unicodedata
-
-    experiments = {experiment.name: experiment for experiment in load_experiments(workspace)}
-    if found := experiments.get(unicodedata.normalize("NFC", name.strip())):
+    by_name = {experiment.name: experiment for experiment in load_experiments(workspace)}
+    if found := by_name.get(unicodedata.normalize("NFC", name.strip())):
         return found
-    known = (
-        f"there are: {', '.join(list(experiments)[-8:])}" if experiments else "`effortgate experiment start` makes one"
-    )
-    raise NotFoundError(f"there is no experiment {quoted(name)} in {workspace.home.folder}; {known}")
+    latest = list(by_name)[-NAMES_TO_LIST:]
+    hint = f"there are: {', '.join(latest)}" if latest else "`effortgate experiment start` makes one"
+    raise NotFoundError(f"there is no experiment {quoted(name)} in {workspace.home.folder}; {hint}")
 
 
 def assignments_of(workspace: Workspace, experiment: Experiment) -> dict[str, Assignment]:
+    """The assignments that an experiment has handed out, by id."""
     return {event.id: Assignment.of(event) for event in workspace.ledger.events.of(ASSIGNMENT, experiment.id)}
 
 
 def evaluate(
     workspace: Workspace,
     experiments: Sequence[Experiment],
-    rows: Sequence[SessionBrief] | None = None,
+    sessions: Sequence[SessionBrief] | None = None,
     at: datetime | None = None,
     remember: bool = True,
 ) -> "list[Readout]":
-    """`rows` are all sessions, the deleted ones too, if the caller has them already."""
-    from effortgate.gates.readout.gate import read_out
-    from effortgate.gates.readout.results import READOUT, FirstGiven
+    """Read out each experiment, and with `remember` keep any readout that is given for the first time.
 
-    if experiments and rows is None:
-        rows = workspace.ledger.briefs(deleted=True)
+    `sessions` are all of them, the deleted ones too, if the caller has them already. A readout `at` another time is
+    neither kept nor compared with the one first given.
+    """
+    from effortgate.gates.readout.gate import read_out  # not at the top, since `select` loads this module
+
+    if experiments and sessions is None:
+        sessions = workspace.ledger.briefs(deleted=True)
     readouts = []
     for experiment in experiments:
-        given: dict[int, FirstGiven] = {}
-        for event in workspace.ledger.events.of(READOUT, experiment.id) if at is None else ():
-            given.setdefault(event.body["extensions"], FirstGiven.model_validate(event.body | {"at": event.at}))
-        readout = read_out(experiment, rows or (), assignments_of(workspace, experiment), at or now(), given)
+        given = _first_given(workspace, experiment) if at is None else {}
+        readout = read_out(experiment, sessions or (), assignments_of(workspace, experiment), at or now(), given)
         if remember and at is None and readout.released_at and readout.extensions not in given:
-            body = readout.model_dump(mode="json", include={"extensions", "state", "digest", "summary", "cells"})
-            body["verdicts"] = [cell.verdict for cell in readout.cells]
-            with suppress(sqlite3.OperationalError):  # a home that is read-only or full can still be read out
-                workspace.ledger.events.add(Event(new_id(), READOUT, experiment.id, now(), body))
+            _keep(workspace, experiment, readout)
         readouts.append(readout)
     return readouts
+
+
+def _first_given(workspace: Workspace, experiment: Experiment) -> "dict[int, FirstGiven]":
+    """The earliest readout that was kept at each number of extensions."""
+    from effortgate.gates.readout.results import FirstGiven
+
+    given: dict[int, FirstGiven] = {}
+    for event in workspace.ledger.events.of(READOUT, experiment.id):
+        given.setdefault(event.body["extensions"], FirstGiven.model_validate(event.body | {"at": event.at}))
+    return given
+
+
+def _keep(workspace: Workspace, experiment: Experiment, readout: "Readout") -> None:
+    body = readout.model_dump(mode="json", include={"extensions", "state", "digest", "summary", "cells"})
+    body["verdicts"] = [cell.verdict for cell in readout.cells]
+    with suppress(sqlite3.OperationalError):  # a home that is read-only or full can still be read out
+        workspace.ledger.events.add(Event(new_id(), READOUT, experiment.id, now(), body))

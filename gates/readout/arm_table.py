@@ -1,7 +1,9 @@
 """Each arm's rewards and costs over all of its sessions."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from math import fsum
+from typing import NamedTuple
 
 from effortgate.experiments.normalisation import Baselines
 from effortgate.experiments.routing.learner import Learner, arms_of
@@ -15,6 +17,8 @@ from effortgate.tracking.sessions.settings import Settings
 
 
 class ArmSummary(Result):
+    """One arm's plain means, and its counters in routing."""
+
     arm: str
     harness: str
     model: str
@@ -38,14 +42,24 @@ class ArmSummary(Result):
     updates: int
     """Less than `n` where the floor streak held grades back."""
     alpha: float
+    """With `beta`, its Beta counters."""
     beta: float
     selected: int
+    """How many assignments it has had."""
     never_updated: bool
     """Whether it was selected, and yet no reward has reached it."""
 
 
+class _Group(NamedTuple):
+    """The sessions that one summary is of."""
+
+    category: str | None
+    """None for all categories together."""
+    arm: Arm
+
+
 def summarise(
-    rows: Sequence[SessionBrief],
+    sessions: Sequence[SessionBrief],
     settings: Settings,
     categories: Iterable[str | None],
     selected: Mapping[tuple[str, Arm], int] | None = None,
@@ -53,76 +67,116 @@ def summarise(
 ) -> list[ArmSummary]:
     """The arms in each of `categories`, where None is all of them together.
 
-    `selected` counts assignments by category and arm. With `default_efforts` the default effort has a row of its own.
+    `selected` counts assignments by category and arm. With `default_efforts` the default effort is listed as an arm.
     """
-    learner, baselines = Learner(settings), Baselines.of(rows)
-    by_identity: dict[tuple[str, str, str | None, str | None], list[SessionBrief]] = {}
-    for row in rows:
-        if learner.update(row) != "no_reward":
-            by_identity.setdefault((row.category, row.harness, row.model, row.effort), []).append(row)
+    learner = Learner(settings)
+    rewarded = []
+    for session in sessions:
+        if learner.update(session) != "no_reward":
+            rewarded.append(session)
 
     wanted = set(categories)
-    groups: dict[tuple[str | None, Arm], list[SessionBrief]] = {}
-    for (category, *_), sessions in by_identity.items():
-        arms = arms_of(sessions[0], settings)
-        if default_efforts and len(arms) == 1 and is_known(sessions[0].effort):
-            arms.append(arms[0]._replace(effort=sessions[0].effort))
-        for scope in {None, category} & wanted:
-            for arm in arms:
-                groups.setdefault((scope, arm), []).extend(sessions)
-    picks: dict[tuple[str | None, Arm], int] = {}
-    for (category, arm), count in (selected or {}).items():
-        qualified = arm.effort != settings.default_effort_of(arm.harness, arm.model)
-        for key in {
-            (scope, a) for scope in {None, category} & wanted for a in (arm.parent, arm if qualified else arm.parent)
-        }:
-            picks[key] = picks.get(key, 0) + count
-
-    order = sorted(groups.keys() | picks.keys(), key=lambda k: (k[0] or "", *k[1][:2], effort_order(k[1].effort)))
-    return [_summary(*key, groups.get(key, []), learner, baselines, picks.get(key, 0)) for key in order]
+    members = _sessions_by_group(rewarded, settings, wanted, default_efforts)
+    selections = _selections_by_group(selected or {}, settings, wanted)
+    baselines = Baselines.of(sessions)
+    return [
+        _summary(group, members.get(group, []), learner, baselines, selections[group])
+        for group in sorted(members.keys() | selections.keys(), key=_table_order)
+    ]
 
 
-def _mean(values: list[float]) -> float | None:
-    return fsum(values) / len(values) if values else None
+def _table_order(group: _Group) -> tuple[str, str, str, tuple[int, str]]:
+    return group.category or "", group.arm.harness, group.arm.model, effort_order(group.arm.effort)
+
+
+def _groups(category: str, arms: Sequence[Arm], wanted: set[str | None]) -> list[_Group]:
+    """The wanted groups that work of this category on these arms belongs to."""
+    return [_Group(scope, arm) for scope in (None, category) if scope in wanted for arm in arms]
+
+
+def _sessions_by_group(
+    sessions: Sequence[SessionBrief], settings: Settings, wanted: set[str | None], default_efforts: bool
+) -> dict[_Group, list[SessionBrief]]:
+    # Sessions that are alike are placed together, which is quicker than working out the arms of each.
+    alike: dict[tuple[str, str, str | None, str | None], list[SessionBrief]] = {}
+    for session in sessions:
+        alike.setdefault((session.category, session.harness, session.model, session.effort), []).append(session)
+
+    members: dict[_Group, list[SessionBrief]] = {}
+    for batch in alike.values():
+        first = batch[0]
+        arms = arms_of(first, settings)
+        ran_default_effort = len(arms) == 1 and is_known(first.effort)
+        if default_efforts and ran_default_effort:
+            arms.append(arms[0]._replace(effort=first.effort))
+        for group in _groups(first.category, arms, wanted):
+            members.setdefault(group, []).extend(batch)
+    return members
+
+
+def _selections_by_group(
+    selected: Mapping[tuple[str, Arm], int], settings: Settings, wanted: set[str | None]
+) -> Counter[_Group]:
+    selections: Counter[_Group] = Counter()
+    for (category, arm), count in selected.items():
+        arms = [arm.parent]
+        if arm.effort not in (None, settings.default_effort_of(arm.harness, arm.model)):
+            arms.append(arm)
+        for group in _groups(category, arms, wanted):
+            selections[group] += count
+    return selections
 
 
 def _summary(
-    category: str | None, arm: Arm, rows: list[SessionBrief], learner: Learner, baselines: Baselines, selected: int
+    group: _Group, sessions: list[SessionBrief], learner: Learner, baselines: Baselines, selected: int
 ) -> ArmSummary:
-    def mean_of(field: str) -> float | None:
-        return _mean([value for row in rows if (value := getattr(row, field)) is not None])
-
-    sample = Sample.of([row.reward or 0.0 for row in rows])
-    low, high = mean_interval(sample)
+    category, arm = group
+    rewards = Sample.of([session.reward or 0.0 for session in sessions])
+    low, high = mean_interval(rewards)
     counter = learner.counter(arm, category)
-    normalised = [] if category else [baselines.normalise(row.reward or 0.0, row.category) for row in rows]
+    mean_normalised = None
+    if category is None:
+        mean_normalised = _mean([baselines.normalise(session.reward or 0.0, session.category) for session in sessions])
+    mean_tokens = {name: _mean_of_field(sessions, name) for name in TOKEN_FIELDS}
+    flagged = sum(session.flagged for session in sessions if session.guard_verdict)
     return ArmSummary(
         arm=arm.name,
         harness=arm.harness,
         model=arm.model,
         effort=arm.effort,
         category=category,
-        n=sample.n,
-        mean_reward=sample.mean if rows else None,
+        n=rewards.n,
+        mean_reward=rewards.mean if sessions else None,
         reward_low=low,
         reward_high=high,
-        mean_normalized=_mean(normalised),
-        mean_cost_usd=mean_of("cost_usd"),
-        mean_duration_s=mean_of("duration_s"),
-        mean_tokens={name: mean for name in TOKEN_FIELDS if (mean := mean_of(name)) is not None},
-        flagged_share=sum(row.flagged for row in rows if row.guard_verdict) / len(rows) if rows else None,
+        mean_normalized=mean_normalised,
+        mean_cost_usd=_mean_of_field(sessions, "cost_usd"),
+        mean_duration_s=_mean_of_field(sessions, "duration_s"),
+        mean_tokens={name: mean for name, mean in mean_tokens.items() if mean is not None},
+        flagged_share=flagged / len(sessions) if sessions else None,
         updates=counter.updates,
         alpha=counter.alpha,
         beta=counter.beta,
         selected=selected,
-        never_updated=bool(selected and not counter.updates),
+        never_updated=selected > 0 and counter.updates == 0,
     )
+
+
+def _mean(values: list[float]) -> float | None:
+    return fsum(values) / len(values) if values else None
+
+
+def _mean_of_field(sessions: list[SessionBrief], field: str) -> float | None:
+    """Over the sessions for which it is known."""
+    return _mean([value for session in sessions if (value := getattr(session, field)) is not None])
 
 
 def frontier(points: Iterable[tuple[float, float]]) -> set[tuple[float, float]]:
     """The pairs of cost and reward that no other pair beats on one without losing on the other."""
-    best: list[tuple[float, float]] = []
+    unbeaten = set()
+    best_reward = float("-inf")
     for cost, reward in sorted(points, key=lambda point: (point[0], -point[1])):
-        if not best or reward > best[-1][1]:
-            best.append((cost, reward))
-    return set(best)
+        if reward > best_reward:
+            unbeaten.add((cost, reward))
+            best_reward = reward
+    return unbeaten

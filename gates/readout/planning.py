@@ -13,8 +13,13 @@ from effortgate.tracking.sessions.brief import SessionBrief
 
 RECENT_DAYS = 28
 MIN_HISTORY = 10
+"""A cell with fewer rewards is planned on `TYPICAL` ones."""
+MAX_HISTORY = 500
+"""Only this many of a cell's latest sessions are used."""
 TYPICAL = Sample(1000, 0.45, 1000 * 0.18**2)
 """Graded rewards, assumed for a cell with too little history."""
+MOSTLY_PASS = Sample(1000, 0.8, 1000 * 0.8 * 0.2)
+"""Pass/fail rewards, of which four in five pass."""
 
 
 class Plan(Result):
@@ -32,51 +37,75 @@ class Plan(Result):
     days_to_no_worse: float | None
 
 
-def in_cells(experiment: Experiment, rows: Sequence[SessionBrief]) -> dict[Cell, list[SessionBrief]]:
-    """All sessions by cell, whichever arm they ran."""
-    by_cell: dict[Cell, list[SessionBrief]] = {cell: [] for cell in experiment.cells}
-    for row in rows:
-        if experiment.harness in (None, row.harness) and (cell := experiment.cell_of(row.model, row.category)):
-            by_cell[cell].append(row)
-    return by_cell
-
-
-def daily_rate(rows: Sequence[SessionBrief], now: datetime) -> float:
-    """Sessions a day over the last four weeks, or over the whole history where that is shorter."""
-    ends = [row.ended_at for row in rows if row.ended_at and row.ended_at <= now]
-    days = max(1.0, min(RECENT_DAYS, (now - min(ends)).total_seconds() / 86400)) if ends else 1.0
-    return sum(end >= now - timedelta(days=days) for end in ends) / days
-
-
-def size_if_pass_fail(experiment: Experiment) -> tuple[int | None, int]:
-    """`sessions_for_no_worse` if four sessions in five pass, and the size of the last look."""
-    p, sample = look_share(experiment, planned=True), Sample(1000, 0.8, 1000 * 0.8 * 0.2)
-    size = intervals.size_for_no_worse(sample, sample, 0, experiment.per_cell, p, experiment.margin)
-    return size, intervals.planned_sizes(experiment.per_cell)[-1]
-
-
-def plan(experiment: Experiment, rows: Sequence[SessionBrief], now: datetime) -> Plan:
-    p = look_share(experiment, planned=True)
-    rewarded = in_cells(experiment, [row for row in rows if row.reward is not None])
-    samples = [Sample.of([row.reward or 0.0 for row in cell[-500:]]) for cell in rewarded.values()]
-    samples = [sample if sample.n >= MIN_HISTORY else TYPICAL for sample in samples]
-    sizes = [intervals.size_for_no_worse(s, s, 0, experiment.per_cell, p, experiment.margin) for s in samples]
-    size = None if None in sizes else max(filter(None, sizes))
+def plan(experiment: Experiment, sessions: Sequence[SessionBrief], now: datetime) -> Plan:
+    """What to expect of an experiment, if its work goes on like the `sessions` so far."""
+    rewarded = _by_cell(experiment, [session for session in sessions if session.reward is not None])
+    samples = [_expected_rewards(history) for history in rewarded.values()]
     widest = max(samples, key=lambda sample: sample.variance)
-    error = math.sqrt(
-        2 * (widest.squares / widest.n + intervals.PRIOR_SQUARES / experiment.per_cell) / experiment.per_cell
-    )
-    rate = min(daily_rate(cell, now) for cell in rewarded.values())
-
-    def days(per_arm: int | None) -> float | None:
-        return per_arm * len(experiment.arms) / rate if per_arm and rate else None
-
+    size = _largest([_size_for_no_worse(experiment, sample) for sample in samples])
+    rate = min(daily_rate(history, now) for history in rewarded.values())
     return Plan(
-        detectable_difference=min(1.0, (intervals.quantile(p, experiment.per_cell) + intervals.POWER_Z) * error),
+        detectable_difference=_detectable_difference(experiment, widest),
         sessions_for_no_worse=size,
         reward_sd=math.sqrt(widest.squares / widest.n),
         from_history=widest is not TYPICAL,
         sessions_per_day=rate or None,
-        days_to_first_look=days(experiment.per_cell),
-        days_to_no_worse=days(size),
+        days_to_first_look=_days_to_fill(experiment, experiment.per_cell, rate),
+        days_to_no_worse=_days_to_fill(experiment, size, rate),
     )
+
+
+def size_if_pass_fail(experiment: Experiment) -> int | None:
+    """`sessions_for_no_worse` if rewards are pass/fail, and four sessions in five pass."""
+    return _size_for_no_worse(experiment, MOSTLY_PASS)
+
+
+def daily_rate(sessions: Sequence[SessionBrief], now: datetime) -> float:
+    """Sessions a day over the last four weeks, or over the whole history where that is shorter."""
+    ends = [session.ended_at for session in sessions if session.ended_at and session.ended_at <= now]
+    if not ends:
+        return 0.0
+    days_of_history = (now - min(ends)) / timedelta(days=1)
+    days = max(1.0, min(RECENT_DAYS, days_of_history))
+    since = now - timedelta(days=days)
+    return sum(end >= since for end in ends) / days
+
+
+def _by_cell(experiment: Experiment, sessions: Sequence[SessionBrief]) -> dict[Cell, list[SessionBrief]]:
+    """The sessions of each cell, whichever arm they ran."""
+    by_cell: dict[Cell, list[SessionBrief]] = {cell: [] for cell in experiment.cells}
+    for session in sessions:
+        cell = experiment.cell_of(session.model, session.category)
+        if cell and experiment.harness in (None, session.harness):
+            by_cell[cell].append(session)
+    return by_cell
+
+
+def _expected_rewards(history: list[SessionBrief]) -> Sample:
+    if len(history) < MIN_HISTORY:
+        return TYPICAL
+    return Sample.of([session.reward or 0.0 for session in history[-MAX_HISTORY:]])
+
+
+def _size_for_no_worse(experiment: Experiment, rewards: Sample) -> int | None:
+    p = look_share(experiment, planned=True)
+    return intervals.size_for_no_worse(rewards, rewards, 0, experiment.per_cell, p, experiment.margin)
+
+
+def _largest(sizes: list[int | None]) -> int | None:
+    """None stands for more than any planned look."""
+    return None if None in sizes else max(size for size in sizes if size)
+
+
+def _detectable_difference(experiment: Experiment, rewards: Sample) -> float:
+    n = experiment.per_cell
+    variance = rewards.squares / rewards.n + intervals.PRIOR_SQUARES / n
+    standard_error = math.sqrt(2 * variance / n)
+    q = intervals.quantile(look_share(experiment, planned=True), n)
+    return min(1.0, (q + intervals.POWER_Z) * standard_error)
+
+
+def _days_to_fill(experiment: Experiment, per_arm: int | None, rate: float) -> float | None:
+    if not per_arm or not rate:
+        return None
+    return per_arm * len(experiment.arms) / rate

@@ -5,13 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from effortgate.experiments.definition import Cell
 from effortgate.gates.grader.drift import Alarm
 from effortgate.gates.readout.window import State
 from effortgate.gates.stats.intervals import ALPHA, Verdict
 from effortgate.tracking.basics.result import Result
-
-READOUT = "readout"
-"""The kind of event that keeps a readout as it was first given."""
 
 
 class LookResult(Result):
@@ -76,6 +74,11 @@ class CellResult(Result):
     break_even_usd: float | None = None
     """A cheaper treatment pays unless one failure costs more than this. Null if it is not cheaper or cannot lose."""
     looks: list[LookResult] = []  # noqa: RUF012
+
+    @property
+    def key(self) -> Cell:
+        """The cell, which the results of all its treatments share."""
+        return Cell(self.model, self.category)
 
 
 class FirstGiven(Result):
