@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from effortgate.experiments.definition import Cell, Experiment
 from effortgate.tracking.basics.names import UNCATEGORIZED
+from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.events import Event
 
 if TYPE_CHECKING:
@@ -21,6 +22,8 @@ PER_BLOCK = 2
 
 
 class Assignment(Struct, omit_defaults=True):
+    """One choice of an arm, stored until the session that ran on it is logged."""
+
     id: str
     at: datetime
     expires_at: datetime
@@ -38,10 +41,12 @@ class Assignment(Struct, omit_defaults=True):
     """The canonical model of its cell there."""
 
     def event(self) -> Event:
+        """The assignment as the ledger stores it."""
         return Event(self.id, ASSIGNMENT, self.experiment or "", self.at, msgspec.to_builtins(self))
 
     @classmethod
     def of(cls, event: Event) -> "Assignment":
+        """The assignment that an event stores."""
         return msgspec.convert(event.body, cls)
 
     def claims(self) -> dict[str, Any]:
@@ -56,17 +61,27 @@ def next_in_block(arms: Sequence[str], handed_out: Counter[str], rng: "Generator
 
     The block is worked out from the counts, so it also evens out what several machines handed out before they synced.
     """
-    quota = (min(handed_out[arm] for arm in arms) // PER_BLOCK + 1) * PER_BLOCK
-    left = [arm for arm in arms for _ in range(quota - handed_out[arm])]
+    full_blocks = min(handed_out[arm] for arm in arms) // PER_BLOCK
+    quota = (full_blocks + 1) * PER_BLOCK
+    left = []
+    for arm in arms:
+        left += [arm] * max(0, quota - handed_out[arm])
     return left[rng.integers(len(left))]
 
 
-def launch_of(experiment: Experiment, cell: Cell, arm: str) -> dict[str, Any]:
-    """The harness, model, effort and tags that put a session in one arm of a cell."""
-    fixed: dict[str, Any] = {
-        "harness": experiment.harness,
-        "model": cell.model,
-        "effort": experiment.effort,
-        "tags": {},
-    }
-    return fixed | ({"tags": {experiment.tag: arm}} if experiment.tag else {experiment.vary: arm})
+class Launch(NamedTuple):
+    """What a session is started with."""
+
+    arm: Arm
+    tags: dict[str, str]
+
+
+def launch_of(experiment: Experiment, cell: Cell, arm: str) -> Launch:
+    """The launch that puts a session in one arm of a cell. `arm` is the control or a treatment."""
+    harness = arm if experiment.vary == "harness" else experiment.harness
+    model = arm if experiment.vary == "model" else cell.model
+    effort = arm if experiment.vary == "effort" else experiment.effort
+    assert harness is not None, "an experiment fixes the harness unless it varies it"
+    assert model is not None, "a cell fixes the model unless its experiment varies it"
+    tags = {experiment.tag: arm} if experiment.tag else {}
+    return Launch(Arm(harness, model, effort), tags)

@@ -18,8 +18,21 @@ def select(
     cost_price: float | None = None,
     home: HomeLike = None,
 ) -> Selection:
-    """Choose an arm, and first a category if none is given. The choice is stored as an assignment for `log` to join."""
+    """Choose an arm for the next session. The choice is stored as an assignment, for `log` to join.
+
+    Args:
+        category: The kind of work. Without it, a category is chosen first.
+        arms: The arms to choose from, each as `harness:model` or `harness:model@effort`. By default `routing.arms`.
+        seed: Makes the choice repeatable.
+        policy: How to sample where no experiment is open. By default `routing.policy`.
+        cost_price: How much reward one dollar is worth. By default `routing.cost_price`.
+        home: The home folder.
+
+    Example:
+        chosen = effortgate.select(category="triage", arms=["codex:gpt-5.5@low", "codex:gpt-5.5@high"])
+        effortgate.log(assignment=chosen.assignment, reward=1)
+    """
+    arm_names = [arms] if isinstance(arms, str) else arms
+    request = Request(category=category, arms=arm_names, seed=seed, policy=policy, cost_price=cost_price)
     with open_workspace(home) as workspace:
-        return select_in(
-            workspace, Request(category, [arms] if isinstance(arms, str) else arms, seed, policy, cost_price)
-        )
+        return select_in(workspace, request)

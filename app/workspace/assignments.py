@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 
 def find_assignment(workspace: Workspace, assignment_id: str) -> "Assignment":
+    """The assignment with this id. Raises NotFoundError if the home has none."""
+    # Imported here, so that the hook and `log` start quickly when they are given no assignment.
     from effortgate.experiments.assignment import ASSIGNMENT, Assignment
 
     event = workspace.ledger.events.get(ASSIGNMENT, values.text(assignment_id, "assignment"))

@@ -7,11 +7,13 @@ from effortgate.tracking.basics.result import Result
 
 
 class Candidate(Result):
+    """An arm that took part in a draw."""
+
     arm: str
     n: float
     """Its sessions in this category."""
     mean: float
-    """The posterior's."""
+    """Its expected reward, before the draw."""
     sd: float
     draw: float
     mean_cost_usd: float | None
@@ -20,6 +22,8 @@ class Candidate(Result):
 
 
 class Selection(Result):
+    """What to launch for the next session, and why."""
+
     assignment: str
     category: str
     harness: str
@@ -36,6 +40,8 @@ class Selection(Result):
 
 
 class Request(NamedTuple):
+    """The arguments of `select`. Each one that is left out is taken from the settings."""
+
     category: str | None = None
     arms: Iterable[str] = ()
     seed: int | None = None
