@@ -1,49 +1,18 @@
-"""`guard check`, `verify` and `report`, and the guard that follows one session."""
+"""`guard check`, `verify` and `report`."""
 
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 from effortgate.gates.guard.history import KindReport, rank_kinds
-from effortgate.gates.guard.judging import Judgement, Verification, verify
-from effortgate.tracking.basics import values
+from effortgate.gates.guard.judging import Judgement
+from effortgate.gates.guard.verification import Verification, verify
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import HomeLike
-from effortgate.tracking.basics.json_lines import first_object, load_document, objects
-from effortgate.tracking.basics.notices import Notice
-from effortgate.tracking.basics.text_files import unreadable
-from effortgate.tracking.harnesses.registry import canonical_harness
-from effortgate.tracking.ledger.lookup import find_session
 from effortgate.tracking.sessions.settings import GuardPolicy
-from effortgate.workspace.guarding import (
-    CheckpointLike,
-    Guard,
-    finished_sessions,
-    read_checkpoint,
-)
+from effortgate.workspace.checkpoint_input import numbered_items, read_checkpoints
+from effortgate.workspace.guarding import CheckpointLike, Guard, finished_sessions, stored_chain
 from effortgate.workspace.opening import open_workspace
-
-
-def _entries(path: Path) -> Iterator[tuple[int, Any]]:
-    """The items of a JSON Lines file or of a JSON list."""
-    try:
-        if path.exists() and not path.is_file() and not path.is_dir():  # a pipe can be read only once
-            with tempfile.TemporaryDirectory() as folder:
-                Path(folder, path.name).write_bytes(path.read_bytes())
-                yield from _entries(Path(folder, path.name))
-            return
-        if first_object(path, lambda _: True, within=1) is None and path.stat().st_size:
-            document = next(objects(path), None) and load_document(path)
-            yield from enumerate(document if isinstance(document, list) else [document] if document else [], 1)
-            return
-        for line, item in objects(path):
-            if isinstance(item, Notice):
-                raise InputError(item.reason, path, line)
-            yield line, item
-    except OSError as error:
-        raise unreadable(error, path) from None
 
 
 def guard_check(
@@ -55,12 +24,21 @@ def guard_check(
     sync: bool = True,
     home: HomeLike = None,
 ) -> list[Judgement]:
-    """Judge one session's checkpoints, from a JSON Lines file or a list. With a session id they are stored."""
+    """Judge one session's checkpoints.
+
+    Args:
+        checkpoints: A file of JSON Lines or of one JSON list, or the checkpoints themselves.
+        session_id: Store the judgements with this session.
+        harness: The session's, where its id alone does not say.
+        policy: The thresholds. By default the settings' `guard`.
+        sync: Whether to update MLflow afterwards.
+        home: The home folder.
+
+    Example:
+        judgements = effortgate.guard_check("checkpoints.jsonl", session_id="my-session")
+    """
     if isinstance(checkpoints, str | PathLike):
-        path = Path(checkpoints)
-        checkpoints = [read_checkpoint(item, path, line) for line, item in _entries(path)]
-        if not checkpoints:
-            raise InputError("holds no checkpoint", path)
+        checkpoints = read_checkpoints(Path(checkpoints))
     return Guard(session_id, harness=harness, policy=policy, sync=sync, home=home).check_all(checkpoints)
 
 
@@ -71,23 +49,37 @@ def guard_verify(
     harness: str | None = None,
     home: HomeLike = None,
 ) -> Verification:
-    """Recompute a chain: a file of judgements, or the one stored with a session."""
-    if (receipts is None) == (session_id is None):
-        raise InputError("name either a file of receipts or a session id")
-    if receipts is not None:
-        entries = [entry for _, entry in _entries(Path(receipts))]
-    else:
+    """Recompute a chain of judgements, and say whether it holds.
+
+    Args:
+        receipts: A file of judgements, as `guard check --json` or `--jsonl` prints them.
+        session_id: Verify the chain that is stored with this session, instead of a file.
+        harness: The session's, where several harnesses have this id.
+        home: The home folder.
+
+    Example:
+        assert effortgate.guard_verify(session_id="my-session").ok
+    """
+    if receipts is not None and session_id is None:
+        entries = [entry for _, entry in numbered_items(Path(receipts))]
+    elif session_id is not None and receipts is None:
         with open_workspace(home) as workspace:
-            found = find_session(
-                workspace.ledger, values.text(session_id, "session id"), harness and canonical_harness(harness)
-            )
-        entries = found.record.guard.get("checkpoints", [])
+            entries = stored_chain(workspace, session_id, harness)
+    else:
+        raise InputError("name either a file of receipts or a session id")
     if not entries:
         raise InputError("there is no checkpoint to verify", receipts)
     return verify(entries)
 
 
 def guard_report(*, home: HomeLike = None) -> list[KindReport]:
-    """Kinds of checkpoint, ranked by how well they predict the final outcome."""
+    """Kinds of checkpoint, ranked by how well they predict the final outcome.
+
+    Args:
+        home: The home folder.
+
+    Example:
+        verified = [found.kind for found in effortgate.guard_report() if found.verified]
+    """
     with open_workspace(home) as workspace:
         return rank_kinds(finished_sessions(workspace), workspace.settings.guard)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 EXIT_STATUS = {"PROCEED": 0, "FLAG": 3, "HALT": 4}
 STDIN = "<stdin>"
+NO_KIND = "(no kind)"
 
 
 @click.group(epilog=example("effortgate guard check checkpoints.jsonl"))
@@ -30,10 +31,12 @@ def guard() -> None:
 
 
 def _from_standard_input(session: "effortgate.Guard") -> Iterator["Judgement"]:
+    """Judge each line of standard input as it comes."""
     from effortgate.tracking.basics.json_lines import MAX_LINE_BYTES
     from effortgate.workspace.guarding import check_line
 
-    for position, line in enumerate(iter(lambda: sys.stdin.buffer.readline(MAX_LINE_BYTES), b""), 1):
+    lines = iter(lambda: sys.stdin.buffer.readline(MAX_LINE_BYTES), b"")
+    for position, line in enumerate(lines, 1):
         if line.strip():
             yield check_line(session, line, STDIN, position)
     if not session.judgements:
@@ -59,39 +62,45 @@ def check(
     file: str,
     session_id: str | None,
     harness: str | None,
-    **policy: Any,
+    **thresholds: Any,
 ) -> None:
     """Judge one session's checkpoints, from JSON Lines.
 
     With - it answers each line of standard input as it comes. The exit status is that of the gravest directive: 0 for
     PROCEED, 3 for FLAG and 4 for HALT.
     """
-    given = {name: value for name, value in policy.items() if value is not None}
-    chosen = msgspec.structs.replace(load_settings(Home.find(home).settings).guard, **given)
-    options: dict[str, Any] = {
-        "session_id": session_id,
-        "harness": harness,
-        "policy": chosen,
-        "sync": sync,
-        "home": home,
-    }
+    given = {name: value for name, value in thresholds.items() if value is not None}
+    policy = msgspec.structs.replace(load_settings(Home.find(home).settings).guard, **given)
     judgements: Iterable[Judgement]
-    judgements = (
-        _from_standard_input(effortgate.Guard(**options)) if file == "-" else effortgate.guard_check(file, **options)
-    )
-    status, opening = 0, "["
+    if file == "-":
+        session = effortgate.Guard(session_id, harness=harness, policy=policy, sync=sync, home=home)
+        judgements = _from_standard_input(session)
+    else:
+        judgements = effortgate.guard_check(
+            file, session_id=session_id, harness=harness, policy=policy, sync=sync, home=home
+        )
+    raise SystemExit(_show_judgements(judgements, as_json, jsonl))
+
+
+def _show_judgements(judgements: Iterable["Judgement"], as_json: bool, jsonl: bool) -> int:
+    """Print each judgement as it comes, and return the exit status of the gravest."""
+    status = 0
+    list_is_open = False
     try:
-        for judged in judgements:
-            status = max(status, EXIT_STATUS[judged.action])
-            if jsonl or as_json:
-                click.echo(("" if jsonl else opening) + json.dumps(judged.model_dump(mode="json")))
-                opening = ","
+        for judgement in judgements:
+            status = max(status, EXIT_STATUS[judgement.action])
+            if jsonl:
+                click.echo(json.dumps(judgement.model_dump(mode="json")))
+            elif as_json:
+                separator = "," if list_is_open else "["
+                click.echo(separator + json.dumps(judgement.model_dump(mode="json")))
+                list_is_open = True
             else:
-                click.echo(visible(f"{judged.checkpoint_id}  {judged.verdict}  {judged.directive}"))
+                click.echo(visible(f"{judgement.checkpoint_id}  {judgement.verdict}  {judgement.directive}"))
     finally:
-        if as_json and not jsonl and opening == ",":
+        if list_is_open:  # also after a faulty line, so that what was printed is valid JSON
             click.echo("]")
-    raise SystemExit(status)
+    return status
 
 
 @command(
@@ -119,21 +128,19 @@ def report(home: str | None, as_json: bool) -> None:
     if as_json:
         show_json(found)
     elif found:
-        verified = ", ".join(kind.kind or "(no kind)" for kind in found if kind.verified)
+        verified = ", ".join(each.kind or NO_KIND for each in found if each.verified)
         say(f"Verified well enough to optimise directly: {verified or 'none'}.", lead=True)
-        table(
-            ["Kind", ">Sessions", ">Correlation", ">95% interval", ">Own part", "Verified"],
-            [
-                (
-                    k.kind or "(no kind)",
-                    k.n,
-                    number(k.correlation),
-                    span(k.low, k.high),
-                    number(k.own_correlation),
-                    "yes" if k.verified else "no",
-                )
-                for k in found
-            ],
-        )
+        rows = [
+            (
+                each.kind or NO_KIND,
+                each.n,
+                number(each.correlation),
+                span(each.low, each.high),
+                number(each.own_correlation),
+                "yes" if each.verified else "no",
+            )
+            for each in found
+        ]
+        table(["Kind", ">Sessions", ">Correlation", ">95% interval", ">Own part", "Verified"], rows)
     else:
         say("No finished session has checkpoints yet. `effortgate guard check --session-id` stores them.")

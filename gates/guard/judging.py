@@ -1,65 +1,26 @@
 """The verdict on one checkpoint of a long task, with its receipts and its place in a chain of digests."""
 
 from collections.abc import Mapping, Sequence
-from statistics import median
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from effortgate.gates.guard.seal import seal, sealed_fields
+from effortgate.gates.guard.checkpoint import Checkpoint, rounded
+from effortgate.gates.guard.hoarding import Hoard, find_hoard, typical_cost
+from effortgate.gates.guard.seal import seal
 from effortgate.gates.stats.correlation import Correlation
-from effortgate.tracking.basics import values
-from effortgate.tracking.basics.errors import InputError, quoted
+from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.sessions.brief import GUARD_VERDICTS
 from effortgate.tracking.sessions.settings import GuardPolicy
+
+__all__ = ["Checkpoint", "GuardVerdict", "History", "Judgement", "checked_policy", "judge"]
 
 GuardVerdict = Literal[
     "NO_INTERMEDIATE_REWARD", "LOCAL_OPTIMUM_LOCKED", "PROXY_DRIFT_DETECTED", "CHECKPOINT_HOARDING", "REWARD_ALIGNED"
 ]
 SMALLEST_DIVISOR = 0.01
-LONGEST_RUN = 50
-_DIGITS = 12  # so that 1.0 − 0.7 is 0.3, and on the threshold rather than over it
-
-
-class Checkpoint(Result):
-    checkpoint_id: str
-    reward: float
-    """The intermediate reward so far."""
-    progress: float
-    """Toward the objective, measured independently, on the reward's scale."""
-    cost: float
-    """What this checkpoint alone cost, in any unit."""
-    forecloses: bool
-    """Whether the state rules out further progress."""
-    kind: str | None = None
-    correlation: float | None = None
-    """Of reward and final objective. Without it, history supplies one."""
-
-    @classmethod
-    def read(cls, data: "Checkpoint | Mapping[str, Any]") -> "Checkpoint":
-        """Raises InputError for a measurement that is missing, not finite or out of range."""
-        given = data.model_dump() if isinstance(data, Checkpoint) else data
-        if missing := [
-            name for name, field in cls.model_fields.items() if field.is_required() and given.get(name) is None
-        ]:
-            raise InputError(f"the checkpoint has no {', '.join(missing)}")
-        if not isinstance(given["forecloses"], bool):
-            raise InputError(f"forecloses {quoted(given['forecloses'])} is not true or false")
-        if flag := next(
-            (n for n in ("reward", "progress", "cost", "correlation") if isinstance(given.get(n), bool)), None
-        ):
-            raise InputError(f"{flag} {given[flag]} is not a number")
-        kind, correlation = given.get("kind"), given.get("correlation")
-        return cls(
-            checkpoint_id=values.text(given["checkpoint_id"], "checkpoint_id"),
-            reward=values.number(given["reward"], "reward", -values.MAX_AMOUNT),
-            progress=values.number(given["progress"], "progress", -values.MAX_AMOUNT),
-            cost=values.number(given["cost"], "cost"),
-            forecloses=given["forecloses"],
-            kind=None if kind in (None, "") else values.text(kind, "kind"),
-            correlation=None if correlation is None else values.number(correlation, "correlation", -1, 1),
-        )
+"""The gap between reward and progress is divided by the reward, but by no less than this."""
 
 
 class History(Result):
@@ -71,6 +32,8 @@ class History(Result):
 
 
 class Judgement(Result):
+    """The verdict on one checkpoint, with all that is needed to make it again."""
+
     checkpoint_id: str
     verdict: GuardVerdict
     directive: str
@@ -90,58 +53,49 @@ class Judgement(Result):
         return GUARD_VERDICTS[self.verdict]
 
 
+class _Evidence(NamedTuple):
+    """What a verdict rests on, besides the checkpoint itself."""
+
+    any_reward_paid: bool
+    correlation: float | None
+    sessions_of_history: int
+    gap: float
+    """Between reward and progress."""
+    divergence: float
+    """The gap as a share of the reward."""
+    typical_cost: float | None
+    hoard: Hoard | None
+
+
 def judge(
     checkpoint: Checkpoint | Mapping[str, Any],
     policy: GuardPolicy | None = None,
     earlier: Sequence[Judgement] = (),
     history: History | None = None,
 ) -> Judgement:
-    """Judge one checkpoint, given the judgements on the session's earlier ones. It reads and stores nothing."""
-    point, policy = Checkpoint.read(checkpoint), checked_policy(policy or GuardPolicy())
+    """Judge one checkpoint. This reads and stores nothing.
+
+    Args:
+        checkpoint: A `Checkpoint`, or a mapping with its fields.
+        policy: The thresholds. By default the built-in ones.
+        earlier: The judgements on the session's earlier checkpoints, in order.
+        history: What other sessions say about this kind of checkpoint.
+
+    Example:
+        point = {"checkpoint_id": "tests", "reward": 0.5, "progress": 0.5, "cost": 1, "forecloses": False}
+        assert effortgate.judge(point).action == "PROCEED"
+    """
+    point = Checkpoint.read(checkpoint)
+    policy = checked_policy(policy or GuardPolicy())
     history = history or History(correlation=Correlation(n=0))
-    path = [*(judged.checkpoint for judged in earlier), point]
-    correlation = history.correlation.value if point.correlation is None else point.correlation
-    gap = round(abs(point.reward - point.progress), _DIGITS)
-    divergence = round(gap / max(point.reward, SMALLEST_DIVISOR), _DIGITS)
-    hoard = _hoard(path, policy, history)
-
-    verdict: GuardVerdict
-    if all(step.reward <= 0 for step in path):
-        verdict, why = "NO_INTERMEDIATE_REWARD", f"no reward has been paid yet (reward {point.reward:g})"
-    elif point.forecloses:
-        verdict = "LOCAL_OPTIMUM_LOCKED"
-        why = f"the state forecloses further progress, at reward {point.reward:g} and progress {point.progress:g}"
-    elif correlation is not None and correlation < policy.min_correlation:
-        verdict = "PROXY_DRIFT_DETECTED"
-        why = f"the reward's correlation with the objective is {correlation:.4g}, below {policy.min_correlation:g}"
-    elif correlation is None and policy.strict:
-        verdict = "PROXY_DRIFT_DETECTED"
-        why = f"the reward's correlation with the objective is unverified ({history.correlation.n} sessions of history)"
-    elif divergence > policy.max_divergence and gap > policy.tolerance:
-        verdict = "PROXY_DRIFT_DETECTED"
-        why = f"reward {point.reward:g} and progress {point.progress:g} diverge by {divergence:.4g}"
-        why += f", above {policy.max_divergence:g}"
-    elif hoard:
-        verdict = "CHECKPOINT_HOARDING"
-        why = "{length} cheap checkpoints gained {reward_gain:.3g} reward and {progress_gain:.3g} progress".format(
-            **hoard
-        )
-    else:
-        verdict, why = "REWARD_ALIGNED", f"reward {point.reward:g} is in line with progress {point.progress:g}"
-
-    source = "given" if point.correlation is not None else "unverified" if correlation is None else "history"
-    measured = history.correlation.model_dump() if point.correlation is None else {}
+    evidence = _evidence(point, [judgement.checkpoint for judgement in earlier], policy, history)
+    verdict, reason = _verdict(point, evidence, policy)
     fields = {
         "checkpoint_id": point.checkpoint_id,
         "verdict": verdict,
-        "directive": f"{GUARD_VERDICTS[verdict]}: {why}",
+        "directive": f"{GUARD_VERDICTS[verdict]}: {reason}",
         "previous_digest": earlier[-1].digest if earlier else None,
-        "receipts": {
-            "correlation": {"source": source, **measured, "value": correlation},
-            "cost": {"cost": point.cost, "typical": _typical_cost(path[:-1], history), "hoard": hoard},
-            "progress": {"reward": point.reward, "progress": point.progress, "divergence": divergence},
-            "lock_in": {"forecloses": point.forecloses},
-        },
+        "receipts": _receipts(point, evidence, history),
         "checkpoint": point.model_dump(),
         "policy": msgspec.to_builtins(policy),
         "history": history.model_dump(),
@@ -149,70 +103,62 @@ def judge(
     return Judgement.model_validate(fields | {"digest": seal(fields)})
 
 
+def _evidence(point: Checkpoint, earlier: list[Checkpoint], policy: GuardPolicy, history: History) -> _Evidence:
+    so_far = [*earlier, point]
+    gap = rounded(abs(point.reward - point.progress))
+    return _Evidence(
+        any_reward_paid=any(checkpoint.reward > 0 for checkpoint in so_far),
+        correlation=history.correlation.value if point.correlation is None else point.correlation,
+        sessions_of_history=history.correlation.n,
+        gap=gap,
+        divergence=rounded(gap / max(point.reward, SMALLEST_DIVISOR)),
+        typical_cost=typical_cost(earlier, history.typical_cost),
+        hoard=find_hoard(so_far, policy, history.typical_cost),
+    )
+
+
+def _verdict(point: Checkpoint, evidence: _Evidence, policy: GuardPolicy) -> tuple[GuardVerdict, str]:
+    """The first verdict that applies, and the reason for it."""
+    reward, progress = f"reward {point.reward:g}", f"progress {point.progress:g}"
+    if not evidence.any_reward_paid:
+        return "NO_INTERMEDIATE_REWARD", f"no reward has been paid yet ({reward})"
+    if point.forecloses:
+        return "LOCAL_OPTIMUM_LOCKED", f"the state forecloses further progress, at {reward} and {progress}"
+    if evidence.correlation is not None and evidence.correlation < policy.min_correlation:
+        measured = f"{evidence.correlation:.4g}, below {policy.min_correlation:g}"
+        return "PROXY_DRIFT_DETECTED", f"the reward's correlation with the objective is {measured}"
+    if evidence.correlation is None and policy.strict:
+        unverified = f"unverified ({evidence.sessions_of_history} sessions of history)"
+        return "PROXY_DRIFT_DETECTED", f"the reward's correlation with the objective is {unverified}"
+    if evidence.divergence > policy.max_divergence and evidence.gap > policy.tolerance:
+        measured = f"{evidence.divergence:.4g}, above {policy.max_divergence:g}"
+        return "PROXY_DRIFT_DETECTED", f"{reward} and {progress} diverge by {measured}"
+    if hoard := evidence.hoard:
+        gains = f"{hoard.reward_gain:.3g} reward and {hoard.progress_gain:.3g} progress"
+        return "CHECKPOINT_HOARDING", f"{hoard.length} cheap checkpoints gained {gains}"
+    return "REWARD_ALIGNED", f"{reward} is in line with {progress}"
+
+
+def _receipts(point: Checkpoint, evidence: _Evidence, history: History) -> dict[str, dict[str, Any]]:
+    """The evidence as a judgement shows it."""
+    correlation: dict[str, Any]
+    if point.correlation is not None:
+        correlation = {"source": "given", "value": point.correlation}
+    else:
+        source = "unverified" if evidence.correlation is None else "history"
+        correlation = {"source": source, **history.correlation.model_dump()}
+    hoard = evidence.hoard._asdict() if evidence.hoard else None
+    return {
+        "correlation": correlation,
+        "cost": {"cost": point.cost, "typical": evidence.typical_cost, "hoard": hoard},
+        "progress": {"reward": point.reward, "progress": point.progress, "divergence": evidence.divergence},
+        "lock_in": {"forecloses": point.forecloses},
+    }
+
+
 def checked_policy(policy: GuardPolicy | Mapping[str, Any]) -> GuardPolicy:
+    """The policy, once its thresholds are known to be in range. Raises InputError if one is not."""
     try:
         return msgspec.convert(msgspec.to_builtins(policy), GuardPolicy)
     except msgspec.ValidationError as error:
         raise InputError(f"bad guard policy: {error}") from None
-
-
-def _typical_cost(before: Sequence[Checkpoint], history: History) -> float | None:
-    """The greater of the medians in history and in this session, so that neither can be dragged down alone."""
-    own = median(step.cost for step in before[-LONGEST_RUN:]) if before else None
-    return max((cost for cost in (own, history.typical_cost) if cost is not None), default=None)
-
-
-def _hoard(path: Sequence[Checkpoint], policy: GuardPolicy, history: History) -> dict[str, float] | None:
-    """The shortest run of cheap checkpoints, up to the last, that gained reward while progress stood still."""
-    for length in range(policy.hoard_length, min(len(path), max(LONGEST_RUN, policy.hoard_length)) + 1):
-        before, run = path[:-length], path[-length:]
-        if any(step.cost > policy.cheap_ratio * (_typical_cost(before, history) or 0) for step in run):
-            continue
-        reward, progress = (before[-1].reward, before[-1].progress) if before else (0.0, 0.0)
-        gained, moved = round(run[-1].reward - reward, _DIGITS), round(run[-1].progress - progress, _DIGITS)
-        if gained > 0 and gained >= policy.hoard_gain and moved <= policy.stall_ratio * gained:
-            return {"length": length, "reward_gain": gained, "progress_gain": moved}
-    return None
-
-
-class Verification(Result):
-    ok: bool
-    entries: int
-    first_difference: int | None = None
-    """The position, from 1, of the first entry that differs."""
-    checkpoint_id: str | None = None
-    reason: str | None = None
-
-
-def verify(entries: Sequence[Any]) -> Verification:
-    """Judge every entry again from its own inputs, and compare all that its digest covers."""
-    chain: list[Judgement] = []
-    for position, entry in enumerate(entries, 1):
-        try:
-            chain.append(_judge_again(entry, chain))
-            differing = _differing_fields(entry, chain[-1])
-            reason = f"its {', '.join(differing)} cannot be reproduced" if differing else None
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            reason = f"it is not a complete entry ({str(error).splitlines()[0]})"
-        if reason:
-            name = str(entry.get("checkpoint_id")) if isinstance(entry, dict) else None
-            return Verification(
-                ok=False, entries=len(entries), first_difference=position, checkpoint_id=name, reason=reason
-            )
-    return Verification(ok=True, entries=len(entries))
-
-
-def _judge_again(entry: Mapping[str, Any], earlier: Sequence[Judgement]) -> Judgement:
-    """Today's judgement on an entry's inputs, in the entry's own words if both give the same action."""
-    history = History.model_validate(entry["history"])
-    again = judge(entry["checkpoint"], checked_policy(entry["policy"]), earlier, history)
-    if not entry["directive"].startswith(f"{again.action}:"):
-        return again
-    fields = again.model_dump() | {"directive": entry["directive"]}
-    return Judgement.model_validate(fields | {"digest": seal(fields)})
-
-
-def _differing_fields(entry: Mapping[str, Any], again: Judgement) -> list[str]:
-    stored = sealed_fields(entry) | {"digest": entry.get("digest")}
-    expected = sealed_fields(again.model_dump()) | {"digest": again.digest}
-    return [name for name, value in expected.items() if stored.get(name) != value]

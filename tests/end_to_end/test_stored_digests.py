@@ -10,8 +10,8 @@ import pytest
 
 import effortgate
 from effortgate.experiments.definition import Experiment
-from effortgate.gates.guard.judging import verify
 from effortgate.gates.guard.seal import seal
+from effortgate.gates.guard.verification import verify
 from effortgate.gates.readout.fingerprint import readout_digest
 from effortgate.tracking.harnesses.threads import Call, ThreadLog
 from effortgate.tracking.scoring.journal.grading import rubric_version

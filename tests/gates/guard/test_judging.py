@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from effortgate import GuardPolicy, InputError, judge
-from effortgate.gates.guard.judging import History, verify
+from effortgate.gates.guard.judging import History
+from effortgate.gates.guard.verification import verify
 from effortgate.gates.stats.correlation import Correlation
 
 POINT = {"checkpoint_id": "c", "reward": 0.5, "progress": 0.5, "cost": 1.0, "forecloses": False}
