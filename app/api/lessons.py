@@ -5,34 +5,24 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from effortgate.experiments.lessons.keywords import further_keywords
-from effortgate.gates.lessons.probation import LESSON, LessonDecision, last_decisions, review
-from effortgate.tracking.basics import values
-from effortgate.tracking.basics.errors import InputError, NotFoundError, quoted
+from effortgate.gates.lessons.probation import LessonDecision
+from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import HomeLike
-from effortgate.tracking.basics.notices import logger
-from effortgate.tracking.basics.result import Result
-from effortgate.tracking.basics.text_files import read_text
-from effortgate.tracking.basics.times import now
-from effortgate.tracking.ledger.intake import Intake, provisional_id
-from effortgate.tracking.lessons.files import Lesson, add_keywords, set_status
-from effortgate.tracking.sessions.events import Event, new_id
-from effortgate.tracking.sessions.record import WAITING, SessionKey
-from effortgate.workspace.assignments import find_assignment
-from effortgate.workspace.lessons import Folder, LessonMatch, library_of, match_in, report_in
-from effortgate.workspace.opening import Workspace, open_workspace
+from effortgate.workspace.lesson_decisions import (
+    Suggestion,
+    apply_decision,
+    due_decisions,
+    read_texts,
+    restore_in,
+    suggest_in,
+)
+from effortgate.workspace.lessons import Folder, LessonMatch, library_of, match_in, report_in, session_to_draw_for
+from effortgate.workspace.opening import open_workspace
 
 if TYPE_CHECKING:
     from effortgate.gates.lessons.effects import LessonReport
 
-
-class Suggestion(Result):
-    lesson: str
-    keyword: str
-    reach: int
-    """The given texts that the lesson would match only thanks to this keyword."""
-    texts: int
-    applied: bool
+__all__ = ["Suggestion", "lessons_match", "lessons_report", "lessons_restore", "lessons_review", "lessons_suggest"]
 
 
 def lessons_match(
@@ -45,19 +35,35 @@ def lessons_match(
     seed: int | None = None,
     home: HomeLike = None,
 ) -> LessonMatch:
-    """The lessons to inject for a task. With an assignment or a session id, the draw is tied to that session."""
+    """The lessons to inject for a task.
+
+    Args:
+        text: The task.
+        folder: The lesson files. By default `lessons.folder`.
+        limit: The most lessons to inject. By default `lessons.limit`.
+        assignment: Store the draw with the session of this assignment.
+        session_id: Store the draw with this session.
+        seed: Makes the draw repeatable.
+        home: The home folder.
+
+    Example:
+        advice = effortgate.lessons_match("Fix the flaky test", session_id="my-session").text
+    """
     with open_workspace(home) as workspace:
-        key = None
-        if assignment:
-            joined = Intake(workspace.ledger).holders(find_assignment(workspace, assignment).id)
-            key = joined[0].record.key if joined else SessionKey(WAITING, provisional_id(assignment))
-        elif session_id:
-            key = Intake(workspace.ledger).key_for(values.text(session_id, "session id"), None)
+        key = session_to_draw_for(workspace, assignment, session_id)
         return match_in(workspace, text, key, folder, limit, seed)
 
 
 def lessons_report(*, folder: Folder = None, home: HomeLike = None) -> "list[LessonReport]":
-    """Each lesson's effect, the most harmful first. The files are needed only to list those that never fire."""
+    """Each lesson's effect, the most harmful first.
+
+    Args:
+        folder: The lesson files, which are needed only to list those that never fire. By default `lessons.folder`.
+        home: The home folder.
+
+    Example:
+        helpful = [found.lesson for found in effortgate.lessons_report() if found.status == "helpful"]
+    """
     with open_workspace(home) as workspace:
         return report_in(workspace, workspace.ledger.briefs(), library_of(workspace, folder, required=False))
 
@@ -65,54 +71,40 @@ def lessons_report(*, folder: Folder = None, home: HomeLike = None) -> "list[Les
 def lessons_review(
     *, apply: bool = False, folder: Folder = None, sync: bool = True, home: HomeLike = None
 ) -> list[LessonDecision]:
-    """Put suspects on probation, and archive or clear those whose trial has decided. Acts only with `apply`."""
+    """Put suspects on probation, and archive or clear those whose trial has decided.
+
+    Args:
+        apply: Act, instead of only proposing.
+        folder: The lesson files. By default `lessons.folder`.
+        sync: Whether to update MLflow afterwards.
+        home: The home folder.
+
+    Example:
+        decisions = effortgate.lessons_review(apply=True)
+    """
     with open_workspace(home) as workspace:
         library = library_of(workspace, folder, required=False)
-        decisions = [
-            decision
-            for decision in review(workspace.ledger.briefs(), last_decisions(workspace.ledger.events.of(LESSON)))
-            if decision.lesson not in library or library[decision.lesson].status == "active"
-        ]
-        if not apply:
-            return decisions
-        results = []
-        for decision in decisions:
-            try:
-                if decision.action == "archive":
-                    set_status(_find(library, decision.lesson), "archived")
-            except (InputError, NotFoundError, OSError) as error:
-                logger.warning("%s was not archived: %s", decision.lesson, error)
-                results.append(decision)
-                continue
-            results.append(decision if decision.action == "wait" else _record(workspace, decision))
-        workspace.sync_later(sync and any(decision.applied for decision in results))
-        return results
-
-
-def _find(library: dict[str, Lesson], name: str) -> Lesson:
-    if found := library.get(name) or library.get(name.removesuffix(".md")):
-        return found
-    raise NotFoundError(f"there is no file for the lesson {quoted(name)} in the lessons folder")
-
-
-def _record(workspace: Workspace, decision: LessonDecision) -> LessonDecision:
-    workspace.ledger.events.add(
-        Event(new_id(), LESSON, decision.lesson, now(), decision.model_dump(exclude={"applied"}))
-    )
-    return decision.model_copy(update={"applied": True})
+        decisions = due_decisions(workspace, library)
+        if apply:
+            decisions = [apply_decision(workspace, library, decision) for decision in decisions]
+            workspace.sync_later(sync and any(decision.applied for decision in decisions))
+        return decisions
 
 
 def lessons_restore(name: str, *, folder: Folder = None, sync: bool = True, home: HomeLike = None) -> LessonDecision:
-    """Return an archived lesson, or one on probation, to full exposure."""
+    """Return an archived lesson, or one on probation, to full exposure.
+
+    Args:
+        name: The lesson's file name, with or without `.md`.
+        folder: The lesson files. By default `lessons.folder`.
+        sync: Whether to update MLflow afterwards.
+        home: The home folder.
+
+    Example:
+        effortgate.lessons_restore("run-tests-first")
+    """
     with open_workspace(home) as workspace:
-        lesson = _find(library_of(workspace, folder), name)
-        last = last_decisions(workspace.ledger.events.of(LESSON)).get(lesson.name)
-        if lesson.status == "archived":
-            set_status(lesson, "active")
-        elif last is None or last.action not in ("probation", "archive"):
-            raise InputError(f"the lesson {quoted(name)} is neither archived nor on probation")
-        n = sum(lesson.name in row.lessons and row.reward is not None for row in workspace.ledger.briefs())
-        decision = _record(workspace, LessonDecision(lesson=lesson.name, action="restore", reason="on request", n=n))
+        decision = restore_in(workspace, library_of(workspace, folder), name)
         workspace.sync_later(sync)
         return decision
 
@@ -125,27 +117,20 @@ def lessons_suggest(
     folder: Folder = None,
     home: HomeLike = None,
 ) -> list[Suggestion]:
-    """Further keywords for the helpful lessons, from journals or task texts: files, folders of them, or strings."""
-    given = [*texts]
-    for path in map(Path, paths):
-        found = sorted(p for p in path.rglob("*") if p.suffix.lower() in (".md", ".txt")) if path.is_dir() else [path]
-        given += map(read_text, found)
-    if not given:
+    """Further keywords for the helpful lessons, taken from texts that they miss.
+
+    Args:
+        paths: Journals or task texts: files, or folders of them.
+        texts: Task texts, beside or instead of files.
+        apply: Write the keywords to the lesson files.
+        folder: The lesson files. By default `lessons.folder`.
+        home: The home folder.
+
+    Example:
+        suggestions = effortgate.lessons_suggest(["journals"])
+    """
+    all_texts = [*texts, *read_texts(map(Path, paths))]
+    if not all_texts:
         raise InputError("there is no text to look for keywords in: name journals or task texts")
     with open_workspace(home) as workspace:
-        library = library_of(workspace, folder)
-        helpful = [
-            found.lesson
-            for found in report_in(workspace, workspace.ledger.briefs(), library)
-            if found.status == "helpful"
-        ]
-    suggestions = []
-    for lesson in (library[name] for name in reversed(helpful) if name in library and library[name].status == "active"):
-        keywords = further_keywords(lesson, list(library.values()), given)
-        if apply and keywords:
-            add_keywords(lesson, [keyword for keyword, _ in keywords])
-        suggestions += [
-            Suggestion(lesson=lesson.name, keyword=keyword, reach=reach, texts=len(given), applied=apply)
-            for keyword, reach in keywords
-        ]
-    return suggestions
+        return suggest_in(workspace, library_of(workspace, folder), all_texts, apply)

@@ -35,37 +35,43 @@ def match(home: str | None, as_json: bool, text: str | None, **options: Any) -> 
 
     Without TEXT, or with -, the task is read from standard input.
     """
-    found = effortgate.lessons_match(
-        sys.stdin.buffer.read().decode(errors="replace") if text in (None, "-") else str(text), **options, home=home
-    )
+    if text is None or text == "-":
+        text = sys.stdin.buffer.read().decode(errors="replace")
+    found = effortgate.lessons_match(text, **options, home=home)
     if as_json:
         show_json(found)
         return
-    withheld = f"; withheld: {', '.join(found.withheld)}" if found.withheld else ""
-    warn(f"{len(found.matched)} matched; injected: {', '.join(found.injected) or 'none'}{withheld}", "lessons")
+    summary = f"{len(found.matched)} matched; injected: {', '.join(found.injected) or 'none'}"
+    if found.withheld:
+        summary += f"; withheld: {', '.join(found.withheld)}"
+    warn(summary, "lessons")
     if found.text:
-        click.echo("\n".join("\t".join(map(visible, line.split("\t"))) for line in found.text.split("\n")))
+        for line in found.text.split("\n"):
+            click.echo(_visible_but_for_tabs(line))
 
 
-def show_lessons(found: Sequence["LessonReport"]) -> None:
-    table(
-        ["Lesson", ">n", ">Raw", ">Norm.", ">Effect", ">Interval", "Status"],
-        [
-            (
-                r.lesson,
-                r.n,
-                number(r.raw_mean),
-                number(r.normalized_mean),
-                number(r.effect, "+.2f"),
-                span(r.low, r.high, "+.2f"),
-                r.status,
-            )
-            for r in found
-        ],
-    )
-    for lesson in found:
-        for note in lesson.notes:
-            say(f"{lesson.lesson} {note}.", "  - ")
+def _visible_but_for_tabs(line: str) -> str:
+    return "\t".join(visible(part) for part in line.split("\t"))
+
+
+def show_lessons(reports: Sequence["LessonReport"]) -> None:
+    """Print the lessons' effects as a table, with their notes under it."""
+    rows = [
+        (
+            found.lesson,
+            found.n,
+            number(found.raw_mean),
+            number(found.normalized_mean),
+            number(found.effect, "+.2f"),
+            span(found.low, found.high, "+.2f"),
+            found.status,
+        )
+        for found in reports
+    ]
+    table(["Lesson", ">n", ">Raw", ">Norm.", ">Effect", ">Interval", "Status"], rows)
+    for found in reports:
+        for note in found.notes:
+            say(f"{found.lesson} {note}.", "  - ")
 
 
 @command("report", "effortgate lessons report", group=lessons)
@@ -76,11 +82,10 @@ def report(home: str | None, as_json: bool, folder: str | None) -> None:
     if as_json:
         show_json(found)
     elif found:
-        helpful, harmful = (sum(lesson.status == status for lesson in found) for status in ("helpful", "harmful"))
-        say(
-            f"Of {plural(len(found), 'lesson')}, {plural(helpful, 'seems', 'seem')} helpful and {harmful} harmful.",
-            lead=True,
-        )
+        helpful = sum(lesson.status == "helpful" for lesson in found)
+        harmful = sum(lesson.status == "harmful" for lesson in found)
+        seem = plural(helpful, "seems", "seem")
+        say(f"Of {plural(len(found), 'lesson')}, {seem} helpful and {harmful} harmful.", lead=True)
         show_lessons(found)
         say("These are observations. `effortgate lessons review` puts the suspects to a randomised trial.")
     else:
@@ -94,18 +99,20 @@ def review(home: str | None, sync: bool, as_json: bool, folder: str | None, appl
     """Put suspects on probation, and archive those shown to harm."""
     found = effortgate.lessons_review(apply=apply, folder=folder, sync=sync, home=home)
     due = [decision for decision in found if decision.action != "wait"]
+    applied = sum(decision.applied for decision in due)
     if as_json:
         show_json(found)
     else:
-        done = (
-            f"Applied {sum(d.applied for d in due)} of {len(due)}."
-            if apply
-            else f"Proposed: {len(due)}. --apply acts on them."
-        )
-        say(done if due else "No lesson needs a decision.", lead=True)
+        if not due:
+            say("No lesson needs a decision.", lead=True)
+        elif apply:
+            say(f"Applied {applied} of {len(due)}.", lead=True)
+        else:
+            say(f"Proposed: {len(due)}. --apply acts on them.", lead=True)
         if found:
-            table(["Lesson", "Action", "Why"], [(d.lesson, d.action, d.reason) for d in found])
-    if apply and not all(decision.applied for decision in due):
+            rows = [(decision.lesson, decision.action, decision.reason) for decision in found]
+            table(["Lesson", "Action", "Why"], rows)
+    if apply and applied < len(due):
         raise SystemExit(1)
 
 
@@ -115,7 +122,10 @@ def review(home: str | None, sync: bool, as_json: bool, folder: str | None, appl
 def restore(home: str | None, sync: bool, as_json: bool, name: str, folder: str | None) -> None:
     """Undo an archiving or a probation."""
     decision = effortgate.lessons_restore(name, folder=folder, sync=sync, home=home)
-    show_json(decision) if as_json else say(f"{decision.lesson} is active again.", lead=True)
+    if as_json:
+        show_json(decision)
+    else:
+        say(f"{decision.lesson} is active again.", lead=True)
 
 
 @command("suggest", "effortgate lessons suggest journals/ --apply", group=lessons)
@@ -130,6 +140,7 @@ def suggest(home: str | None, as_json: bool, **options: Any) -> None:
         show_json(found)
     elif found:
         say("Added these keywords." if options["apply"] else "Proposed keywords. --apply writes them.", lead=True)
-        table(["Lesson", "Keyword", ">Texts added"], [(s.lesson, s.keyword, f"{s.reach} of {s.texts}") for s in found])
+        rows = [(each.lesson, each.keyword, f"{each.reach} of {each.texts}") for each in found]
+        table(["Lesson", "Keyword", ">Texts added"], rows)
     else:
         say("Nothing to suggest: no lesson that is shown to help has a phrase of its own in texts that it misses.")

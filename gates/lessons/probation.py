@@ -19,11 +19,15 @@ TRIAL_ALPHA = 0.08
 TRIAL_PER_ARM = 24
 TRIAL_MARGIN = 0.04
 """A suspect is cleared once it is shown to harm by less than this."""
+REOPENING_FACTOR = 2
+"""A cleared or restored lesson can be a suspect again once it has this many times the sessions that it had then."""
 
 Action = Literal["probation", "archive", "clear", "restore", "wait"]
 
 
 class LessonDecision(Result):
+    """What a review proposes or did about one lesson."""
+
     lesson: str
     action: Action
     reason: str
@@ -46,29 +50,27 @@ class LastDecision(NamedTuple):
     n: int
 
 
+class _TrialSession(NamedTuple):
+    injected: bool
+    reward: float
+    """Normalised."""
+
+
 def last_decisions(events: Iterable[Event]) -> dict[str, LastDecision]:
+    """The last decision about each lesson, from its events, the oldest first."""
     return {event.subject: LastDecision(event.body["action"], event.at, event.body["n"]) for event in events}
 
 
-def review(rows: Sequence[SessionBrief], standing: Mapping[str, LastDecision]) -> list[LessonDecision]:
-    """What to do now about each lesson that is on probation or should be. `rows` come in order of ending."""
-    from effortgate.gates.lessons.effects import suspects
+def review(sessions: Sequence[SessionBrief], standing: Mapping[str, LastDecision]) -> list[LessonDecision]:
+    """What to do now about each lesson that is on probation or should be. `sessions` come in order of ending."""
+    from effortgate.gates.lessons.suspects import suspects  # scipy would slow `lessons match`
 
-    baselines = Baselines.of(rows)
-    rewarded = [row for row in rows if row.reward is not None]
-    counts = Counter(name for row in rewarded for name in row.lessons)
-    trials: dict[str, list[tuple[bool, float]]] = {n: [] for n, last in standing.items() if last.action == "probation"}
-    for row in rewarded:
-        for name in row.lessons_on_trial:
-            if name in trials and row.ended_at and row.ended_at >= standing[name].at:
-                reward = baselines.normalise(row.reward or 0.0, row.category)
-                trials[name].append((name not in row.lessons_withheld, reward))
-    decisions = [_trial(name, counts[name], sessions) for name, sessions in sorted(trials.items())]
-
+    rewarded = [session for session in sessions if session.reward is not None]
+    counts = Counter(name for session in rewarded for name in session.lessons)
+    trials = _trials(sessions, standing)
+    decisions = [_judge_trial(name, counts[name], trials[name]) for name in sorted(trials)]
     for name, effect in suspects(rewarded).items():
-        last = standing.get(name)
-        # The sessions that made a cleared lesson a suspect are still there, so it takes as many again to reopen it.
-        if last is None or (last.action in ("clear", "restore") and counts[name] >= 2 * last.n):
+        if _may_go_on_probation(standing.get(name), counts[name]):
             reason = f"its sessions score {-effect:.2f} lower, allowing for category and the other lessons"
             decisions.append(
                 LessonDecision(lesson=name, action="probation", reason=reason, n=counts[name], effect=effect)
@@ -76,31 +78,59 @@ def review(rows: Sequence[SessionBrief], standing: Mapping[str, LastDecision]) -
     return decisions
 
 
-def _trial(name: str, n: int, sessions: list[tuple[bool, float]]) -> LessonDecision:
-    """The gate's rule at its planned looks only, so that a review may run as often as it likes."""
-    sizes = intervals.planned_sizes(TRIAL_PER_ARM)
-    arms: dict[bool, list[float]] = {False: [], True: []}
-    for injected, reward in sessions:
-        arms[injected].append(reward)
-        if min(map(len, arms.values())) < sizes[0]:
+def _may_go_on_probation(last: LastDecision | None, n: int) -> bool:
+    if last is None:
+        return True
+    # The sessions that made a cleared lesson a suspect are still there, so it takes new ones to reopen it.
+    return last.action in ("clear", "restore") and n >= REOPENING_FACTOR * last.n
+
+
+def _trials(sessions: Sequence[SessionBrief], standing: Mapping[str, LastDecision]) -> dict[str, list[_TrialSession]]:
+    """For each lesson on probation, the rewarded sessions for which its coin was tossed since then."""
+    baselines = Baselines.of(sessions)
+    trials: dict[str, list[_TrialSession]] = {name: [] for name, last in standing.items() if last.action == "probation"}
+    for session in sessions:
+        if session.reward is None or session.ended_at is None:
             continue
-        sizes.pop(0)
-        p = TRIAL_ALPHA * intervals.PLANNED_SHARE
-        (effect, low, high), verdict = intervals.compare(Sample.of(arms[False]), Sample.of(arms[True]), p, TRIAL_MARGIN)
-        if verdict != "inconclusive" or not sizes:
-            finding = "sessions were worse with it" if verdict == "worse" else "its trial showed no harm"
-            return LessonDecision(
-                lesson=name,
-                action="archive" if verdict == "worse" else "clear",
-                reason=f"{finding}: {effect:+.2f} [{low:+.2f}, {high:+.2f}]",
-                n=n,
-                n_with=len(arms[True]),
-                n_without=len(arms[False]),
-                effect=effect,
-                low=low,
-                high=high,
-            )
-    reason = f"its trial has {len(arms[True])} sessions with it and {len(arms[False])} without, of {sizes[0]} each"
+        for name in session.lessons_on_trial:
+            if name in trials and session.ended_at >= standing[name].at:
+                reward = baselines.normalise(session.reward, session.category)
+                trials[name].append(_TrialSession(name not in session.lessons_withheld, reward))
+    return trials
+
+
+def _judge_trial(name: str, n: int, sessions: list[_TrialSession]) -> LessonDecision:
+    """Apply the gate's rule, at its planned looks only, so that a review may run as often as it likes."""
+    looks_left = list(intervals.planned_sizes(TRIAL_PER_ARM))
+    alpha_per_look = TRIAL_ALPHA * intervals.PLANNED_SHARE
+    with_it: list[float] = []
+    without_it: list[float] = []
+    for session in sessions:
+        if session.injected:
+            with_it.append(session.reward)
+        else:
+            without_it.append(session.reward)
+        if min(len(with_it), len(without_it)) < looks_left[0]:
+            continue
+        looks_left.pop(0)
+        interval, verdict = intervals.compare(Sample.of(without_it), Sample.of(with_it), alpha_per_look, TRIAL_MARGIN)
+        if verdict == "inconclusive" and looks_left:
+            continue
+        effect, low, high = interval
+        harms = verdict == "worse"
+        finding = "sessions were worse with it" if harms else "its trial showed no harm"
+        return LessonDecision(
+            lesson=name,
+            action="archive" if harms else "clear",
+            reason=f"{finding}: {effect:+.2f} [{low:+.2f}, {high:+.2f}]",
+            n=n,
+            n_with=len(with_it),
+            n_without=len(without_it),
+            effect=effect,
+            low=low,
+            high=high,
+        )
+    reason = f"its trial has {len(with_it)} sessions with it and {len(without_it)} without, of {looks_left[0]} each"
     return LessonDecision(
-        lesson=name, action="wait", reason=reason, n=n, n_with=len(arms[True]), n_without=len(arms[False])
+        lesson=name, action="wait", reason=reason, n=n, n_with=len(with_it), n_without=len(without_it)
     )

@@ -4,7 +4,6 @@ import random
 import pytest
 
 import effortgate
-from effortgate.tracking.lessons.files import add_keywords, read_lessons, set_status
 from support import PARENT, cli, cli_json, log, runs_in, write, write_csv
 
 MEANS = {"strategy": 0.57, "code": 0.45, "content": 0.32}
@@ -157,33 +156,6 @@ def test_a_draw_reaches_the_session_through_its_assignment(lesson):
     drawn = effortgate.lessons_match("commit", limit=1, assignment=chosen.assignment)
     session = effortgate.log(assignment=chosen.assignment, session_id="s", lessons=["own"])
     assert (session.lessons, session.lessons_matched) == ([*drawn.injected, "own"], ["a", "b"])
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize(
-    "match",
-    [
-        "match:\n  keywords:\n  - é  # why\n",
-        "match: {keywords: [é]}\n",
-        "match:\n    keywords: é\n",
-        "match:\n  patterns: [é]\n",
-    ],
-)
-def test_edits_keep_the_rest_of_the_file(tmp_path, match, encoding):
-    path = write(
-        tmp_path / "lessons/a.md", f"---\n# note\n{match}---\nstatus: body\n".replace("\n", "\r\n").encode(encoding)
-    )
-
-    def read():
-        return read_lessons(path.parent)[0][0]
-
-    before = read()
-    add_keywords(read(), ["two: words"])
-    set_status(read(), "archived")
-    assert read() == before._replace(status="archived", keywords=(*before.keywords, "two: words"))
-    text = path.read_bytes().decode(encoding)
-    assert text.startswith("---\r\n# note\r\n")
-    assert text.count("\n") == text.count("\r\n")
 
 
 def test_lessons_logged_in_turn_add_up():

@@ -2,118 +2,219 @@
 
 import re
 import unicodedata
-from itertools import count, takewhile
-from typing import Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
 Kind = Literal["heading", "numbered", "bullet", "row", "prose"]
 
-_parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+MAX_HEADING_LENGTH = 500
+"""Only so much of a heading is compared."""
+MAX_WORDS_OVER_A_RULE = 8
+MAX_BRACKET_DEPTH = 3
+
+# Inline markup is parsed by `_text_of`, and only where there is some: most of the parser's time would go on it.
+_parser = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable(["inline", "text_join"])
+_INLINE_MARKUP = re.compile(r"[\n\\`*_~\[<&]")
 _URL = re.compile(r"\b[a-z]{2,10}://\S+")
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.S)
-_MARKUP = re.compile(rf"{_COMMENT.pattern}|<(pre|code|script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.S | re.I)
+_HTML = re.compile(rf"{_COMMENT.pattern}|<(pre|code|script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.S | re.I)
 _TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
-_CODE = "\ufffc"
+_IN_PLACE_OF_CODE = "\ufffc"
+_REMARK = re.compile(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|(?<!\w):[a-z0-9_+-]+:")
+_EMOJI_THAT_PASS_FOR_LETTERS = re.compile(r"[ℹ™Ⓜ]")
+_NUMBERING = re.compile(r"^[\W\d]+")
+_WORD = re.compile(r"[^\W_]+")
 
 
 class Block(NamedTuple):
+    """A heading, a list item, a table row or a paragraph."""
+
     kind: Kind
     line: int
     text: str
     level: int = 0
     """A heading's level."""
+    name: str | None = None
+    """A heading's text, as `loose` gives it."""
+
+
+class Passage(NamedTuple):
+    """A stretch of running text, without code and addresses."""
+
+    line: int
+    text: str
 
 
 class Outline(NamedTuple):
+    """What the grader reads of a document."""
+
     blocks: list[Block]
-    """Headings, list items, table rows and paragraphs, but nothing nested in them."""
-    passages: list[tuple[int, str]]
-    """All running text at any depth, without code and addresses, each with its first line."""
+    """The top-level blocks, without anything that is nested in them."""
+    passages: list[Passage]
+    """All running text, at any depth."""
+
+
+class _Text(NamedTuple):
+    """A paragraph's or a cell's text, without its markup."""
+
+    plain: str
+    running: str
+    """Without code and addresses too."""
+
+
+class _Element(NamedTuple):
+    """A top-level element, such as a whole list."""
+
+    tokens: list[Token]
+    texts: dict[int, _Text]
+    """The text of each inline token, by its position in `tokens`."""
 
 
 def outline(markdown: str) -> Outline:
+    """Parse a document."""
+    markdown = _TERMINAL_COLOUR.sub("", markdown).replace("\u00a0", " ")
     blocks: list[Block] = []
-    passages: list[tuple[int, str]] = []
-    tokens = _parser.parse(_TERMINAL_COLOUR.sub("", markdown).replace("\u00a0", " "))
-    top = ""
-    for index, token in enumerate(tokens):
-        line = token.map[0] + 1 if token.map else 0
-        top = token.type if token.level == 0 else top
-        if token.type == "html_block":
-            passages.append((line, _URL.sub(" ", _MARKUP.sub(lambda m: " " + "\n" * m[0].count("\n"), token.content))))
-        if token.type == "table_open" and token.level == 0:
-            passages += _table_passages(tokens, index)
-        elif token.type == "inline":
-            if top != "table_open":
-                passages.append((line, _running_text(token)))
-        elif token.type == "heading_open" and token.level == 0:
-            text = _plain(tokens[index + 1])
-            # A sentence with a rule straight under it is a heading to Markdown, but was not meant as one.
-            sentence = token.markup == "-" and (text.endswith((".", "!")) or "\n" in text or len(text.split()) > 8)
-            blocks.append(Block("prose" if sentence else "heading", line, text, int(token.tag[1])))
-        elif token.type == "list_item_open" and token.level == 1 and top != "blockquote_open":
-            kind: Kind = "numbered" if top == "ordered_list_open" else "bullet"
-            blocks.append(Block(kind, line, next(iter(_texts(tokens, index)), "")))
-        elif token.type == "tr_open" and top == "table_open" and tokens[index - 1].type != "thead_open":
-            blocks.append(Block("row", line, " | ".join(text for text in _texts(tokens, index) if text)))
-        elif token.level == 0 and token.type in ("paragraph_open", "blockquote_open"):
-            blocks.append(Block("prose", line, " ".join(_texts(tokens, index))))
-        elif token.level == 0 and token.content and _COMMENT.sub("", token.content).strip():
-            blocks.append(Block("prose", line, token.content))
+    passages: list[Passage] = []
+    for element in _elements(markdown):
+        blocks += _blocks_of(element)
+        if element.tokens[0].type == "table_open":
+            passages += _table_passages(element)
+        else:
+            passages += _passages_of(element)
     return Outline(blocks, passages)
 
 
-def _running_text(inline: Token) -> str:
-    return _URL.sub(" ", _plain(inline, keep_code=False))
+def _elements(markdown: str) -> Iterator[_Element]:
+    links: dict[str, Any] = {}  # the parser keeps the document's link definitions here
+    element = _Element([], {})
+    for token in _parser.parse(markdown, links):
+        if token.type == "inline":
+            element.texts[len(element.tokens)] = _text_of(token.content, links)
+        element.tokens.append(token)
+        opens_something = token.nesting == 1
+        if token.level == 0 and not opens_something:
+            yield element
+            element = _Element([], {})
 
 
-def _table_passages(tokens: list[Token], start: int) -> list[tuple[int, str]]:
-    """A row reads as "Timeouts: none". So does a column whose cells all say the same."""
-    rows: list[tuple[int, list[str]]] = []
-    for token in takewhile(lambda token: token.type != "table_close", map(tokens.__getitem__, count(start))):
-        if token.type == "tr_open":
-            rows.append((token.map[0] + 1 if token.map else 0, []))
+def _text_of(source: str, links: dict[str, Any]) -> _Text:
+    if not _INLINE_MARKUP.search(source):
+        return _Text(source, _without_addresses(source))
+    plain, running = [], []
+    for token in _parser.inline.parse(source, _parser, links, []):
+        if token.type in ("text", "text_special"):
+            plain.append(token.content)
+            running.append(token.content)
+        elif token.type in ("softbreak", "hardbreak"):
+            plain.append("\n")
+            running.append("\n")
+        elif token.type == "code_inline":
+            plain.append(token.content)
+            running.append(_IN_PLACE_OF_CODE)
+    return _Text("".join(plain), _without_addresses("".join(running)))
+
+
+def _without_addresses(text: str) -> str:
+    return _URL.sub(" ", text) if "://" in text else text
+
+
+def _line_of(token: Token) -> int:
+    return token.map[0] + 1 if token.map else 0
+
+
+def _one_line(text: _Text) -> str:
+    return " ".join(text.plain.split())
+
+
+def _blocks_of(element: _Element) -> list[Block]:
+    opening = element.tokens[0]
+    line = _line_of(opening)
+    if opening.type == "heading_open":
+        return [_heading(opening, element.texts[1].plain)]
+    if opening.type == "ordered_list_open":
+        return _list_items(element, "numbered")
+    if opening.type == "bullet_list_open":
+        return _list_items(element, "bullet")
+    if opening.type == "table_open":
+        _, *rows = _table_rows(element)
+        return [Block("row", line, " | ".join(filter(None, map(_one_line, cells)))) for line, cells in rows]
+    if opening.type in ("paragraph_open", "blockquote_open"):
+        return [Block("prose", line, " ".join(map(_one_line, element.texts.values())))]
+    is_code_or_html = bool(_COMMENT.sub("", opening.content).strip())
+    return [Block("prose", line, opening.content)] if is_code_or_html else []
+
+
+def _heading(opening: Token, text: str) -> Block:
+    level = int(opening.tag.removeprefix("h"))
+    # A sentence with a rule straight under it is a heading to Markdown, but was not meant as one.
+    is_sentence = text.endswith((".", "!")) or "\n" in text or len(text.split()) > MAX_WORDS_OVER_A_RULE
+    if opening.markup == "-" and is_sentence:
+        return Block("prose", _line_of(opening), text, level)
+    return Block("heading", _line_of(opening), text, level, name=loose(text))
+
+
+def _list_items(element: _Element, kind: Kind) -> list[Block]:
+    """Each of a list's own items, with the text of its first paragraph."""
+    return [
+        Block(kind, line, _one_line(texts[0]) if texts else "")
+        for line, texts in _texts_by_part(element, "list_item_open", level=1)
+    ]
+
+
+def _table_rows(element: _Element) -> list[tuple[int, list[_Text]]]:
+    """Each row's line and cells, the header first."""
+    return _texts_by_part(element, "tr_open", level=2)
+
+
+def _texts_by_part(element: _Element, opening_type: str, level: int) -> list[tuple[int, list[_Text]]]:
+    """Split an element at each token of one type and level, and give each part's line and texts."""
+    parts: list[tuple[int, list[_Text]]] = []
+    texts: list[_Text] = []
+    for position, token in enumerate(element.tokens):
+        if token.type == opening_type and token.level == level:
+            texts = []
+            parts.append((_line_of(token), texts))
         elif token.type == "inline":
-            rows[-1][1].append(_running_text(token))
-    (line, head), *body = rows
-    columns = zip(head, *(cells for _, cells in body), strict=False)
-    titles = [(line, f"{title}: {cells[0]}" if len(set(cells)) == 1 else title) for title, *cells in columns]
-    return titles + [(line, ": ".join(cells)) for line, cells in body]
+            texts.append(element.texts[position])
+    return parts
 
 
-def _texts(tokens: list[Token], start: int) -> list[str]:
-    """The text of each paragraph or cell inside the element that opens at `start`."""
-    texts = []
-    for index in range(start + 1, len(tokens)):
-        if tokens[index].level <= tokens[start].level:
-            break
-        if tokens[index].type == "inline":
-            texts.append(" ".join(_plain(tokens[index]).split()))
-    return texts
+def _passages_of(element: _Element) -> Iterator[Passage]:
+    for position, token in enumerate(element.tokens):
+        if token.type == "inline":
+            yield Passage(_line_of(token), element.texts[position].running)
+        elif token.type == "html_block":
+            text = _HTML.sub(lambda markup: " " + "\n" * markup[0].count("\n"), token.content)
+            yield Passage(_line_of(token), _without_addresses(text))
 
 
-def _plain(inline: Token, keep_code: bool = True) -> str:
-    parts = []
-    for child in inline.children or ():
-        if child.type == "code_inline":
-            parts.append(child.content if keep_code else _CODE)
-        elif child.type in ("softbreak", "hardbreak"):
-            parts.append("\n")
-        elif child.type == "text":
-            parts.append(child.content)
-    return "".join(parts)
+def _table_passages(element: _Element) -> Iterator[Passage]:
+    """A row reads as "Timeouts: none". So does a column whose cells all say the same."""
+    (header_line, titles), *rows = _table_rows(element)
+    for column, title in enumerate(titles):
+        answers = {cells[column].running for _, cells in rows}
+        if len(answers) == 1:
+            yield Passage(header_line, f"{title.running}: {answers.pop()}")
+        else:
+            yield Passage(header_line, title.running)
+    for line, cells in rows:
+        yield Passage(line, ": ".join(cell.running for cell in cells))
 
 
 def loose(heading: str) -> str:
-    """A heading without its case, numbering, emoji, punctuation and bracketed remarks."""
-    text = unicodedata.normalize("NFKC", re.sub(r"[ℹ™Ⓜ]", " ", heading[:500])).casefold()  # emoji that pass for letters
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"^[\W\d]+", "", without_remarks(text))))
+    """A heading without its case, numbering, emoji, punctuation and bracketed remarks, for comparing."""
+    text = _EMOJI_THAT_PASS_FOR_LETTERS.sub(" ", heading[:MAX_HEADING_LENGTH])
+    text = unicodedata.normalize("NFKC", text).casefold()
+    text = _NUMBERING.sub("", without_remarks(text))
+    return " ".join(_WORD.findall(text))
 
 
 def without_remarks(heading: str) -> str:
-    text = heading[:500]
-    for _ in range(3):  # brackets nest
-        text = re.sub(r"\([^()]*\)|\[[^\[\]]*\]|\{[^{}]*\}|(?<!\w):[a-z0-9_+-]+:", " ", text)
+    """A heading without what stands in brackets, and without emoji codes such as `:tada:`."""
+    text = heading[:MAX_HEADING_LENGTH]
+    for _ in range(MAX_BRACKET_DEPTH):
+        text = _REMARK.sub(" ", text)
     return " ".join(text.split())
