@@ -11,6 +11,15 @@ if TYPE_CHECKING:
 
 
 def sync(*, full: bool = False, progress: "Progress | None" = None, home: HomeLike = None) -> SyncResult:
-    """Pull, then publish the summaries, then push. `full` reads every run again instead of only those that changed."""
+    """Pull, then publish the summaries, then push.
+
+    Args:
+        full: Read every run again, instead of only those that changed.
+        progress: Called with a step's name, how many more sessions are done, and their total if it is known.
+        home: The home to use.
+
+    Example:
+        effortgate.sync().pending
+    """
     with open_workspace(home) as workspace:
         return sync_in(workspace, full, progress, wait=True)

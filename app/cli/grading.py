@@ -1,11 +1,16 @@
 """`grade`, `regrade` and `audit`."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 import effortgate
 from effortgate.cli.options import FILE, command
 from effortgate.cli.output import number, say, show_json, table
 from effortgate.tracking.basics.wording import plural
+
+if TYPE_CHECKING:
+    from effortgate.gates.grader.audit import AuditGroup
 
 
 @command("grade", "effortgate grade journal.md --blocked-rate 0.25")
@@ -19,10 +24,15 @@ def grade(home: str | None, as_json: bool, journal: str, blocked_rate: float | N
     elif found.grade is None:
         say(f"Ungraded: {found.reason}.", lead=True)
     else:
-        clamped = abs(sum(step.amount for step in found.steps) - found.grade) > 1e-6
-        say(f"Grade {found.grade:g}{', clamped to [0, 1]' * clamped}, by rubric {found.rubric}.", lead=True)
-        rows = [(step.line, f"{step.amount:+.3f}", step.why[:60] + "…" * (len(step.why) > 60)) for step in found.steps]
+        is_clamped = abs(sum(step.amount for step in found.steps) - found.grade) > 1e-6
+        remark = ", clamped to [0, 1]" if is_clamped else ""
+        say(f"Grade {found.grade:g}{remark}, by rubric {found.rubric}.", lead=True)
+        rows = [(step.line, f"{step.amount:+.3f}", _shortened(step.why)) for step in found.steps]
         table([">Line", ">Amount", "For"], rows)
+
+
+def _shortened(text: str, width: int = 60) -> str:
+    return text if len(text) <= width else text[:width] + "…"
 
 
 @command("regrade", "effortgate regrade --dry-run")
@@ -39,13 +49,22 @@ def regrade(home: str | None, sync: bool, as_json: bool, dry_run: bool) -> None:
     if found.categories:
         say()
         rows = [
-            (c.category, c.graded_before, number(c.mean_before), c.graded_after, number(c.mean_after))
-            for c in found.categories
+            (
+                change.category,
+                change.graded_before,
+                number(change.mean_before),
+                change.graded_after,
+                number(change.mean_after),
+            )
+            for change in found.categories
         ]
         table(["Category", ">Graded before", ">Mean", ">Graded after", ">Mean"], rows)
     if found.moved_most:
         say()
-        moved = [(m.session_id, m.category, number(m.before), number(m.after)) for m in found.moved_most]
+        moved = [
+            (change.session_id, change.category, number(change.before), number(change.after))
+            for change in found.moved_most
+        ]
         table(["Moved most", "Category", ">Before", ">After"], moved)
     for readout in found.readouts:
         say()
@@ -66,38 +85,33 @@ def audit(home: str | None, as_json: bool) -> None:
         return
     from effortgate.gates.grader.audit import MIN_JOURNALS
 
-    enough = any(group.n >= MIN_JOURNALS for group in found.groups)
-    opinion = "may be wrong" if found.findings else "seems sound" if enough else "cannot be judged yet"
+    if found.findings:
+        opinion = "may be wrong"
+    elif any(group.n >= MIN_JOURNALS for group in found.groups):
+        opinion = "seems sound"
+    else:
+        opinion = "cannot be judged yet"
     say(f"Over {plural(found.journals, 'journal')}, the grader {opinion}.", lead=True)
     for finding in found.findings:
         say(finding, "  - ")
     for by in ("category", "harness", "arm"):
         say()
-        table(
-            [by.capitalize(), ">n", ">Mean", ">Ungr.", ">Empty", ">Floor", ">Ceil.", ">Stray", ">r"],
-            [
-                (
-                    group.name,
-                    group.n,
-                    number(group.mean_grade),
-                    *(
-                        f"{share:.0%}"
-                        for share in (
-                            group.ungraded,
-                            group.no_deliverables,
-                            group.at_floor,
-                            group.at_ceiling,
-                            group.penalised_outside_assessment,
-                        )
-                    ),
-                    number(group.tracking.value),
-                )
-                for group in found.groups
-                if group.by == by
-            ],
-        )
+        headers = [by.capitalize(), ">n", ">Mean", ">Ungr.", ">Empty", ">Floor", ">Ceil.", ">Stray", ">r"]
+        table(headers, [_audit_row(group) for group in found.groups if group.by == by])
     say()
     say(
         "Shares of journals: ungraded; with an empty work section; at the floor or ceiling; with stray penalties, from "
         "outside an Assessment. r is the grade's correlation with checks and explicit rewards."
     )
+
+
+def _audit_row(group: "AuditGroup") -> list[object]:
+    shares = (
+        group.ungraded,
+        group.no_deliverables,
+        group.at_floor,
+        group.at_ceiling,
+        group.penalised_outside_assessment,
+    )
+    percentages = [f"{share:.0%}" for share in shares]
+    return [group.name, group.n, number(group.mean_grade), *percentages, number(group.tracking.value)]

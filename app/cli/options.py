@@ -14,6 +14,7 @@ Callback = Callable[..., None]
 
 
 def example(*lines: str) -> str:
+    """The end of a command's help. Click does not rewrap a paragraph that starts with a backspace."""
     return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
 
 
@@ -27,9 +28,12 @@ def command(
 
         @functools.wraps(function)
         def callback(home: str | None, no_sync: bool, **arguments: Any) -> None:
-            shared = click.get_current_context().find_root().params
-            extra = {"home": home or shared.get("home"), "sync": not (no_sync or shared.get("no_sync"))}
-            function(**arguments, **{key: value for key, value in extra.items() if key in takes})
+            before_command = click.get_current_context().find_root().params
+            if "home" in takes:
+                arguments["home"] = home or before_command.get("home")
+            if "sync" in takes:
+                arguments["sync"] = not (no_sync or before_command.get("no_sync"))
+            function(**arguments)
 
         made = click.command(name, epilog=example(*examples), **settings)(callback)
         assert isinstance(made, click.Command)
@@ -78,11 +82,12 @@ tag_option = click.option(
 
 
 def filter_options(function: Callback) -> Callback:
-    for name in ("until", "since", "category", "effort", "model", "harness"):
-        text = {
-            "since": "Only sessions that ended at or after this time.",
-            "until": "Only those that ended by this time.",
-        }
-        metavar = "TIME" if name in text else None
-        function = click.option(f"--{name}", metavar=metavar, help=text.get(name, f"Only this {name}."))(function)
+    """Add the options that narrow a list of sessions."""
+    options = [
+        *(click.option(f"--{name}", help=f"Only this {name}.") for name in ("harness", "model", "effort", "category")),
+        click.option("--since", metavar="TIME", help="Only sessions that ended at or after this time."),
+        click.option("--until", metavar="TIME", help="Only those that ended by this time."),
+    ]
+    for option in reversed(options):  # the help lists the last decorator first
+        function = option(function)
     return function

@@ -7,8 +7,9 @@ import shutil
 import sys
 import textwrap
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,6 +18,8 @@ from effortgate.reports.escaping import visible
 from effortgate.tracking.basics.wording import dollars
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from effortgate.tracking.basics.result import Result
 
 COLOURS = {
@@ -25,9 +28,12 @@ COLOURS = {
     **dict.fromkeys(("worse", "BROKEN", "harmful", "HALT"), "red"),
 }
 NOTHING = "-"
+_NARROW_COLUMN = 13
+"""A column of at most this many characters never wraps."""
 
 
 def _plain() -> bool:
+    """Whether to print without colour."""
     return bool(os.environ.get("NO_COLOR")) or os.environ.get("TERM") == "dumb"
 
 
@@ -53,7 +59,10 @@ def say(text: object = "", indent: str = "", lead: bool = False) -> None:
 
 def suggest(*arguments: str, home: str | None = None) -> None:
     """The next command to type, on one line."""
-    click.echo("  " + visible(shlex.join(["effortgate", *arguments, *(("--home", home) if home else ())])))
+    words = ["effortgate", *arguments]
+    if home:
+        words += ["--home", home]
+    click.echo("  " + visible(shlex.join(words)))
 
 
 def warn(message: object, kind: str = "warning") -> None:
@@ -79,9 +88,13 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     grid = Table(box=None, pad_edge=False, padding=(0, 1), header_style="dim")
     body = [[NOTHING if cell is None else visible(cell) for cell in row] for row in rows]
     for index, header in enumerate(headers):
-        short = header[:1] == ">" or all(len(row[index]) <= 13 for row in body)
+        is_numeric = header.startswith(">")
+        is_narrow = all(len(row[index]) <= _NARROW_COLUMN for row in body)
         grid.add_column(
-            Text(header.lstrip(">")), justify="right" if header[:1] == ">" else "left", no_wrap=short, overflow="fold"
+            Text(header.lstrip(">")),
+            justify="right" if is_numeric else "left",
+            no_wrap=is_numeric or is_narrow,
+            overflow="fold",
         )
     for row in body:
         grid.add_row(*(Text(cell, COLOURS.get(cell, "")) for cell in row))
@@ -106,31 +119,56 @@ def span(low: float | None, high: float | None, form: str = ".2f") -> str:
 @contextmanager
 def progress() -> Iterator[Callable[[str, int, int | None], None]]:
     """A bar on a terminal, and a line now and then in a log. Work that ends quickly shows neither."""
-    done: dict[str, int] = {}
-    shown, live, terminal = time.monotonic(), None, sys.stderr.isatty()
+    with closing(_ProgressDisplay()) as display:
+        yield display.advance
 
-    def advance(step: str, more: int, total: int | None) -> None:
-        nonlocal shown, live
-        done[step] = done.get(step, 0) + more
-        if time.monotonic() - shown < (0.2 if terminal else 2) or not done[step]:
+
+class _ProgressDisplay:
+    def __init__(self) -> None:
+        self._done: Counter[str] = Counter()
+        self._on_terminal = sys.stderr.isatty()
+        self._seconds_between = 0.2 if self._on_terminal else 2
+        self._shown_at = time.monotonic()
+        self._bars: Progress | None = None
+
+    def advance(self, step: str, more: int, total: int | None) -> None:
+        self._done[step] += more
+        done = self._done[step]
+        if not done or time.monotonic() - self._shown_at < self._seconds_between:
             return
-        shown = time.monotonic()
-        if not terminal:
-            click.echo(f"{step}: {done[step]:,}" + (f" of {total:,}" if total else ""), err=True)
-            return
-        from rich import progress as bars
-        from rich.console import Console
+        self._shown_at = time.monotonic()
+        if self._on_terminal:
+            self._draw_bar(step, done, total)
+        elif total:
+            click.echo(f"{step}: {done:,} of {total:,}", err=True)
+        else:
+            click.echo(f"{step}: {done:,}", err=True)
 
-        if live is None:  # without its own thread, which would keep `import` from reading in parallel
-            columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.MofNCompleteColumn()
-            console = Console(stderr=True, color_system=None if _plain() else "auto")
-            live = bars.Progress(*columns, console=console, auto_refresh=False, transient=True, redirect_stdout=False)
-            live.start()
-        task = next((task.id for task in live.tasks if task.description == step), None)
-        live.update(live.add_task(step, total=total) if task is None else task, completed=done[step], refresh=True)
+    def close(self) -> None:
+        if self._bars:
+            self._bars.stop()
 
-    try:
-        yield advance
-    finally:
-        if live:
-            live.stop()
+    def _draw_bar(self, step: str, done: int, total: int | None) -> None:
+        if self._bars is None:
+            self._bars = _start_bars()
+        task_id = next((task.id for task in self._bars.tasks if task.description == step), None)
+        if task_id is None:
+            task_id = self._bars.add_task(step, total=total)
+        self._bars.update(task_id, completed=done, refresh=True)
+
+
+def _start_bars() -> "Progress":
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+    bars = Progress(
+        TextColumn("{task.description}"),
+        BarColumn(),
+        MofNCompleteColumn(),
+        console=Console(stderr=True, color_system=None if _plain() else "auto"),
+        auto_refresh=False,  # its thread would keep `import` from reading in parallel
+        transient=True,
+        redirect_stdout=False,
+    )
+    bars.start()
+    return bars

@@ -44,9 +44,10 @@ def demo(home: str | None, sync: bool, as_json: bool, seed: int) -> None:
 def init(home: str | None, as_json: bool) -> None:
     """Make this folder a home, with commented settings."""
     path = effortgate.init(home)
-    show_json({"home": str(path.parent), "settings": str(path)}) if as_json else say(
-        f"The settings are in {path}", lead=True
-    )
+    if as_json:
+        show_json({"home": str(path.parent), "settings": str(path)})
+    else:
+        say(f"The settings are in {path}", lead=True)
 
 
 @command("sync", "MLFLOW_TRACKING_URI=http://mlflow.example.com:5000 effortgate sync")
@@ -62,8 +63,13 @@ def sync(home: str | None, as_json: bool, full: bool) -> None:
         if as_json:
             show_json(error.result)
         raise
-    counts = f"Pushed {plural(result.pushed, 'session')} and pulled {result.pulled:,}; {result.pending:,} pending."
-    show_json(result) if as_json else say(counts, lead=True)
+    if as_json:
+        show_json(result)
+    else:
+        say(
+            f"Pushed {plural(result.pushed, 'session')} and pulled {result.pulled:,}; {result.pending:,} pending.",
+            lead=True,
+        )
 
 
 @command("completion", 'eval "$(effortgate completion bash)"')
@@ -72,6 +78,5 @@ def completion(shell: str) -> None:
     """Print the script that turns on tab completion."""
     from click.shell_completion import shell_complete
 
-    shell_complete(
-        click.get_current_context().find_root().command, {}, "effortgate", "_EFFORTGATE_COMPLETE", f"{shell}_source"
-    )
+    root = click.get_current_context().find_root().command
+    shell_complete(root, {}, "effortgate", "_EFFORTGATE_COMPLETE", f"{shell}_source")

@@ -14,7 +14,7 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.text_files import write_atomically
 
 if TYPE_CHECKING:
-    from effortgate.api.ui import Links
+    from effortgate.mirroring.links import Links
 
 
 @command("ui", "effortgate ui", "effortgate ui triage-medium --port 5001")
@@ -55,15 +55,7 @@ def report(home: str | None, as_json: bool, name: str | None, output: str | None
     if output == "-":
         click.echo(texts[form or "markdown"], nl=False)
         return
-    if output and not Path(output).is_dir():
-        paths = {form or ("markdown" if Path(output).suffix.lower() in (".md", ".markdown") else "html"): Path(output)}
-    else:
-        stem = "-".join(["report", *re.findall(r"\w+", name or "")])[:80]
-        paths = {
-            kind: Path(output or "", stem + (".html" if kind == "html" else ".md"))
-            for kind in texts
-            if form in (None, kind)
-        }
+    paths = _report_paths(name, output, form)
     for kind, path in paths.items():
         try:
             write_atomically(path, texts[kind].encode())
@@ -74,3 +66,15 @@ def report(home: str | None, as_json: bool, name: str | None, output: str | None
     else:
         say(made.summary, lead=True)
         say(f"Wrote {' and '.join(map(str, paths.values()))}")
+
+
+def _report_paths(name: str | None, output: str | None, form: str | None) -> dict[str, Path]:
+    """The file for each form of the report that is wanted."""
+    if output and not Path(output).is_dir():
+        path = Path(output)
+        form_by_suffix = "markdown" if path.suffix.lower() in (".md", ".markdown") else "html"
+        return {form or form_by_suffix: path}
+    folder = Path(output or "")
+    stem = "-".join(["report", *re.findall(r"\w+", name or "")])[:80]
+    paths = {"html": folder / f"{stem}.html", "markdown": folder / f"{stem}.md"}
+    return {form: paths[form]} if form else paths

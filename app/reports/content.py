@@ -29,6 +29,8 @@ class Point(NamedTuple):
 
 
 class Page(NamedTuple):
+    """All that a report's templates show."""
+
     title: str
     summary: str
     simulated: bool
@@ -41,9 +43,16 @@ class Page(NamedTuple):
     gates: Sequence[Readout] = ()
 
 
-def _points(arms: Sequence[tuple[str, int, float, float | None]]) -> list[Point]:
-    unbeaten = frontier([(cost, reward) for _, _, reward, cost in arms if cost is not None])
-    return [Point(*arm, unbeaten=(arm[3], arm[2]) in unbeaten) for arm in arms]
+class _Means(NamedTuple):
+    label: str
+    n: int
+    reward: float
+    cost: float | None
+
+
+def _points(arms: Sequence[_Means]) -> list[Point]:
+    unbeaten = frontier([(arm.cost, arm.reward) for arm in arms if arm.cost is not None])
+    return [Point(*arm, unbeaten=(arm.cost, arm.reward) in unbeaten) for arm in arms]
 
 
 def cell_name(cell: CellResult) -> str:
@@ -51,45 +60,55 @@ def cell_name(cell: CellResult) -> str:
 
 
 def experiment_page(
-    experiment: Experiment, readout: Readout, rows: Sequence[SessionBrief], now: datetime, simulated: bool
+    experiment: Experiment, readout: Readout, sessions: Sequence[SessionBrief], now: datetime, simulated: bool
 ) -> Page:
-    groups: dict[str, dict[str, tuple[str, int, float, float | None]]] = {}
+    """The report on one experiment."""
+    return Page(
+        title=f"Experiment {experiment.name}",
+        summary=readout.summary,
+        simulated=simulated,
+        groups=_arms_by_cell(readout),
+        experiment=experiment,
+        readout=readout,
+        timeline=_timeline(experiment, readout),
+        savings=_savings(experiment, readout, sessions, now),
+    )
+
+
+def _arms_by_cell(readout: Readout) -> list[tuple[str, list[Point]]]:
+    groups: dict[str, dict[str, _Means]] = {}
     for cell in readout.cells:
         for arm, n, reward, cost in (
             (cell.control, cell.n_control, cell.mean_control, cell.cost_control),
             (cell.treatment, cell.n_treatment, cell.mean_treatment, cell.cost_treatment),
         ):
-            if reward is not None:  # treatments may stand at different looks, so show the control at the latest
-                group = groups.setdefault(cell_name(cell), {})
-                group[arm] = max(
-                    group.get(arm, (arm, 0, 0.0, None)), (arm, n, reward, cost), key=lambda found: found[1]
-                )
+            if reward is None:
+                continue
+            group = groups.setdefault(cell_name(cell), {})
+            # Treatments may stand at different looks, so show the control at the latest.
+            if arm not in group or n > group[arm].n:
+                group[arm] = _Means(arm, n, reward, cost)
+    return [(name, _points(list(arms.values()))) for name, arms in groups.items()]
 
-    events = [(experiment.started_at, "Defined"), *((at, "Extended") for at in experiment.extensions)]
-    for at, what in (
+
+def _timeline(experiment: Experiment, readout: Readout) -> list[tuple[datetime, str]]:
+    milestones = [
+        (experiment.started_at, "Defined"),
+        *((at, "Extended") for at in experiment.extensions),
         (readout.opened_at, "First attributable session: the window opens"),
         (experiment.stopped_at, "Stopped"),
         (readout.released_at, "Released"),
         (readout.releases_by, "Releases at the latest"),
-    ):
-        events += [(at, what)] if at else []
-    return Page(
-        f"Experiment {experiment.name}",
-        readout.summary,
-        simulated,
-        [(name, _points(list(arms.values()))) for name, arms in groups.items()],
-        experiment,
-        readout,
-        sorted(events, key=lambda event: event[0]),
-        _savings(experiment, readout, rows, now),
-    )
+    ]
+    dated = [(at, what) for at, what in milestones if at]
+    return sorted(dated, key=lambda milestone: milestone[0])
 
 
 NOT_MOVED = ("infra_failure", "other_arm", "other_effort")
 """Sessions that a switch between the experiment's arms would save nothing on."""
 
 
-def _savings(experiment: Experiment, readout: Readout, rows: Sequence[SessionBrief], now: datetime) -> list[str]:
+def _savings(experiment: Experiment, readout: Readout, sessions: Sequence[SessionBrief], now: datetime) -> list[str]:
     """What moving a cell's work to a treatment that won would save, if the work goes on at its recent rate."""
     winners = sentences.recommended(readout.cells)
     if not winners:
@@ -97,7 +116,7 @@ def _savings(experiment: Experiment, readout: Readout, rows: Sequence[SessionBri
     everything = experiment.model_copy(
         update={"since": datetime.min.replace(tzinfo=now.tzinfo), "assigned_only": False}
     )
-    seen = gather(everything, [row for row in rows if not row.deleted], {}, now).observations
+    seen = gather(everything, [session for session in sessions if not session.deleted], {}, now).observations
     found = []
     for cell in winners:
         if cell.cost_control is None or cell.cost_treatment is None:
@@ -118,23 +137,23 @@ def _savings(experiment: Experiment, readout: Readout, rows: Sequence[SessionBri
 
 
 def overview_page(
-    readouts: Sequence[Readout], rows: Sequence[SessionBrief], settings: Settings, simulated: bool
+    readouts: Sequence[Readout], sessions: Sequence[SessionBrief], settings: Settings, simulated: bool
 ) -> Page:
-    arms = summarise(rows, settings, {row.category for row in rows}, default_efforts=True)
+    arms = summarise(sessions, settings, {session.category for session in sessions}, default_efforts=True)
     with_efforts = {(arm.category, arm.harness, arm.model) for arm in arms if arm.effort}
-    groups: dict[str, list[tuple[str, int, float, float | None]]] = {}
+    groups: dict[str, list[_Means]] = {}
     for arm in arms:
         if arm.mean_reward is not None and (arm.effort or (arm.category, arm.harness, arm.model) not in with_efforts):
             label = arm.arm if arm.effort else f"{arm.arm} (effort unknown)"
-            groups.setdefault(arm.category or "", []).append((label, arm.n, arm.mean_reward, arm.mean_cost_usd))
+            groups.setdefault(arm.category or "", []).append(_Means(label, arm.n, arm.mean_reward, arm.mean_cost_usd))
     conclusive = sum(readout.state == "conclusive" for readout in readouts)
-    rewarded = sum(row.reward is not None for row in rows)
+    rewarded = sum(session.reward is not None for session in sessions)
     summary = (
         f"{conclusive} of {plural(len(readouts), 'experiment')} reached a conclusive verdict"
         if readouts
         else "No experiment has been started, so nothing here is a verdict"
     )
-    summary += f"; {rewarded:,} of {plural(len(rows), 'session')} have a reward."
+    summary += f"; {rewarded:,} of {plural(len(sessions), 'session')} have a reward."
     return Page(
         "All arms and gates",
         summary,

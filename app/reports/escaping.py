@@ -13,6 +13,7 @@ def visible(text: object) -> str:
 
 
 def markdown(text: object) -> str:
+    """Text that Markdown shows as it is, with no emphasis, link, HTML or mention."""
     escaped = _MARKUP.sub(lambda found: "\\" + found[0], visible(text))
     # A zero-width space after `@` keeps a pull request from notifying whoever is called `medium`.
     return re.sub("[&<>]", lambda found: _ENTITIES[found[0]], escaped).replace("@", "@&#8203;")

@@ -1,23 +1,23 @@
-"""Suspect the measurement before the phenomenon: signs that the journal grader misreads."""
+"""The audit: signs, in the grades of many sessions, that the journal grader misreads."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from math import fsum
 from typing import Literal
 
 from effortgate.gates.grader.drift import Alarm, alarms
+from effortgate.gates.grader.headings import UnknownHeading, likely_work_headings
 from effortgate.gates.stats.correlation import Correlation, correlate
 from effortgate.tracking.basics.names import UNKNOWN, is_known
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.scoring.journal.outline import loose
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
+from effortgate.tracking.sessions.record import SessionKey
 
 MIN_JOURNALS = 10
 """In a group, before its shares are a finding."""
 WORRYING_SHARE = 0.3
 WEAK_TRACKING = 0.3
-OFTEN = 3
 
 Dimension = Literal["category", "harness", "arm"]
 
@@ -39,14 +39,9 @@ class AuditGroup(Result):
     """Of the grade with a check or an explicit reward, where sessions have both."""
 
 
-class UnknownHeading(Result):
-    heading: str
-    category: str
-    journals: int
-    """Journals without deliverables that have items under it, among the most recent."""
-
-
 class Audit(Result):
+    """The audit's findings as sentences, and the figures behind them."""
+
     findings: list[str]
     journals: int
     alarms: list[Alarm]
@@ -55,22 +50,17 @@ class Audit(Result):
 
 
 def audit(
-    rows: Sequence[SessionBrief], headings: Mapping[tuple[str, str], set[str]], floor: float, rubric: str
+    sessions: Sequence[SessionBrief], headings: Mapping[SessionKey, set[str]], floor: float, rubric: str
 ) -> Audit:
-    """`headings` has the unknown headings of those journals that were read again, by harness and session id."""
-    rows = [row for row in rows if row.journal and row.status != "infra_failure"]
-    labels: dict[Dimension, Callable[[SessionBrief], str]] = {
-        "category": lambda row: row.category,
-        "harness": lambda row: row.harness,
-        "arm": lambda row: Arm(row.harness, row.model or UNKNOWN, row.effort if is_known(row.effort) else None).name,
-    }
-    groups = []
-    for by, label in labels.items():
-        members: dict[str, list[SessionBrief]] = {}
-        for row in rows:
-            members.setdefault(label(row), []).append(row)
-        groups += [_group(by, name, members[name], floor) for name in sorted(members)]
-    raised, unknown = alarms(rows), _unknown_headings(rows, headings)
+    """Audit these sessions' grades. `headings` has the unknown headings of the journals that were read again."""
+    sessions = [session for session in sessions if session.journal and session.status != "infra_failure"]
+    groups = [
+        *_groups("category", sessions, floor),
+        *_groups("harness", sessions, floor),
+        *_groups("arm", sessions, floor),
+    ]
+    raised = alarms(sessions)
+    unknown = likely_work_headings(sessions, headings)
 
     findings = [f"Drift alarm: {alarm.sentence}" for alarm in raised]
     findings += [
@@ -78,22 +68,45 @@ def audit(
         "that is their work section, add it to grading.work_headings and run `effortgate regrade`."
         for found in unknown
     ]
-    findings += [finding for group in groups if group.n >= MIN_JOURNALS for finding in _findings(group, groups)]
-    if stale := sum(row.journal.rubric != rubric for row in rows if row.journal):
+    for group in groups:
+        if group.n >= MIN_JOURNALS:
+            findings += _findings(group, groups)
+    if stale := sum(session.journal.rubric != rubric for session in sessions if session.journal):
         findings.append(f"{stale:,} grades were made by another rubric than today's; `effortgate regrade` renews them.")
-    return Audit(findings=findings, journals=len(rows), alarms=raised, unknown_headings=unknown, groups=groups)
+    return Audit(findings=findings, journals=len(sessions), alarms=raised, unknown_headings=unknown, groups=groups)
 
 
-def _group(by: Dimension, name: str, rows: list[SessionBrief], floor: float) -> AuditGroup:
-    journals = [row.journal for row in rows if row.journal]
+def _groups(by: Dimension, sessions: list[SessionBrief], floor: float) -> list[AuditGroup]:
+    members = defaultdict(list)
+    for session in sessions:
+        members[_group_name(by, session)].append(session)
+    return [_group(by, name, members[name], floor) for name in sorted(members)]
+
+
+def _group_name(by: Dimension, session: SessionBrief) -> str:
+    if by == "category":
+        return session.category
+    if by == "harness":
+        return session.harness
+    effort = session.effort if is_known(session.effort) else None
+    return Arm(session.harness, session.model or UNKNOWN, effort).name
+
+
+def _grade_and_outcome(sessions: list[SessionBrief]) -> list[tuple[float, float]]:
+    """Each journal grade beside its session's explicit reward or check, where it has one."""
+    pairs = []
+    for session in sessions:
+        rewards = session.rewards
+        outcome = rewards.check if rewards.explicit is None else rewards.explicit
+        if rewards.journal is not None and outcome is not None:
+            pairs.append((rewards.journal, outcome))
+    return pairs
+
+
+def _group(by: Dimension, name: str, sessions: list[SessionBrief], floor: float) -> AuditGroup:
+    journals = [session.journal for session in sessions if session.journal]
     graded = [journal for journal in journals if journal.grade is not None]
     grades = [journal.grade or 0.0 for journal in graded]
-    pairs = [
-        (row.rewards.journal, other)
-        for row in rows
-        if row.rewards.journal is not None
-        and (other := row.rewards.check if row.rewards.explicit is None else row.rewards.explicit) is not None
-    ]
     n = len(journals)
     return AuditGroup(
         by=by,
@@ -104,8 +117,8 @@ def _group(by: Dimension, name: str, rows: list[SessionBrief], floor: float) -> 
         no_deliverables=sum(not journal.deliverables for journal in graded) / n,
         at_floor=sum(grade <= floor for grade in grades) / n,
         at_ceiling=sum(grade >= 1 for grade in grades) / n,
-        penalised_outside_assessment=sum(bool(j.penalties) and not j.assessed for j in graded) / n,
-        tracking=correlate(pairs, MIN_JOURNALS),
+        penalised_outside_assessment=sum(bool(journal.penalties) and not journal.assessed for journal in graded) / n,
+        tracking=correlate(_grade_and_outcome(sessions), MIN_JOURNALS),
     )
 
 
@@ -131,23 +144,3 @@ def _findings(group: AuditGroup, groups: list[AuditGroup]) -> list[str]:
             f"{group.tracking.n:,} sessions); journals may be padded."
         )
     return found
-
-
-def _unknown_headings(
-    rows: Sequence[SessionBrief], headings: Mapping[tuple[str, str], set[str]]
-) -> list[UnknownHeading]:
-    """Headings that are common where no deliverables were found, and not where they were (as "Next steps" is)."""
-    seen: dict[bool, Counter[tuple[str, str]]] = {True: Counter(), False: Counter()}
-    read: dict[bool, Counter[str]] = {True: Counter(), False: Counter()}
-    spelling: dict[str, str] = {}
-    for row in rows:
-        if row.journal and (names := headings.get((row.harness, row.session_id))) is not None:
-            read[row.journal.deliverables > 0][row.category] += 1
-            for name in {spelling.setdefault(loose(name), name) for name in sorted(names)}:
-                seen[row.journal.deliverables > 0][row.category, name] += 1
-    found: dict[str, list[UnknownHeading]] = {}
-    for (category, name), count in sorted(seen[False].items(), key=lambda item: (-item[1], item[0])):
-        usual = seen[True][category, name] / max(1, read[True][category])
-        if count >= OFTEN and count / read[False][category] > 2 * usual:
-            found.setdefault(category, []).append(UnknownHeading(heading=name, category=category, journals=count))
-    return [heading for ranked in found.values() for heading in ranked[:3]]

@@ -1,0 +1,96 @@
+"""Putting simulated work through the real pipeline, in a home of its own."""
+
+import shutil
+
+from filelock import FileLock
+
+from effortgate.experiments.definition import start_event
+from effortgate.gates.guard.history import history_of
+from effortgate.gates.guard.judging import Judgement, judge
+from effortgate.gates.lessons.effects import LessonReport
+from effortgate.gates.readout.results import Readout
+from effortgate.simulation.work import HARNESS, SimulatedWork
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.home import Home
+from effortgate.tracking.basics.result import Result
+from effortgate.tracking.basics.times import now
+from effortgate.tracking.formats.findings import Options
+from effortgate.tracking.importing.batch import ImportResult, Progress, import_into
+from effortgate.tracking.importing.one_session import LogRequest, record_session
+from effortgate.tracking.sessions.record import SessionKey
+from effortgate.workspace.experiments import evaluate, load_experiments
+from effortgate.workspace.guarding import finished_sessions, store_judgements
+from effortgate.workspace.lessons import library_of, report_in
+from effortgate.workspace.opening import Workspace, open_workspace
+
+_FOLDER = "simulated"
+
+
+class Demo(Result):
+    """What the pipeline made of the simulated work."""
+
+    simulated: bool = True
+    home: str
+    imported: ImportResult
+    gates: list[Readout]
+    lessons: list[LessonReport]
+    gaming_session: str
+    checkpoints: list[Judgement]
+    """Those of the session that games them."""
+
+
+def build_demo(home: Home, seed: int, progress: Progress | None) -> Demo:
+    """Replace what an empty or demo home holds with freshly simulated work."""
+    _clear(home)
+    work = SimulatedWork(home.store / _FOLDER, now().replace(microsecond=0), seed)
+    with open_workspace(home.folder) as workspace:
+        files = [work.folder / name for name in ("transcripts", "results.csv", "journals")]
+        imported = import_into(workspace.ledger, files, Options(), progress=progress)
+        with workspace.ledger.transaction():
+            _store_experiments(workspace, work)
+            judgements = {session_id: _guard(workspace, work, session_id) for session_id in work.checkpoints}
+        library = library_of(workspace, None, required=False)
+        return Demo(
+            home=str(home.folder),
+            imported=imported,
+            gates=evaluate(workspace, load_experiments(workspace)),
+            lessons=report_in(workspace, workspace.ledger.briefs(), library),
+            gaming_session=work.gaming_session,
+            checkpoints=judgements[work.gaming_session],
+        )
+
+
+def _clear(home: Home) -> None:
+    in_use = any(path.exists() for path in (home.settings, home.ledger, home.mlflow_db, home.artifacts))
+    if in_use and not home.simulated:
+        raise InputError(
+            "is a real home, and the demo never mixes with one; name an empty folder, or none", home.folder
+        )
+    home.store.mkdir(parents=True, exist_ok=True)
+    home.demo_marker.write_text("Every session in this store is simulated, by `effortgate demo`.\n")
+    with FileLock(home.sync_lock):
+        for folder in (home.store / _FOLDER, home.artifacts):
+            shutil.rmtree(folder, ignore_errors=True)
+        for database in (home.ledger, home.mlflow_db):
+            for suffix in ("", "-wal", "-shm", "-journal"):
+                database.with_name(database.name + suffix).unlink(missing_ok=True)
+
+
+def _store_experiments(workspace: Workspace, work: SimulatedWork) -> None:
+    for experiment in work.experiments:
+        workspace.ledger.events.add(start_event(experiment))
+    for assignment, session_id in work.assignments:
+        workspace.ledger.events.add(assignment.event())
+        record_session(workspace.ledger, LogRequest({}, session_id, HARNESS, assignment=assignment))
+
+
+def _guard(workspace: Workspace, work: SimulatedWork, session_id: str) -> list[Judgement]:
+    """Judge one session's checkpoints, and store the judgements."""
+    policy = workspace.settings.guard
+    checkpoints = work.checkpoints[session_id]
+    history = history_of(finished_sessions(workspace), checkpoints[0]["kind"], policy)
+    chain: list[Judgement] = []
+    for checkpoint in checkpoints:
+        chain.append(judge(checkpoint, policy, chain, history))
+    store_judgements(workspace, SessionKey(HARNESS, session_id), chain)
+    return chain
