@@ -20,7 +20,7 @@ if TYPE_CHECKING:
         experiment_stop,
     )
     from effortgate.api.gate import gate
-    from effortgate.api.grading import Regrade, audit, grade, regrade
+    from effortgate.api.grading import audit, grade, regrade
     from effortgate.api.guard import guard_check, guard_report, guard_verify
     from effortgate.api.hook import hook_install, hook_uninstall
     from effortgate.api.importing import import_
@@ -57,6 +57,7 @@ if TYPE_CHECKING:
     from effortgate.tracking.sessions.settings import GuardPolicy
     from effortgate.workspace.guarding import Guard
     from effortgate.workspace.lessons import LessonMatch
+    from effortgate.workspace.regrading import Regrade
 
 _MODULE_OF = {
     "ArmSummary": "gates.readout.arm_table",
@@ -77,7 +78,7 @@ _MODULE_OF = {
     "LessonReport": "gates.lessons.effects",
     "NotFoundError": "tracking.basics.errors",
     "Readout": "gates.readout.results",
-    "Regrade": "api.grading",
+    "Regrade": "workspace.regrading",
     "RunResult": "api.run",
     "Selection": "experiments.routing.selection",
     "Session": "tracking.sessions.session",
