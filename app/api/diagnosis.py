@@ -1,18 +1,17 @@
 """`trace` and `doctor`."""
 
-import os
 import time
 
-from effortgate.api.hook import forced_effort
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment
 from effortgate.gates.diagnosis import trace as tracing
-from effortgate.gates.diagnosis.doctor import EFFORT_VARIABLE, Diagnosis, Problem, Symptoms, diagnose
+from effortgate.gates.diagnosis.doctor import Diagnosis, Problem, Symptoms, diagnose
+from effortgate.hooks.settings_file import forced_effort
 from effortgate.mirroring.sync import is_syncing
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.times import now, parse_time
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.harnesses.registry import canonical_harness
+from effortgate.tracking.harnesses.registry import canonical_harness, known_harnesses
 from effortgate.tracking.ledger.lookup import find_session
 from effortgate.workspace.experiments import assignments_of, evaluate, load_experiments
 from effortgate.workspace.opening import SYNC_ERROR, Workspace, open_workspace, syncing
@@ -41,18 +40,24 @@ def doctor(*, recent: int = 200, home: HomeLike = None) -> Diagnosis:
         every = workspace.ledger.briefs(deleted=True)
         rows = [row for row in every if not row.deleted][-recent:]
         assignments = [Assignment.of(event) for event in workspace.ledger.events.latest(ASSIGNMENT, recent)]
-        claude = not (rows or assignments) or any(item.harness == "claude-code" for item in (*rows, *assignments))  # type: ignore[attr-defined]
+        in_use = {session.harness for session in rows} | {assignment.harness for assignment in assignments}
         symptoms = Symptoms(
             rows=rows,
             assignments=assignments,
             returned={row.assignment for row in every if row.assignment},
             waiting_rewards=workspace.ledger.count_waiting_rewards(),
             readouts=evaluate(workspace, load_experiments(workspace), every, remember=False),
-            override=(os.environ.get(EFFORT_VARIABLE) or forced_effort(EFFORT_VARIABLE)) if claude else None,
+            forced_efforts=_forced_efforts(in_use),
             problems=[*_backlog(workspace), *_hook_failures(workspace)],
             pending=workspace.ledger.pushed.count_pending(),
         )
         return diagnose(symptoms, workspace.settings, now())
+
+
+def _forced_efforts(in_use: set[str]) -> dict[str, str]:
+    """Before any harness has been used, all are looked at."""
+    harnesses = [harness for harness in known_harnesses() if harness.name in in_use or not in_use]
+    return {harness.name: effort for harness in harnesses if (effort := forced_effort(harness))}
 
 
 def _backlog(workspace: Workspace) -> list[Problem]:

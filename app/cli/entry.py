@@ -4,20 +4,35 @@ import sys
 
 
 def main() -> None:
-    arguments = sys.argv[1:]
+    if not _answered_hook(sys.argv[1:]):
+        from effortgate.cli.root import run
+
+        run()
+
+
+def _answered_hook(arguments: list[str]) -> bool:
+    """Answer `hook HARNESS`, with at most `--home` and `--no-sync`. Anything else is left to the full parser."""
     home = None
-    for index, argument in enumerate(arguments):
-        if argument.startswith("--home="):
-            home, arguments = argument.partition("=")[2], arguments[:index] + arguments[index + 1 :]
-            break
-        if argument == "--home" and index + 1 < len(arguments):
-            home, arguments = arguments[index + 1], arguments[:index] + arguments[index + 2 :]
-            break
-    if [argument for argument in arguments if argument != "--no-sync"] == ["hook", "claude-code"]:
-        from effortgate.hooks.inbox import accept
+    sync = True
+    words = []
+    remaining = iter(arguments)
+    for argument in remaining:
+        if argument == "--no-sync":
+            sync = False
+        elif argument.startswith("--home="):
+            home = argument.removeprefix("--home=")
+        elif argument == "--home" and (folder := next(remaining, None)) is not None:
+            home = folder
+        else:
+            words.append(argument)
+    if len(words) != 2 or words[0] != "hook":
+        return False
 
-        accept(home, sync="--no-sync" not in arguments)
-        return
-    from effortgate.cli.root import run
+    from effortgate.hooks.inbox import accept
+    from effortgate.tracking.harnesses.registry import harness_named
 
-    run()
+    harness = harness_named(words[1])
+    if harness.hook is None:
+        return False
+    accept(harness, home, sync)
+    return True

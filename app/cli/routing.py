@@ -10,6 +10,7 @@ from effortgate.cli.log import caveats, describe
 from effortgate.cli.options import FILE, Callback, command, tag_option
 from effortgate.cli.output import cost, number, say, show_json, table
 from effortgate.reports.escaping import visible
+from effortgate.runner.variables import arm_variables
 
 
 def selection_options(function: Callback) -> Callback:
@@ -47,22 +48,23 @@ def select(home: str | None, as_json: bool, shell: bool, explain: bool, **reques
         show_json(chosen)
         return
     if shell:
-        from effortgate.runner.launch import selection_variables
-
-        click.echo(
-            "\n".join(f"{name}={shlex.quote(value)}" for name, value in selection_variables(chosen).items()), color=True
-        )
+        for name, value in arm_variables(chosen.assignment, chosen, chosen.experiment).items():
+            click.echo(f"{name}={shlex.quote(value)}", color=True)
         return
     tags = "".join(f" with {name}={value}" for name, value in chosen.tags.items())
     say(f"Run {chosen.arm}{tags} for {chosen.category}.", lead=True)
     say(f"Then log it with --assignment {chosen.assignment}")
     if explain:
-        say()
-        if chosen.category_draws:
-            ranked = sorted(chosen.category_draws.items(), key=lambda item: -item[1])
-            say("Categories drew: " + ", ".join(f"{name} {draw:.2f}" for name, draw in ranked) + ".")
-        say(f"Why this arm: {chosen.reason}.")
-    if explain and chosen.candidates:
+        _explain(chosen)
+
+
+def _explain(chosen: "effortgate.Selection") -> None:
+    say()
+    if chosen.category_draws:
+        ranked = sorted(chosen.category_draws.items(), key=lambda item: -item[1])
+        say("Categories drew: " + ", ".join(f"{name} {draw:.2f}" for name, draw in ranked) + ".")
+    say(f"Why this arm: {chosen.reason}.")
+    if chosen.candidates:
         table(
             ["Arm", ">n", ">Mean", ">sd", ">Draw", ">USD", ">Score"],
             [
@@ -74,17 +76,20 @@ def select(home: str | None, as_json: bool, shell: bool, explain: bool, **reques
 
 @command(
     "run",
-    "effortgate run --category code --check 'make test' -- claude -p 'Fix the build'",
+    "effortgate run --category code --check 'make test' --must-fail-first -- \\",
+    "  claude -p 'Fix the build' --permission-mode acceptEdits --allowedTools 'Bash(make test)'",
     "effortgate run --category code -- my-agent --model {model} --effort {effort}",
     context_settings={"allow_interspersed_args": False},
 )
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 @selection_options
 @click.option("--check", metavar="CMD", help="A shell command that gives reward 1 if it succeeds, else 0.")
+@click.option("--score", metavar="CMD", help="In place of --check: one whose last line is a reward from 0 to 1.")
+@click.option("--must-fail-first", is_flag=True, help="Run the check beforehand too. If it passes, launch nothing.")
 @click.option("--check-timeout", type=float, metavar="SECONDS", help="A check that takes longer fails.")
 @click.option("--journal", type=FILE, help="A journal that the agent writes, to grade. May hold {session_id}.")
 @click.option("--transcript", type=FILE, help="Where the agent writes its transcript, if not in a usual folder.")
-@click.option("--timeout", type=float, metavar="SECONDS", help="Stop the agent after this long.")
+@click.option("--timeout", type=float, metavar="SECONDS", help="Stop the agent, and all it started, after this long.")
 @click.option("--task", metavar="TEXT", help="Inject the lessons that match this text.")
 @click.option("--lessons", type=FILE, metavar="DIR", help="Inject those of this folder that match the task or command.")
 @click.option("--halt-on-lock-in", is_flag=True, help="Stop the agent when the guard says HALT.")
@@ -92,8 +97,8 @@ def select(home: str | None, as_json: bool, shell: bool, explain: bool, **reques
 def run(home: str | None, sync: bool, **options: Any) -> None:
     """Select an arm, run the agent on it, and log the session.
 
-    `claude` and `codex exec` get their own flags. Any other command gets {model}, {effort}, {session_id}, {category}
-    and {lessons} filled in, and EFFORTGATE_* variables. The agent's output and exit status pass through.
+    A known harness, such as `claude`, gets its own flags. Any other command gets {model}, {effort}, {session_id},
+    {category} and {lessons} filled in, and EFFORTGATE_* variables. The agent's output and exit status pass through.
     """
     result = effortgate.run(**options, sync=sync, home=home)
     caveats(result.session)

@@ -1,74 +1,105 @@
-"""The quick half of the hook. Claude Code allows it 1.5 seconds, so it leaves a note and imports nothing slow."""
+"""The quick half of the hook. A harness may allow it only 1.5 seconds, so it leaves a note and imports nothing slow."""
 
 import json
 import os
 import select
 import time
+from contextlib import suppress
 
 from effortgate.tracking.basics.home import Home
+from effortgate.tracking.basics.text_files import write_atomically
+from effortgate.tracking.harnesses.harness import Harness
 
 STDIN_SECONDS = 1.0
 MAX_PAYLOAD = 2**22
 
 
-def accept(folder: str | None, sync: bool = True) -> None:
-    """Never raises: a hook that fails would disturb the agent. Its failures show in `doctor`."""
+def accept(harness: Harness, folder: str | None, sync: bool = True) -> None:
+    """Take the end of a session from standard input, and leave the logging to a detached process.
+
+    It never raises: a hook that fails would disturb the agent. Its failures show in `doctor`.
+    """
     home = None
     try:
         home = Home.find(folder)
-        payload = _read_payload()
-        path = payload.get("transcript_path")
-        if not isinstance(path, str) or not path:
-            raise ValueError("the hook's input has no transcript_path")
-        note = {
-            "transcript_path": os.path.abspath(os.path.expanduser(path)),
-            "reason": str(payload.get("reason")),
-            "effort_override": os.environ.get("CLAUDE_CODE_EFFORT_LEVEL"),
-        }
-        # An agent that `run` launched passes its environment on to any session that it starts itself.
-        if os.environ.get("EFFORTGATE_SESSION_ID") in (None, payload.get("session_id")):
-            note |= {name: os.environ.get(f"EFFORTGATE_{name.upper()}") for name in ("assignment", "category")}
-        elif os.path.isdir(os.path.dirname(listing := os.environ.get("EFFORTGATE_TRANSCRIPTS", ""))):
-            with open(listing, "a", encoding="utf-8") as file:  # for a `run` whose wrapper chose its own id
-                file.write(f"{note['transcript_path']}\n")
+        note = _note_of(harness, _read_payload())
+        if note is None:
+            return
         home.inbox.mkdir(parents=True, exist_ok=True)
-        partial = home.inbox / f"{time.time_ns()}-{os.getpid()}.partial"
-        partial.write_text(json.dumps(note), encoding="utf-8")
-        accepted = partial.replace(partial.with_suffix(".json"))
+        path = home.inbox / f"{time.time_ns()}-{os.getpid()}.json"
+        write_atomically(path, json.dumps(note).encode())
         from effortgate.tracking.basics.processes import detach
 
         if not sync:
             os.environ["EFFORTGATE_SYNC"] = "off"
-        detach("hook", str(home.folder), str(accepted))
+        detach("hook", str(home.folder), str(path))
     except Exception as error:
         if home:
             note_failure(home, error)
 
 
+def _note_of(harness: Harness, payload: dict[str, object]) -> dict[str, str | None] | None:
+    """What the slow half needs, or None for a session that keeps no transcript."""
+    hook = harness.hook
+    assert hook is not None
+    named = payload.get(hook.transcript_key, "")
+    if named is None:
+        return None
+    if not isinstance(named, str) or not named:
+        raise ValueError(f"the hook's input has no {hook.transcript_key}")
+    transcript = os.path.abspath(os.path.expanduser(named))
+    note = {
+        "harness": harness.name,
+        "transcript_path": transcript,
+        "reason": str(payload.get(hook.reason_key)),
+        "effort_override": os.environ.get(harness.effort_variable) if harness.effort_variable else None,
+    }
+    # An agent that `run` launched passes its environment on to any session that it starts itself.
+    if os.environ.get("EFFORTGATE_SESSION_ID") in (None, payload.get(hook.session_key)):
+        note["assignment"] = os.environ.get("EFFORTGATE_ASSIGNMENT")
+        note["category"] = os.environ.get("EFFORTGATE_CATEGORY")
+    else:
+        _tell_run(transcript)
+    return note
+
+
+def _tell_run(transcript: str) -> None:
+    """For a `run` whose agent chose its own id."""
+    listing = os.environ.get("EFFORTGATE_TRANSCRIPTS", "")
+    if os.path.isdir(os.path.dirname(listing)):
+        with open(listing, "a", encoding="utf-8") as file:
+            file.write(f"{transcript}\n")
+
+
 def _read_payload() -> dict[str, object]:
-    """Standard input may never be closed, so stop as soon as it holds a whole JSON object."""
-    data, deadline = b"", time.monotonic() + STDIN_SECONDS
-    while len(data) < MAX_PAYLOAD:
-        if os.name == "posix" and not select.select([0], [], [], max(0, deadline - time.monotonic()))[0]:
-            break
+    """Standard input may never be closed, so stop as soon as it holds a whole JSON value."""
+    data = b""
+    payload = None
+    deadline = time.monotonic() + STDIN_SECONDS
+    while payload is None and len(data) < MAX_PAYLOAD and _has_input_by(deadline):
         chunk = os.read(0, 65536)
-        data += chunk
-        try:
-            payload = json.loads(data)
-        except ValueError:
-            if chunk:
-                continue
+        if not chunk:
             break
-        if isinstance(payload, dict):
-            return payload
-        break
-    raise ValueError("the hook's input was not a JSON object")
+        data += chunk
+        with suppress(ValueError):  # more is to come
+            payload = json.loads(data)
+    if not isinstance(payload, dict):
+        raise ValueError("the hook's input was not a JSON object")
+    return payload
+
+
+def _has_input_by(deadline: float) -> bool:
+    if os.name != "posix":
+        return True
+    readable, _, _ = select.select([0], [], [], max(0, deadline - time.monotonic()))
+    return bool(readable)
 
 
 def note_failure(home: Home, error: Exception) -> None:
-    try:
+    """Add a line, the time and then the message, to the file that `doctor` reads."""
+    moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    message = " ".join(str(error).split())
+    with suppress(OSError):  # nowhere is left to say it
         home.store.mkdir(parents=True, exist_ok=True)
         with home.hook_failures.open("a", encoding="utf-8", errors="replace") as file:
-            file.write(f"{time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())} {' '.join(str(error).split())}\n")
-    except OSError:
-        pass  # nowhere is left to say it
+            file.write(f"{moment} {message}\n")

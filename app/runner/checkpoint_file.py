@@ -14,23 +14,33 @@ class CheckpointFile:
     """The agent appends JSON Lines to `path` and may read `verdicts`; or it calls `effortgate guard check` itself."""
 
     def __init__(self, workspace: Workspace, key: SessionKey, folder: Path, sync: bool) -> None:
-        self.path, self.verdicts = folder / "checkpoints.jsonl", folder / "verdicts.jsonl"
+        self.path = folder / "checkpoints.jsonl"
+        self.verdicts = folder / "verdicts.jsonl"
         self.path.touch()
         self.verdicts.touch()
-        self._opened, self._key, self._sync = workspace, key, sync
+        self._workspace = workspace
+        self._key = key
+        self._sync = sync
         self._guard: Guard | None = None
-        self._offset = self._line = 0
+        self._offset = 0
+        self._line = 0
 
-    def locked_in(self, last: bool = False) -> bool:
-        """Judge any new lines, and say whether the session has reached a HALT."""
-        if os.path.isfile(self.path) and os.path.getsize(self.path) > self._offset:
-            with self.path.open("rb") as file:
-                file.seek(self._offset)
-                for line in file:
-                    if line.endswith(b"\n") or last:
-                        self._offset, self._line = self._offset + len(line), self._line + 1
-                        self._judge(line)
-        return "LOCAL_OPTIMUM_LOCKED" in self._opened.ledger.guard_verdicts(self._key.session_id)
+    def judge_new_lines(self, agent_has_ended: bool = False) -> None:
+        """While the agent runs, a line without its end may still be growing."""
+        if not os.path.isfile(self.path) or os.path.getsize(self.path) <= self._offset:
+            return
+        with self.path.open("rb") as file:
+            file.seek(self._offset)
+            for line in file:
+                if not line.endswith(b"\n") and not agent_has_ended:
+                    return
+                self._offset += len(line)
+                self._line += 1
+                self._judge(line)
+
+    def locked_in(self) -> bool:
+        """Whether the session has reached a HALT."""
+        return "LOCAL_OPTIMUM_LOCKED" in self._workspace.ledger.guard_verdicts(self._key.session_id)
 
     def _judge(self, line: bytes) -> None:
         if not line.strip():
@@ -38,7 +48,7 @@ class CheckpointFile:
         try:
             harness, session_id = self._key
             self._guard = self._guard or Guard(
-                session_id, harness=harness, sync=self._sync, home=self._opened.home.folder
+                session_id, harness=harness, sync=self._sync, home=self._workspace.home.folder
             )
             judged = check_line(self._guard, line, "EFFORTGATE_CHECKPOINTS", self._line)
         except EffortgateError as error:  # a bad checkpoint must not cost the session

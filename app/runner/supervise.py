@@ -1,5 +1,6 @@
 """Running an agent to its end: passing on its output, and stopping it on a timeout, a signal or a halt."""
 
+import math
 import os
 import re
 import signal
@@ -7,83 +8,112 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import IO, NamedTuple
+from contextlib import ExitStack, suppress
+from typing import IO, Literal, NamedTuple
 
-from effortgate.runner.launch import Launch
+from effortgate.runner.prepare import Plan
+from effortgate.tracking.basics.kept_process import NOT_EXECUTABLE, KeptProcess, Stop, Stream
 from effortgate.tracking.basics.notices import logger
-from effortgate.tracking.basics.processes import end_tree
 
-GRACE_SECONDS = 5
-TIMED_OUT, HALTED, NOT_EXECUTABLE, NOT_FOUND = 124, 4, 126, 127
-"""Exit statuses, as `timeout`, `guard check` and the shell use them."""
-_ANNOUNCEMENT = re.compile(
-    rb'^(?:\x1b\[[0-9;]*m)*session id:(?:\x1b\[[0-9;]*m)* +([\w-]+)\r?\n|^\{[^\n]*?"thread_id": ?"([\w-]+)"', re.M
-)
+TIMED_OUT, HALTED = 124, 4
+"""Exit statuses, as `timeout` and `guard check` use them."""
+_CHUNK_BYTES = 65536
+
+Cause = Literal["exit", "timeout", "signal", "halt", "not_launched"]
 
 
 class Ending(NamedTuple):
     exit_status: int
-    cause: str
-    """`exit`, `timeout`, `signal`, `halt` or `not_launched`."""
-    announced_id: str | None = None
+    cause: Cause
+    """`signal` is also a request to stop."""
 
 
 def supervise(
-    launch: Launch, environment: Mapping[str, str], timeout: float | None, signals: list[int], halt: Callable[[], bool]
+    plan: Plan,
+    environment: Mapping[str, str],
+    stop: Stop,
+    halt: Callable[[], bool],
+    on_id: Callable[[str], None],
+    cleanup: ExitStack,
 ) -> Ending:
-    """`signals` fills as this process receives any, and `halt` is asked a few times a second."""
-    pipe = subprocess.PIPE if launch.announces_id else None
-    try:
-        process = subprocess.Popen(launch.arguments, env=environment, stdout=pipe, stderr=pipe)
-    except (OSError, ValueError) as error:
-        logger.warning("cannot launch %s: %s", launch.arguments[0], getattr(error, "strerror", None) or error)
-        return Ending(NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE, "not_launched")
-    announced: list[str] = []
-    streams = [(stream, number) for number, stream in enumerate((process.stdout, process.stderr), 1) if stream]
-    copiers = [threading.Thread(target=_copy, args=(*pair, announced), daemon=True) for pair in streams]
-    for copier in copiers:
-        copier.start()
+    """Start the agent and wait for its end.
 
-    deadline, cause = time.monotonic() + timeout if timeout else None, "exit"
+    `halt` is asked a few times a second. `on_id` is called, in another thread, if the agent announces its session's id.
+    What an agent leaves running when it exits, such as a server, is there for its check. In a job with a timeout,
+    `cleanup` then ends it.
+    """
+    output = cleanup.enter_context(plan.job.output.open("ab")) if plan.job.output else None
+    announcement = plan.launch.announcement
+    stdin = subprocess.DEVNULL if output else None
+    stdout: Stream = subprocess.PIPE if announcement else output
     try:
-        while cause == "exit" and not _ended(process, 0.1):
-            cause = (
-                "signal"
-                if signals
-                else "timeout"
-                if deadline and time.monotonic() > deadline
-                else "halt"
-                if halt()
-                else "exit"
-            )
-        # A terminal sends Ctrl-C to the agent too. Give it time to end on that before it gets a second.
-        if cause == "signal" and signals[0] == signal.SIGINT and not _ended(process, 0.5):
-            end_tree(process, GRACE_SECONDS, signal.SIGINT)
-    finally:
-        end_tree(process, GRACE_SECONDS)
+        agent = KeptProcess(plan.launch.arguments, plan.job.folder, environment, stdin, stdout, stdout)
+    except (OSError, ValueError) as error:
+        return _not_launched(plan, error, NOT_EXECUTABLE)
+    cleanup.enter_context(agent)
+
+    copiers = []
+    for number, stream in enumerate((agent.stdout, agent.stderr), 1):
+        if stream and announcement:
+            target = os.dup(output.fileno() if output else number)
+            copiers.append(threading.Thread(target=_copy, args=(stream, target, announcement, on_id), daemon=True))
+            copiers[-1].start()
+
+    cause = _wait(agent, plan.job.timeout, stop, halt)
+    if cause != "exit":
+        _end(agent, stop, plan.launcher.stops_on_interrupt)
+    elif plan.job.timeout is None:
+        agent.let_go()
     for copier in copiers:
         copier.join(2)
-    if signals:
-        return Ending(128 + signals[0], "signal", next(iter(announced), None))
-    own = process.returncode if process.returncode >= 0 else 128 - process.returncode
-    return Ending({"timeout": TIMED_OUT, "halt": HALTED}.get(cause, own), cause, next(iter(announced), None))
+
+    status = agent.status or 0
+    if agent.launch_error:
+        return _not_launched(plan, agent.launch_error, status)
+    if stop.signals:
+        return Ending(128 + stop.signals[0], "signal")
+    return Ending({"timeout": TIMED_OUT, "halt": HALTED, "signal": 128 + signal.SIGTERM}.get(cause, status), cause)
 
 
-def _ended(process: "subprocess.Popen[bytes]", within: float) -> bool:
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(within)
-    return process.returncode is not None
+def _not_launched(plan: Plan, error: Exception, status: int) -> Ending:
+    logger.warning("cannot launch %s: %s", plan.launch.arguments[0], getattr(error, "strerror", None) or error)
+    return Ending(status, "not_launched")
 
 
-def _copy(source: IO[bytes], target: int, announced: list[str]) -> None:
+def _wait(agent: KeptProcess, timeout: float | None, stop: Stop, halt: Callable[[], bool]) -> Cause:
+    """Until the agent exits, or there is a reason to end it."""
+    deadline = time.monotonic() + (timeout or math.inf)
+    while not agent.ended(within=0.1):
+        if stop.wanted:
+            return "signal"
+        if time.monotonic() > deadline:
+            return "timeout"
+        if halt():
+            return "halt"
+    return "signal" if stop.signals else "exit"
+
+
+def _end(agent: KeptProcess, stop: Stop, stops_on_interrupt: bool) -> None:
+    interrupted = bool(stop.signals) and stop.signals[0] == signal.SIGINT
+    # A terminal sends Ctrl-C to the agent too. Give it time to end on that before it gets a second.
+    if interrupted and stops_on_interrupt and not agent.ended(within=0.5):
+        agent.end(signal.SIGINT)
+    else:
+        agent.end()
+
+
+def _copy(source: IO[bytes], target: int, announcement: re.Pattern[bytes], on_id: Callable[[str], None]) -> None:
+    """Pass a stream on to a file descriptor, which is closed at its end, and look for the id near its start."""
     head = b""
+    announced = False
     with source:
-        while chunk := os.read(source.fileno(), 65536):
-            if not announced and len(head) < 65536:
+        while chunk := os.read(source.fileno(), _CHUNK_BYTES):
+            if not announced and len(head) < _CHUNK_BYTES:
                 head += chunk
-                if found := _ANNOUNCEMENT.search(head):
-                    announced.append((found[1] or found[2]).decode())
+                if found := announcement.search(head):
+                    announced = True
+                    on_id(found[found.lastindex or 0].decode())
             with suppress(OSError):  # keep reading after the reader has gone, or the agent would block
                 while chunk:
                     chunk = chunk[os.write(target, chunk) :]
+    os.close(target)

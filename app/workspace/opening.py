@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from effortgate.tracking.basics.errors import InputError, StoreError
+from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.ledger.database import connect
@@ -27,8 +27,7 @@ class Workspace(NamedTuple):
         return self.ledger.settings
 
     def refuse_demo(self) -> None:
-        if self.home.simulated:
-            raise InputError("holds the simulated demo; real sessions need a home of their own", self.home.folder)
+        self.home.refuse_demo()
 
     def sync_later(self, wanted: bool = True) -> None:
         """Start a detached sync, and say so if the last one failed."""
@@ -53,7 +52,7 @@ def syncing() -> bool:
 
 @contextmanager
 def open_workspace(folder: HomeLike, scratch: bool = False, collect: bool = True) -> Iterator[Workspace]:
-    """With `scratch` the ledger is a copy that is thrown away. `collect` first takes in what the hook has left."""
+    """With `scratch` the ledger is a copy that is thrown away. `collect` first logs what others have left."""
     home = Home.find(folder)
     load_settings(home.settings)  # faulty settings are reported before anything is created
     try:
@@ -63,15 +62,24 @@ def open_workspace(folder: HomeLike, scratch: bool = False, collect: bool = True
             except OSError as error:
                 raise StoreError(f"the home {home.folder} cannot be used: {error.strerror or error}") from None
             ledger = Ledger(db, partial(load_settings, home.settings))
-            workspace = Workspace(home, ledger)
-            if collect and not scratch and home.inbox.is_dir() and any(home.inbox.glob("*.json")):
-                from effortgate.hooks.intake import collect_inbox
-
-                collect_inbox(workspace)
-            yield workspace
+            if collect and not scratch:
+                _collect_unlogged(home, ledger)
+            yield Workspace(home, ledger)
     except sqlite3.DatabaseError as error:
         hint = " (is the disk full?)" if "disk I/O" in str(error) else ""
         raise StoreError(f"the ledger {home.ledger} cannot be used: {error}{hint}") from None
+
+
+def _collect_unlogged(home: Home, ledger: Ledger) -> None:
+    """Log what the hook has accepted and what a killed `run` left, so that no command answers without them."""
+    if any(home.inbox.glob("*.json")):
+        from effortgate.hooks.intake import collect_inbox
+
+        collect_inbox(home, ledger)
+    if any(home.launches.glob("*.json")):
+        from effortgate.workspace.launches import collect_abandoned
+
+        collect_abandoned(home, ledger)
 
 
 def _copy(home: Home, stack: ExitStack) -> sqlite3.Connection:

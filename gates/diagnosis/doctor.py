@@ -11,11 +11,11 @@ from effortgate.gates.diagnosis.trace import LINKS, Link
 from effortgate.gates.readout.results import Readout
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.harnesses.registry import harness_named
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.reasons import in_words
 from effortgate.tracking.sessions.settings import Settings
 
-EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
 LOST_SHARE = 0.2
 DRY_SPELL = 20
 """This many sessions in a row without something is a break, whatever came before."""
@@ -48,8 +48,8 @@ class Symptoms(NamedTuple):
     """The assignments that some session has joined."""
     waiting_rewards: int
     readouts: Sequence[Readout]
-    override: str | None
-    """The effort that the environment forces now."""
+    forced_efforts: dict[str, str]
+    """By harness, the effort that the environment forces now."""
     pending: int
     problems: list[Problem]
 
@@ -109,9 +109,10 @@ def _selected(symptoms: Symptoms) -> Link:
 
 def _recorded(symptoms: Symptoms, rows: list[SessionBrief], count: int, now: datetime) -> Link:
     faults = []
-    forced = symptoms.override or next((r.effort_override for r in rows[-1:] if r.effort_mismatch), None)
-    if forced:
-        faults.append((f"{EFFORT_VARIABLE}={forced} overrides the --effort flag", f"Unset {EFFORT_VARIABLE}."))
+    forced = {r.harness: r.effort_override for r in rows[-1:] if r.effort_mismatch and r.effort_override}
+    for harness, level in (forced | symptoms.forced_efforts).items():
+        variable = harness_named(harness).effort_variable
+        faults.append((f"{variable}={level} overrides the --effort flag", f"Unset {variable}."))
 
     out = [assignment for assignment in symptoms.assignments if assignment.id not in symptoms.returned]
     expired = sum(assignment.expires_at <= now for assignment in out)
@@ -131,9 +132,7 @@ def _recorded(symptoms: Symptoms, rows: list[SessionBrief], count: int, now: dat
             reason = (
                 f"{effort} was selected and never ran: the last {ran.total()} ran {ran.most_common(1)[0][0]} instead"
             )
-            faults.append(
-                (reason, f"Check that the model supports {effort}, that the flag is passed, and {EFFORT_VARIABLE}.")
-            )
+            faults.append((reason, f"Check that the model supports {effort} and that the flag is passed."))
 
     gaps = Counter(gap for row in rows if (gap := row.model_gap or row.effort_gap))
     if not symptoms.rows:

@@ -3,12 +3,16 @@
 import os
 from pathlib import Path
 
+from effortgate.tracking.basics.errors import InputError
+
 SETTINGS_FILE = "effortgate.toml"
 
 HomeLike = str | os.PathLike[str] | None
 
 
 class Home:
+    """The folder that holds the settings, the ledger and the MLflow store."""
+
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder).expanduser().resolve()
         self.settings = self.folder / SETTINGS_FILE
@@ -18,6 +22,8 @@ class Home:
         self.artifacts = self.store / "artifacts"
         self.inbox = self.store / "inbox"
         """Sessions that the hook has accepted and that are not in the ledger yet."""
+        self.launches = self.store / "launches"
+        """Sessions that were launched and are not fully logged yet."""
         self.hook_failures = self.store / "hook-failures.log"
         self.sync_lock = self.store / "sync.lock"
         self.demo_marker = self.store / "SIMULATED"
@@ -36,6 +42,10 @@ class Home:
     @property
     def simulated(self) -> bool:
         return self.demo_marker.exists()
+
+    def refuse_demo(self) -> None:
+        if self.simulated:
+            raise InputError("holds the simulated demo; real sessions need a home of their own", self.folder)
 
 
 def data_folder(name: str) -> Path:

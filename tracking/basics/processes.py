@@ -5,9 +5,14 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import psutil
+
+BACKGROUND_MODULE = "effortgate.background"
 
 _detached: list["subprocess.Popen[bytes]"] = []
 """Kept so that a program that lives on collects them once they end."""
@@ -16,12 +21,13 @@ _detached: list["subprocess.Popen[bytes]"] = []
 def detach(*arguments: str) -> None:
     """Run `effortgate.background`, tied to neither this process's terminal nor its pipes."""
     nothing = subprocess.DEVNULL
-    command = [sys.executable, "-P", "-m", "effortgate.background", *arguments]
+    command = [sys.executable, "-P", "-m", BACKGROUND_MODULE, *arguments]
     process = subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing, start_new_session=True)
-    _detached[:] = [*(earlier for earlier in _detached if earlier.poll() is None), process]
+    still_running = [earlier for earlier in _detached if earlier.poll() is None]
+    _detached[:] = [*still_running, process]
 
 
-def end_tree(process: "subprocess.Popen[Any]", grace: float, first: int | None = None) -> None:
+def end_tree(process: "subprocess.Popen[Any]", grace: float) -> None:
     """Ask a child and its descendants to end, and kill those that have not after `grace` seconds."""
     import psutil
 
@@ -31,33 +37,50 @@ def end_tree(process: "subprocess.Popen[Any]", grace: float, first: int | None =
     with suppress(psutil.Error):
         family.append(psutil.Process(process.pid))
         family += family[0].children(recursive=True)
-
-    def running(member: psutil.Process) -> bool:
-        with suppress(psutil.Error):
-            return member.is_running() and member.status() != psutil.STATUS_ZOMBIE
-        return False
-
-    for member in family:
-        with suppress(psutil.Error):
-            member.send_signal(first) if first else member.terminate()
-    deadline = time.monotonic() + grace
-    while any(map(running, family)) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    for member in filter(running, family):
-        with suppress(psutil.Error):
-            for late in (*member.children(recursive=True), member):
-                late.kill()
+    end_all(lambda: family, grace, signal.SIGTERM)
     process.wait()
+
+
+def end_all(members: Callable[[], list["psutil.Process"]], grace: float, first_signal: int) -> None:
+    """Signal some processes, and kill those that are left after `grace` seconds, with any they started meanwhile."""
+    import psutil
+
+    def running() -> list[psutil.Process]:
+        return [member for member in members() if _is_running(member)]
+
+    for member in running():
+        with suppress(psutil.Error):
+            member.send_signal(first_signal)
+    deadline = time.monotonic() + grace
+    while running() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    # One that forks as it is killed needs another round. One that is another user's never goes.
+    deadline = time.monotonic() + 1
+    while (left := running()) and time.monotonic() < deadline:
+        for member in left:
+            with suppress(psutil.Error):
+                for late in (*member.children(recursive=True), member):
+                    late.kill()
+        time.sleep(0.02)
+
+
+def _is_running(process: "psutil.Process") -> bool:
+    import psutil
+
+    with suppress(psutil.Error):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 @contextmanager
 def noting_signals() -> Iterator[list[int]]:
-    """Collect Ctrl-C, termination and hang-up in a list instead of dying of them."""
+    """Collect Ctrl-C, termination and hang-up in a list instead of dying of them. Only the main thread can."""
     received: list[int] = []
-    names = ("SIGINT", "SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
-    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:  # under nohup
-        numbers = [number for number in numbers if number != signal.SIGHUP]
+    numbers = []
+    if threading.current_thread() is threading.main_thread():
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # nohup ignores it
+            numbers.append(signal.SIGHUP)
     before = {number: signal.signal(number, lambda number, _: received.append(number)) for number in numbers}
     try:
         yield received

@@ -31,6 +31,8 @@ class Harness(NamedTuple):
     """Other names that people use for it."""
     effort_variable: str | None = None
     """An environment variable that overrides the effort of its command line."""
+    folder_variables: tuple[str, ...] = ()
+    """The environment variables that say where it keeps its transcripts."""
     input_includes_cache: bool = False
     """Whether its own count of input tokens includes those read from the cache."""
 

@@ -37,6 +37,21 @@ class Launcher:
     takes_prompts = False
     """Whether an argument with spaces in it is a prompt, whose own braces are not placeholders."""
 
+    stops_on_interrupt = True
+    """Whether Ctrl-C ends it. If not, it is told to terminate."""
+    permission_flags: str | None = None
+    """What a command needs to edit files with nobody there to allow it, as a user would type it."""
+    has_cost_limit = False
+    """Whether `unattended` can pass a cost limit on."""
+
+    def unattended(self, prompt: str, test_commands: Sequence[str], cost_limit: float | None = None) -> list[str]:
+        """A command that works on a prompt alone, with the least permission that lets it edit and run the tests.
+
+        `test_commands` are shell commands, which it may also run with more arguments. `cost_limit` is in dollars.
+        Pass `{prompt}` as the prompt, and its text in the order, so that braces in the text stay as they are.
+        """
+        raise InputError("the flags of this harness are not known: give its whole command after `--`")
+
     def check(self, command: Sequence[str], with_lessons: bool = False) -> None:
         """Refuse a command that would silently undo the order, or credit it with another's work."""
 
@@ -49,6 +64,14 @@ class Launcher:
 
     def always_writes_transcript(self, command: Sequence[str]) -> bool:
         """If so, an agent that failed and left none never began its work."""
+        return False
+
+    def work_folder(self, command: Sequence[str]) -> str | None:
+        """The folder that the command tells the agent to work in, if it names one."""
+        return None
+
+    def needs_hook(self, command: Sequence[str]) -> bool:
+        """Whether only the harness's hook can say which session the command started."""
         return False
 
     def lacks(self, command: Sequence[str], name: str) -> bool:
@@ -95,6 +118,8 @@ def flag_value(command: Sequence[str], *flags: str) -> str | None:
         flag, equals, value = argument.partition("=")
         if flag in flags:
             return value if equals else following
+        if argument[:2] in flags and not _has_spaces(argument):  # as in `-mgpt-5.5`
+            return argument[2:]
     return None
 
 
@@ -105,6 +130,13 @@ def refuse_own_choice(*values: str | None) -> None:
             raise InputError(
                 f"the command sets the model or effort itself ({quoted(value)}); leave that to `run`, with --arm"
             )
+
+
+def refuse_detaching(command: Sequence[str], *flags: str) -> None:
+    """Refuse a flag with which the command returns before the work is done, or has it done elsewhere."""
+    for flag in flags:
+        if flag_value(command, flag) is not None:
+            raise InputError(f"with {flag} the work goes on outside the command, so `run` cannot follow it")
 
 
 def resuming_error(advice: str) -> InputError:

@@ -3,11 +3,15 @@
 import re
 from functools import cache
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import plain_name
 from effortgate.tracking.harnesses import generic
 from effortgate.tracking.harnesses.harness import Harness
+
+if TYPE_CHECKING:
+    from effortgate.tracking.harnesses.launching import Launcher
 
 FOLDERS = (
     "claude_code",
@@ -31,6 +35,13 @@ def harness_of_program(program: str) -> Harness | None:
     """The known harness that a command's first word starts."""
     name = re.split(r"[/\\]", program)[-1].lower().removesuffix(".exe").removesuffix(".cmd")
     return next((harness for harness in known_harnesses() if harness.program == name), None)
+
+
+def launcher_of(harness: Harness | None) -> "Launcher":
+    """A harness's own launcher, or else the one for any program."""
+    from effortgate.tracking.harnesses.generic.launch import LAUNCHER
+
+    return (harness.launcher if harness else None) or LAUNCHER
 
 
 def hooked_harnesses() -> list[Harness]:

@@ -9,4 +9,5 @@ HARNESS = Harness(
     program="claude",
     spellings=("claude",),
     effort_variable="CLAUDE_CODE_EFFORT_LEVEL",
+    folder_variables=("CLAUDE_CONFIG_DIR", "HOME"),
 )

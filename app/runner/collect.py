@@ -1,0 +1,88 @@
+"""After an agent has ended: finding its transcript, and saying how the session ended."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from effortgate.runner.prepare import Plan
+from effortgate.runner.supervise import TIMED_OUT, Ending
+from effortgate.tracking.basics.kept_process import NOT_EXECUTABLE, NOT_FOUND
+from effortgate.tracking.basics.notices import logger
+from effortgate.tracking.formats.findings import Options
+from effortgate.tracking.harnesses.threads import ThreadLog
+from effortgate.tracking.importing.files import read_file, transcript_session
+from effortgate.tracking.ledger.seen_files import state_of
+from effortgate.tracking.sessions.record import SessionKey
+from effortgate.workspace.launches import find_transcript
+
+
+class ExpectedFile:
+    """A file that the agent is to write. One that it did not touch is an earlier session's, and must not be used."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._state_before = state_of(path) if path else None
+
+    def if_written(self) -> Path | None:
+        if self._path and state_of(self._path) == self._state_before:
+            logger.warning("the agent did not write %s, so it is not used", self._path)
+            return None
+        return self._path
+
+
+class Transcript(NamedTuple):
+    path: Path
+    key: SessionKey
+    main_thread: ThreadLog | None
+    """None for a format that has no threads."""
+
+
+def read_own_transcript(plan: Plan, named: ExpectedFile, listing: Path) -> Transcript | None:
+    """The file that the job names, else that of the session's id, else the one that was reported to `listing`."""
+    path = named.if_written()
+    if path is None and plan.note.own_id:
+        path = find_transcript(plan.note.own_id, plan.environment)
+    if path is None:
+        path = _only_one_listed(listing, plan.job.folder)
+    if path is None:
+        return None
+    findings = list(read_file(path, Options(), transcripts_only=True))
+    key = transcript_session(path, findings)
+    if key is None:
+        return None
+    threads = [finding for finding in findings if isinstance(finding, ThreadLog)]
+    own = [thread for thread in threads if thread.main and thread.session_id == key.session_id]
+    return Transcript(path, key, own[0] if own else None)
+
+
+def _only_one_listed(listing: Path, folder: Path) -> Path | None:
+    """The transcript that the hook or a wrapper reported from inside this launch, if there is just one."""
+    paths = set(listing.read_text(encoding="utf-8").splitlines()) if listing.is_file() else set()
+    if len(paths) > 1:
+        logger.warning("the command ran %d sessions, and its result cannot be credited to one of them", len(paths))
+    return folder / paths.pop() if len(paths) == 1 else None
+
+
+def status_of(ending: Ending, transcript: Transcript | None, always_writes_transcript: bool) -> str | None:
+    """The session's status, or None where the transcript's own stands.
+
+    Only the provider, the quota, the login or the launcher makes an `infra_failure`. Any other failure is the arm's.
+    """
+    if ending.cause == "timeout" or ending.exit_status == TIMED_OUT:
+        return "timeout"
+    if ending.cause == "not_launched":
+        return "infra_failure"
+    if ending.exit_status == 0:
+        return None
+    if ending.cause != "exit":
+        return "interrupted"
+    if transcript is None:
+        return "infra_failure" if _never_began(ending.exit_status, always_writes_transcript) else "interrupted"
+    provider_failed = transcript.main_thread is not None and transcript.main_thread.status == "infra_failure"
+    return None if provider_failed else "interrupted"
+
+
+def _never_began(exit_status: int, always_writes_transcript: bool) -> bool:
+    """For an agent that left no transcript: it failed before writing one, or a wrapper could not launch it."""
+    if always_writes_transcript:
+        return exit_status < 128
+    return exit_status in (NOT_EXECUTABLE, NOT_FOUND)

@@ -1,0 +1,152 @@
+"""Logging a session that effortgate launched, also if its `run` was killed or met a full disk.
+
+Before the launch, all that logging needs is written to a note in the home, and the note's lock is taken. A note whose
+lock is free has lost its `run`, and the next command logs its session.
+"""
+
+import glob
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from filelock import FileLock
+from msgspec import Struct
+
+from effortgate.experiments.assignment import Assignment
+from effortgate.tracking.basics.errors import EffortgateError, InputError
+from effortgate.tracking.basics.home import Home
+from effortgate.tracking.basics.names import UNKNOWN
+from effortgate.tracking.basics.notices import logger
+from effortgate.tracking.basics.text_files import write_atomically
+from effortgate.tracking.formats.findings import Options
+from effortgate.tracking.harnesses.registry import known_harnesses
+from effortgate.tracking.importing.files import read_file, transcript_session
+from effortgate.tracking.importing.one_session import LogRequest, record_session
+from effortgate.tracking.ledger.intake import Intake
+from effortgate.tracking.ledger.ledger import Ledger
+from effortgate.tracking.sessions.record import WAITING, Record, SessionKey, stamp_now
+from effortgate.tracking.sessions.session import Session
+
+
+class LaunchNote(Struct):
+    """What is known of a session from its launch."""
+
+    assignment: Assignment
+    launch_id: str
+    """The id that the agent was given, in `EFFORTGATE_SESSION_ID`."""
+    own_id: str | None
+    """The id of its transcript, once that is known."""
+    fields: dict[str, Any]
+    """Checked by `values.checked`."""
+    folder_variables: dict[str, str]
+    """The part of its environment that says where transcripts are kept."""
+
+    @property
+    def launched_as(self) -> SessionKey:
+        return SessionKey(self.assignment.harness, self.launch_id)
+
+
+@contextmanager
+def launched(home: Home, ledger: Ledger, note: LaunchNote) -> Iterator[None]:
+    """Mark a session as running. If the block raises, the note stays for the next command."""
+    home.launches.mkdir(parents=True, exist_ok=True)
+    path = _path_of(home, note)
+    with _locked(path):
+        save_note(home, note)
+        mark_running(ledger, SessionKey(WAITING, note.launch_id), True)
+        yield
+        path.unlink(missing_ok=True)
+
+
+def save_note(home: Home, note: LaunchNote) -> None:
+    write_atomically(_path_of(home, note), msgspec.json.encode(note))
+
+
+def mark_running(ledger: Ledger, key: SessionKey, running: bool) -> None:
+    """While a session runs, its progress so far is not its reward, and a look waits for it."""
+    with ledger.transaction():
+        Intake(ledger).add(Record(*key).claim("guard", {"running": running}, stamp_now()), latest=True)
+
+
+def find_transcript(session_id: str, environment: Mapping[str, str]) -> Path | None:
+    """A session's own file in the usual folders of any harness, as a wrapper may have started any."""
+    for harness in known_harnesses():
+        if harness.reader:
+            for path in harness.reader.usual_files(glob.escape(session_id), environment):
+                if session_id in path.name or session_id == path.parent.name:  # and not a subagent's
+                    return path
+    return None
+
+
+def log_launched(ledger: Ledger, note: LaunchNote, transcript: Path | None, key: SessionKey | None) -> Session:
+    """Log the session with its assignment. `key` is the session that the transcript is of."""
+    harness, session_id = key or (note.assignment.harness, note.own_id or note.launch_id)
+    request = LogRequest(
+        note.fields,
+        session_id,
+        harness,
+        transcript if key else None,
+        assignment=note.assignment,
+        formerly=note.launched_as,
+    )
+    with ledger.transaction():
+        try:
+            with ledger.undone_on_error():
+                session = record_session(ledger, request)
+        except InputError as error:  # the agent gave its assignment to another session; this one is still logged
+            logger.warning("%s", error)
+            session = record_session(ledger, request._replace(assignment=None))
+        for early_harness in (WAITING, UNKNOWN):  # where the agent's own calls of `guard check` and `log` went
+            Intake(ledger).absorb(SessionKey(early_harness, note.launch_id), key_of(session))
+    return session
+
+
+def key_of(session: Session) -> SessionKey:
+    return SessionKey(session.harness or WAITING, session.session_id)
+
+
+def collect_abandoned(home: Home, ledger: Ledger) -> None:
+    """Log the sessions whose `run` has gone."""
+    for path in sorted(home.launches.glob("*.json")):
+        # Its `run` is alive or has just finished, or the home cannot be written: a later command tries again.
+        with suppress(OSError, ValueError, EffortgateError, sqlite3.OperationalError), _locked(path):
+            _log_abandoned(ledger, msgspec.json.decode(path.read_bytes(), type=LaunchNote))
+            path.unlink()
+
+
+def _log_abandoned(ledger: Ledger, note: LaunchNote) -> None:
+    with ledger.transaction():
+        holders = ledger.entries_of_assignment(note.assignment.id)
+        logged = [entry.record.key for entry in holders if "ended_at" in entry.record.user]
+        if logged:  # only its reward was still to come
+            key = logged[0]
+        else:
+            environment = {**os.environ, **note.folder_variables}
+            transcript = find_transcript(note.own_id, environment) if note.own_id else None
+            found = None
+            if transcript:
+                found = transcript_session(transcript, read_file(transcript, Options(), transcripts_only=True))
+            note.fields["status"] = "interrupted"
+            key = key_of(log_launched(ledger, note, transcript, found))
+        mark_running(ledger, key, False)
+    logger.warning("the `run` of session %s did not finish, so it is logged as far as it got", key.session_id)
+
+
+def _path_of(home: Home, note: LaunchNote) -> Path:
+    return home.launches / f"{note.assignment.id}.json"
+
+
+@contextmanager
+def _locked(note_path: Path) -> Iterator[None]:
+    """Raises TimeoutError at once if another holds the lock."""
+    lock_path = note_path.with_suffix(".lock")
+    with FileLock(lock_path, timeout=0):
+        try:
+            yield
+        finally:
+            if not note_path.exists():
+                lock_path.unlink(missing_ok=True)
