@@ -175,11 +175,11 @@ def test_a_migration_runs_once_and_a_failed_one_changes_nothing(monkeypatch):
         db.execute("CREATE TABLE added (x)")
 
     log("s")
-    monkeypatch.setattr(database, "LEDGER_FORMAT", 2)
-    monkeypatch.setitem(database.MIGRATIONS, 1, lambda db: (add_table(db), add_table(db)))
+    monkeypatch.setattr(database, "LEDGER_FORMAT", 3)
+    monkeypatch.setitem(database.MIGRATIONS, 2, lambda db: (add_table(db), add_table(db)))
     with pytest.raises(effortgate.StoreError, match="already exists"):
         effortgate.sessions()
-    monkeypatch.setitem(database.MIGRATIONS, 1, add_table)
+    monkeypatch.setitem(database.MIGRATIONS, 2, add_table)
     assert only_session() == only_session()
 
 

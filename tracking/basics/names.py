@@ -12,11 +12,18 @@ EFFORT_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 """The levels known today, in order. Any other is recorded as it is."""
 
 _NOT_STATED = {"", UNKNOWN, "default", "null", "n/a", "na", "nan", "-", "<synthetic>"}
-_MAKER_PREFIX = re.compile(r"^(?:(?:anthropic|openai|google|gemini)/|(?:[a-z-]+\.)?anthropic\.(?=claude))", re.I)
+_PROVIDER_PREFIX = re.compile(
+    r"^(?:arn:aws[^/]*/|(?:anthropic|openai|google|gemini|vertex_ai|vertex|bedrock|azure|azure_ai|converse|invoke)/)*"
+    r"(?:(?:[a-z-]+\.)?(?:anthropic\.(?=claude)|openai\.(?=gpt)))?",
+    re.I,
+)
+_PROVIDER_SUFFIX = re.compile(r"(?:-v1(?::\d+)?|@default|@latest)$")
+"""Bedrock's and Vertex's, after a model without a date."""
 _FAMILY = re.compile(r"(?:claude|gpt|gemini|opus|sonnet|haiku|o\d)\b", re.I)
-_CLAUDE_SNAPSHOT = re.compile(r"(claude-.+?)[-@](\d{8})(?:-v\d+(?::\d+)?)?")
+_CLAUDE_SNAPSHOT = re.compile(r"(claude-.+?)(?:-v\d)?[-@](\d{8})(?:-v\d+(?::\d+)?)?")
 # Every other Claude model has had one snapshot, so its date tells nothing apart.
 _SEVERAL_SNAPSHOTS = ("claude-3-5-sonnet",)
+_VERSIONED_BY_SUFFIX = ("claude-v", "claude-instant")
 
 
 def plain_name(name: str) -> str:
@@ -38,9 +45,11 @@ def _respell(name: str) -> str | None:
     model = plain_name(name)
     if model.lower() in _NOT_STATED:
         return None
-    model = _MAKER_PREFIX.sub("", re.sub(r"\[\d+[mk]\]$", "", model, flags=re.I)) or model
+    model = _PROVIDER_PREFIX.sub("", re.sub(r"\[\d+[mk]\]$", "", model, flags=re.I)) or model
     if _FAMILY.match(model):
         model = model.lower()
+        if not model.startswith(_VERSIONED_BY_SUFFIX):
+            model = _PROVIDER_SUFFIX.sub("", model)
     if snapshot := _CLAUDE_SNAPSHOT.fullmatch(model):
         family, date = snapshot.groups()
         return f"{family}-{date}" if family.startswith(_SEVERAL_SNAPSHOTS) else family

@@ -1,14 +1,39 @@
 """What a transcript holds: threads of calls to a model."""
 
 import hashlib
-from datetime import datetime
-from typing import Annotated
+from datetime import datetime, timedelta
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
-Count = Annotated[int, Meta(ge=0, le=10**12)] | None
+READERS = 1
+"""Raise this when a reader finds something else in the same file: the next import then reads every file again."""
+LONG_PAUSE = timedelta(hours=1)
+"""After this long with nothing written, whatever follows is a new turn."""
 
+Count = Annotated[int, Meta(ge=0, le=10**12)] | None
 Cost = Annotated[float, Meta(ge=0, le=1e9)] | None
+
+
+class Ending(NamedTuple):
+    """How a turn ended."""
+
+    status: str
+    failure: str | None = None
+
+
+COMPLETED = Ending("completed")
+INTERRUPTED = Ending("interrupted")
+# The arm's own failures are results: they are scored, and their cost counts.
+FULL_CONTEXT = Ending("completed", "context")
+OUTPUT_LIMIT = Ending("completed", "output_limit")
+REFUSAL = Ending("completed", "refusal")
+CAP = Ending("completed", "cap")
+# These say nothing about the arm.
+QUOTA = Ending("infra_failure", "quota")
+RATE_LIMIT = Ending("infra_failure", "rate_limit")
+LOGIN = Ending("infra_failure", "login")
+PROVIDER = Ending("infra_failure", "provider")
 
 
 class Call(Struct, array_like=True, gc=False):
@@ -28,6 +53,16 @@ class Call(Struct, array_like=True, gc=False):
     key: int = 0
     """Equal in every file that repeats the call."""
     at: datetime | None = None
+    variant: str | None = None
+    """What made it dearer or cheaper than standard, such as `speed=fast` or `service_tier=priority`."""
+    searches: int = 0
+    """Web searches, which are billed by the request."""
+    aside: bool = False
+    """Whether it was made beside the work, as to an advisor, and so says nothing of the session's arm."""
+
+    @property
+    def prompt_size(self) -> int:
+        return self.input + self.cache_read + self.cache_write
 
     def keep_greatest(self, other: "Call") -> None:
         """Merge another row of the same reply: a streamed reply's counts grow from row to row."""
@@ -36,11 +71,33 @@ class Call(Struct, array_like=True, gc=False):
         self.cache_read = max(self.cache_read, other.cache_read)
         self.cache_write = max(self.cache_write, other.cache_write)
         self.cache_write_1h = max(self.cache_write_1h, other.cache_write_1h)
+        self.searches = max(self.searches, other.searches)
         self.effort = self.effort or other.effort
+        self.variant = self.variant or other.variant
 
 
 def call_key(identity: str) -> int:
     return int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=8).digest(), signed=True)
+
+
+class Bill(Struct, gc=False):
+    """A running total that the client itself wrote, for the whole session with its subagents."""
+
+    at: datetime | None
+    """The time of the last message before it."""
+    counting_since: datetime | None
+    """When the client began this total. A resumed or forked session carries it on."""
+    by_model: list[Call]
+    """`reported_cost` is None for a model that the client had no price for."""
+
+
+class Pause(Struct, array_like=True, gc=False):
+    """The gap between two turns, and how the thread stood then."""
+
+    ended: datetime
+    resumed: datetime
+    ending: Ending
+    denied_edits: int = 0
 
 
 class ThreadLog(Struct, tag="ThreadLog"):
@@ -61,12 +118,39 @@ class ThreadLog(Struct, tag="ThreadLog"):
     shared_calls: bool = False
     """Whether a call's key identifies it across all sessions."""
     parent: str | None = None
-    """The name of the thread whose calls this one may replay."""
+    """The name of the thread that started it, or whose calls it may replay."""
     copied: bool = False
     """Whether the file says that it is a fork."""
     metered: bool = True
     summed: bool = False
     """Whether its calls are totals, whose size says nothing about any one prompt."""
+    reader: int = 0
+    """The value of `READERS` when it was stored."""
+    only_own_calls: bool = False
+    """Whether its file shows that none of its calls is its parent's."""
+    inherited_until: datetime | None = None
+    """The time of the last call that its file shows to be copied from another session."""
+    bills: list[Bill] = []
+    pauses: list[Pause] = []
+    failure: str | None = None
+    denied_edits: int = 0
+    """Edits that the client refused for lack of a permission, with no person asked."""
+    workdir: str | None = None
+    """The folder that the agent worked in, which may be a work tree that it made."""
+    lessons: list[str] = []
+    """Those that the harness injected by itself."""
+
+    @property
+    def ending(self) -> Ending:
+        return Ending(self.status or COMPLETED.status, self.failure)
+
+    def end_with(self, ending: Ending) -> None:
+        self.status, self.failure = ending
+
+    def note_pause(self, ended: datetime | None, resumed: datetime | None) -> None:
+        """A new turn begins. Call it before the turn changes how the thread stands."""
+        if ended and resumed and ended < resumed:
+            self.pauses.append(Pause(ended, resumed, self.ending, self.denied_edits))
 
     def saw(self, moment: datetime) -> None:
         if self.started is None or moment < self.started:

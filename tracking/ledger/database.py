@@ -8,8 +8,10 @@ from pathlib import Path
 
 from effortgate.tracking.basics.errors import StoreError
 
-LEDGER_FORMAT = 1
-MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {}
+LEDGER_FORMAT = 2
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {
+    1: lambda db: None,  # the same tables, but their records have fields that an earlier version would drop
+}
 """For each older format, the step that takes it to the next. It runs inside a transaction."""
 BUSY_SECONDS = 120
 
@@ -77,7 +79,7 @@ def connect(path: Path) -> sqlite3.Connection:
     if os.access(path.parent, os.W_OK) or path.with_name(path.name + "-wal").exists():
         db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
     else:  # write-ahead logging needs a writable folder even to read
-        db = sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True, isolation_level=None)
+        db = _read_only(path)
     try:
         _migrate(db, path)
         db.execute("PRAGMA synchronous = FULL")
@@ -86,6 +88,21 @@ def connect(path: Path) -> sqlite3.Connection:
         db.close()
         raise
     return db
+
+
+def _read_only(path: Path) -> sqlite3.Connection:
+    """A ledger that cannot be written. One of another format is migrated in a private copy."""
+    db = sqlite3.connect(f"{path.as_uri()}?immutable=1", uri=True, isolation_level=None)
+    if _format_of(db) == LEDGER_FORMAT:
+        return db
+    with closing(db):
+        copy = sqlite3.connect("", isolation_level=None)
+        db.backup(copy)
+    return copy
+
+
+def _format_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
 def create_once(path: Path, build: Callable[[Path], None]) -> None:
@@ -115,10 +132,7 @@ def _create(path: Path) -> None:
 
 
 def _migrate(db: sqlite3.Connection, path: Path) -> None:
-    def version() -> int:
-        return int(db.execute("PRAGMA user_version").fetchone()[0])
-
-    while (found := version()) != LEDGER_FORMAT:
+    while (found := _format_of(db)) != LEDGER_FORMAT:
         if found > LEDGER_FORMAT:
             raise StoreError(
                 f"{path} has format {found}, newer than this version's {LEDGER_FORMAT}; upgrade effortgate"
@@ -127,6 +141,6 @@ def _migrate(db: sqlite3.Connection, path: Path) -> None:
             raise StoreError(f"{path} is not an effortgate ledger")
         db.execute("BEGIN IMMEDIATE")
         with db:
-            if version() == found:
+            if _format_of(db) == found:
                 MIGRATIONS[found](db)
                 db.execute(f"PRAGMA user_version = {found + 1}")

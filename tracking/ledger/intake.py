@@ -4,6 +4,7 @@ from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.ledger.entries import Entry
 from effortgate.tracking.ledger.ledger import Change, Ledger
 from effortgate.tracking.ledger.lookup import exact_session
+from effortgate.tracking.sessions.cut import cut_if_finished
 from effortgate.tracking.sessions.record import MERGED_INTO, WAITING, Record, SessionKey, merge, stamp_now
 
 
@@ -19,6 +20,8 @@ class Intake:
         self.ledger = ledger
         self.changes: dict[int, Change] = {}
         """By the id of the entry."""
+        self.transcripts_read: set[SessionKey] = set()
+        """The sessions whose end has just been seen."""
 
     def key_for(self, session_id: str, harness: str | None = None, stands_alone: bool = False) -> SessionKey:
         """The session that claims about this id belong to.
@@ -45,6 +48,8 @@ class Intake:
         if old and latest:
             _stamp_after(claims, old.record)
         record = merge(old.record, claims) if old else claims
+        if record.key in self.transcripts_read:
+            cut_if_finished(record)
         entry_id, change = self.ledger.save(record, old)
         if target := record.merged_into:
             self.changes.pop(entry_id, None)

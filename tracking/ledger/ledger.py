@@ -122,19 +122,25 @@ class Ledger(SessionTable):
         self._db.execute("DELETE FROM sessions WHERE id = ?", (entry.id,))
         self._db.execute("DELETE FROM revisions WHERE session = ?", (entry.id,))
 
+    def derive_all(self) -> list[int]:
+        """Derive every session anew, inside a transaction. Returns the ids of the entries that changed."""
+        changed = []
+        for page in select_pages(self._db, "1", _PAGE_SIZE):
+            for entry in page:
+                entry_id, change = self.save(entry.record, entry)
+                if change != "unchanged":
+                    changed.append(entry_id)
+        self.cache.clear()
+        self.set_meta(_DERIVED_WITH, derivation_digest(self.settings))
+        return changed
+
     def _begin(self) -> None:
         """Take the write lock, and catch up with the settings: they may be edited while a long command runs."""
         self._db.execute("BEGIN IMMEDIATE")
         with suppress(InputError):  # half an edit must not cost a session, so the last good settings stay
             self.settings = self._read_settings()
-        wanted = derivation_digest(self.settings)
-        if self.meta(_DERIVED_WITH) == wanted:
-            return
-        for page in select_pages(self._db, "1", _PAGE_SIZE):
-            for entry in page:
-                self.save(entry.record, entry)
-        self.cache.clear()
-        self.set_meta(_DERIVED_WITH, wanted)
+        if self.meta(_DERIVED_WITH) != derivation_digest(self.settings):
+            self.derive_all()
 
 
 def _state_of(record: Record, deleted: bool) -> State:

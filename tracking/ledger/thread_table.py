@@ -1,6 +1,7 @@
 """Every call that a transcript held, kept so that a reply is billed once even after its file is gone."""
 
 import sqlite3
+from collections.abc import Iterator
 
 import msgspec
 
@@ -35,6 +36,10 @@ class ThreadTable:
         """The other threads that hold any of this one's calls."""
         holders = "SELECT thread FROM json_each(?) JOIN holders ON call = value WHERE thread != ?"
         return self._select(f"id IN ({holders})", _call_keys(log), thread_id)
+
+    def each(self) -> Iterator[tuple[int, ThreadLog]]:
+        """Every thread, without holding them all."""
+        return ((thread_id, _unpack(data)) for thread_id, data in self._db.execute("SELECT id, log FROM threads"))
 
     def insert(self, log: ThreadLog) -> int:
         values = (log.harness, log.session_id, log.name, log.parent, _pack(log))

@@ -32,8 +32,21 @@ class JournalBrief(Struct, frozen=True, gc=False):
     rubric: str = ""
 
 
+class SpentBrief(Struct, frozen=True, gc=False):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    cost_usd: float | None = None
+    cost_source: str | None = None
+
+
+class ResumptionBrief(Struct, frozen=True, gc=False):
+    before: SpentBrief
+
+
 class SessionBrief(Struct, gc=False):
-    """The fields mean what they mean in `Session`."""
+    """The fields mean what they mean in `Session`, but the tokens and cost of a resumed one stop at its cut."""
 
     session_id: str
     harness: str
@@ -66,6 +79,15 @@ class SessionBrief(Struct, gc=False):
     guard_verdict: str | None = None
     running: bool = False
     deleted: bool = False
+    cost_source: str | None = None
+    failure: str | None = None
+    denied_edits: int = 0
+    resumed: ResumptionBrief | None = None
+
+    def __post_init__(self) -> None:
+        if self.resumed is not None:
+            for name, value in msgspec.structs.asdict(self.resumed.before).items():
+                setattr(self, name, value)
 
     @property
     def flagged(self) -> bool:
@@ -75,7 +97,9 @@ class SessionBrief(Struct, gc=False):
     @property
     def model_gap(self) -> str | None:
         """Why the model that ran is not known."""
-        return None if is_known(self.model) else "mixed_model" if self.model == MIXED else "unknown_model"
+        if is_known(self.model):
+            return None
+        return "mixed_model" if self.model == MIXED else "unknown_model"
 
     @property
     def effort_gap(self) -> str | None:
@@ -89,12 +113,11 @@ class SessionBrief(Struct, gc=False):
         """The first reason why no effort experiment could count this session."""
         if self.status == "infra_failure":
             return "infra_failure"
-        return (
-            self.model_gap
-            or self.effort_gap
-            or ("no_reward" if self.reward is None else None)
-            or ("undated" if self.ended_at is None else None)
-        )
+        if unknown := self.model_gap or self.effort_gap:
+            return unknown
+        if self.reward is None:
+            return "no_reward"
+        return "undated" if self.ended_at is None else None
 
 
 decode_brief = msgspec.json.Decoder(SessionBrief).decode

@@ -1,6 +1,6 @@
 """Typed views of a record's claims, one for each origin. The keys here are stored, so they never change."""
 
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 
 class Stated(TypedDict, total=False):
@@ -47,6 +47,7 @@ class Filled(TypedDict, total=False):
 
     category: str
     ended_at: str
+    cut_at: str
 
 
 class GradingResult(TypedDict):
@@ -79,3 +80,14 @@ class Guarded(TypedDict, total=False):
     refused: bool
     """Whether the last checkpoint could not be read."""
     running: bool
+
+
+class Claims(NamedTuple):
+    """All of a record's claims."""
+
+    stated: Stated
+    """What a table states, overruled by what `log` or `run` did."""
+    assigned: Assigned
+    filled: Filled
+    grading: Grading | None
+    guard: Guarded

@@ -5,16 +5,20 @@ machines sync can change a result.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any, NamedTuple, cast
 
 import msgspec
 from msgspec import Struct
 
 from effortgate.tracking.basics.errors import StoreError
-from effortgate.tracking.sessions.claims import Assigned, Filled, Grading, Guarded, Stated
+from effortgate.tracking.sessions.claims import Assigned, Claims, Filled, Grading, Guarded, Stated
+from effortgate.tracking.sessions.usage import Thread
 
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2
+"""Format 2 only adds fields to a thread, so format 1 reads as it is. An earlier version would drop them."""
 WAITING = ""
 """The harness of a record that waits for a session of its id."""
 MERGED_INTO = "ledger.merged_into"
@@ -27,43 +31,6 @@ class SessionKey(NamedTuple):
 
     harness: str
     session_id: str
-
-
-class Usage(Struct, array_like=True, gc=False):
-    """The tokens that one thread spent on one model at one effort.
-
-    Records store its fields by position, so a new one goes last, with a default.
-    """
-
-    model: str | None
-    effort: str | None
-    input: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    cache_write_1h: int = 0
-    """The part of `cache_write` that was written for an hour."""
-    reported_cost: float | None = None
-    list_cost: float | None = None
-    """Priced call by call, because long prompts cost more per token."""
-
-
-class Thread(Struct, omit_defaults=True):
-    """The main conversation of a transcript, or one subagent's."""
-
-    version: tuple[int, int, int, int]
-    """Calls seen, tokens seen, end time, and a counter for re-billing. The greater version wins."""
-    main: bool
-    usage: list[Usage]
-    started_at: str | None = None
-    ended_at: str | None = None
-    status: str | None = None
-    project: str | None = None
-    branch: str | None = None
-    metered: bool = True
-    """False where the usage serves only to attribute model and effort."""
-    missing_parent: str | None = None
-    """Set for a fork whose inherited history cannot be told from its own work yet."""
 
 
 class Record(Struct):
@@ -124,8 +91,28 @@ class Record(Struct):
         return SessionKey(*claim[0]) if claim and claim[0] else None
 
     @property
+    def cut_at(self) -> datetime | None:
+        """The end of the work that its reward is about, once that is known."""
+        claim = self.claims.get("fill.cut_at")
+        return datetime.fromisoformat(claim[0]) if claim else None
+
+    @property
     def origins(self) -> set[str]:
         return {name.partition(".")[0] for name in self.claims}
+
+    def by_origin(self) -> Claims:
+        """All claims at once, which is quicker than asking for each origin."""
+        origins: defaultdict[str, Any] = defaultdict(dict)
+        for name, (value, _stamp) in self.claims.items():
+            origin, _, field = name.partition(".")
+            origins[origin][field] = value
+        return Claims(
+            stated=origins["table"] | origins["user"],
+            assigned=origins["assignment"],
+            filled=origins["fill"],
+            grading=origins["journal"].get("grading"),
+            guard=origins["guard"],
+        )
 
     def _of_origin(self, prefix: str) -> dict[str, Any]:
         start = len(prefix)
@@ -153,19 +140,29 @@ def merge(base: Record, other: Record) -> Record:
     """Everything that either record knows, under the identity of `base`."""
     claims, threads = dict(base.claims), dict(base.threads)
     for name, claim in other.claims.items():
-        held = claims.get(name)
-        if held is None or _later(claim[1], claim[0], held[1], held[0]):
+        if name not in claims or _claim_wins(claim, claims[name]):
             claims[name] = claim
     for name, thread in other.threads.items():
-        known = threads.get(name)
-        if known is None or _later(thread.version, thread, known.version, known):
+        if name not in threads or _thread_wins(thread, threads[name]):
             threads[name] = thread
     return Record(base.harness, base.session_id, claims, threads)
 
 
-def _later(stamp: Any, value: object, held_stamp: Any, held: object) -> bool:
-    # Ties are broken by content, so that every machine picks the same winner.
-    return bool(stamp > held_stamp or (stamp == held_stamp and _encode(value) > _encode(held)))
+def _claim_wins(claim: tuple[Any, int], held: tuple[Any, int]) -> bool:
+    """The later claim wins. Ties are broken by content, so that every machine picks the same winner."""
+    (value, stamp), (held_value, held_stamp) = claim, held
+    if stamp != held_stamp:
+        return stamp > held_stamp
+    return _encode(value) > _encode(held_value)
+
+
+def _thread_wins(thread: Thread, held: Thread) -> bool:
+    """The sighting that reaches furthest wins; of two that end together, the one from the later reader."""
+    rank = (thread.version.ended_ms, thread.reader, thread.version)
+    held_rank = (held.version.ended_ms, held.reader, held.version)
+    if rank != held_rank:
+        return rank > held_rank
+    return _encode(thread) > _encode(held)
 
 
 class _Format(Struct):

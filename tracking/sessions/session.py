@@ -6,6 +6,7 @@ from typing import Literal
 from effortgate.tracking.basics.result import Result
 
 Status = Literal["completed", "interrupted", "timeout", "infra_failure"]
+CostSource = Literal["reported", "priced", "partial"]
 RewardSource = Literal["explicit", "check", "checkpoints", "journal"]
 
 
@@ -22,6 +23,25 @@ class JournalGrade(Result):
     """The version of the rubric that made the grade."""
     reason: str | None
     """Why the journal is ungraded."""
+
+
+class SpentBefore(Result):
+    """What a session had spent by its cut. The fields mean what they mean in `Session`."""
+
+    input_tokens: int | None
+    output_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    cost_usd: float | None
+    cost_source: CostSource | None
+
+
+class Resumption(Result):
+    """How a session went on after its cut, which is the end of the work that its reward is about."""
+
+    until: datetime | None
+    before: SpentBefore
+    """What readouts and routing count."""
 
 
 class Session(Result):
@@ -47,6 +67,11 @@ class Session(Result):
     """The most specific arm that the session updates."""
     category: str
     status: Status
+    failure: str | None = None
+    """What ended it. The provider's: `quota`, `rate_limit`, `login` or `provider`. The arm's own, which count against
+    it: `context`, `output_limit`, `refusal` or `cap`."""
+    denied_edits: int = 0
+    """Edits that its client refused for lack of a permission, with no person asked."""
     reward: float | None
     """Raw, in [0, 1], from the source of the highest precedence."""
     reward_source: RewardSource | None
@@ -58,10 +83,14 @@ class Session(Result):
     cache_read_tokens: int | None
     cache_write_tokens: int | None
     cost_usd: float | None
-    cost_source: Literal["reported", "priced"] | None
+    cost_source: CostSource | None
+    """`partial` where the cost lacks a subagent's or a surcharge that has no price."""
+    unpriced_models: list[str] = []  # noqa: RUF012
     started_at: datetime | None
     ended_at: datetime | None
     duration_s: float | None
+    resumed: Resumption | None = None
+    """Set if it went on after its reward. Only its tokens and cost then cover the later work."""
     project: str | None
     branch: str | None
     tags: dict[str, str]

@@ -11,6 +11,7 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.names import canonical_effort, canonical_model
 from effortgate.tracking.basics.text_files import read_text
 from effortgate.tracking.basics.values import choice
+from effortgate.tracking.harnesses import registry
 from effortgate.tracking.sessions.arms import Arm
 
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -18,7 +19,6 @@ Amount = Annotated[float, Meta(ge=0, le=1e9)]
 Name = Annotated[str, Meta(pattern=r"\S")]
 AtLeastOne = Annotated[int, Meta(ge=1)]
 
-BUILT_IN_DEFAULT_EFFORTS = {"claude-code": "high", "claude-code:claude-opus-4-7": "xhigh"}
 BUILT_IN_PENALTIES = {
     "interrupted": 0.12,
     "timeout": 0.12,
@@ -116,11 +116,10 @@ class Settings(_Section, frozen=True):
 
     def default_effort_of(self, harness: str, model: str) -> str | None:
         """The effort that a model runs at when none is asked for, if that is known."""
-        for table in (self.default_effort, BUILT_IN_DEFAULT_EFFORTS):
-            for key in (f"{harness}:{model}", model, harness):
-                if key in table:
-                    return canonical_effort(table[key])
-        return None
+        for key in (f"{harness}:{model}", model, harness):
+            if key in self.default_effort:
+                return canonical_effort(self.default_effort[key])
+        return registry.default_effort(harness, model)
 
     def canonical(self, arm: Arm) -> Arm:
         return arm._replace(model=canonical_model(arm.model, self.aliases) or arm.model)
@@ -140,17 +139,18 @@ def load_settings(path: Path) -> Settings:
     try:
         return msgspec.convert(document, Settings, strict=False)
     except msgspec.ValidationError as error:
-        cause, _, where = str(error).partition(" - at `$")
-        keys = re.findall(r"\.(\w+)", where) + re.findall(r"(?:unknown field `|^(?=policy ))([^` ]+)", cause)
+        # msgspec says, for example: Object contains unknown field `decya` - at `$.routing`
+        cause, _, section = str(error).partition(" - at `$")
+        keys = re.findall(r"\.(\w+)", section) + re.findall(r"(?:unknown field `|^(?=policy ))([^` ]+)", cause)
         cause = re.sub(r"Object contains unknown field `.+`", "there is no such setting", cause)
         raise InputError(f"bad setting {'.'.join(keys)}: {cause}", path, _line_of(content, keys)) from None
 
 
 def _line_of(content: str, keys: list[str]) -> int | None:
-    position = None
+    """The line of a setting, found by looking for each of its keys from the line of the one before."""
+    line_start = None
     for key in keys:
-        found = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(key)})[\"']?\s*[=.\]]", re.M).search(
-            content, content.rfind("\n", 0, position or 0) + 1
-        )
-        position = found.start(1) if found else position
-    return None if position is None else content.count("\n", 0, position) + 1
+        outside_comments = re.compile(rf"^[^#\n]*?(?<![\w-]){re.escape(key)}[\"']?\s*[=.\]]", re.M)
+        if found := outside_comments.search(content, line_start or 0):
+            line_start = found.start()
+    return None if line_start is None else content.count("\n", 0, line_start) + 1

@@ -21,6 +21,13 @@ from support import at, only_session, reply, write
         ("claude-3-5-sonnet-20240620", "claude-3-5-sonnet-20240620"),
         ("gpt-4o-2024-05-13", "gpt-4o-2024-05-13"),
         ("openrouter/z-ai/glm-5@z-ai", "openrouter/z-ai/glm-5@z-ai"),
+        ("global.anthropic.claude-opus-4-6-v1", "claude-opus-4-6"),
+        ("bedrock/converse/eu.anthropic.claude-opus-4-6-v1:0", "claude-opus-4-6"),
+        ("vertex_ai/claude-opus-4-6@default", "claude-opus-4-6"),
+        ("vertex_ai/claude-3-5-sonnet-v2@20241022", "claude-3-5-sonnet-20241022"),
+        ("azure/gpt-5.5", "gpt-5.5"),
+        ("claude-v1", "claude-v1"),
+        ("house-model-v1", "house-model-v1"),
         ("sonnet", "sonnet"),
         ("opus", "claude-opus-4-7"),
         ("unknown", None),
@@ -99,3 +106,11 @@ def test_settings_and_names_read_as_people_type_them(configure, home):
     assert (routing.policy, routing.decay) == ("beta", 0.9)
     session = effortgate.log(harness="ｃｏｄｅｘ", model="ｇｐｔ-５", effort="ｌｏｗ")
     assert session.arm == "codex:gpt-5@low"
+
+
+@pytest.mark.parametrize(
+    ("model", "effort", "qualified"),
+    [("claude-sonnet-5-6", "high", True), ("claude-sonnet-5-6", "medium", False), ("claude-unheard-of", "high", True)],
+)
+def test_a_default_effort_is_known_by_model_or_not_at_all(model, effort, qualified):
+    assert effortgate.log(harness="claude-code", model=model, effort=effort).arm.endswith(f"@{effort}") == qualified

@@ -1,166 +1,50 @@
 """Claude Code transcripts: `<config>/projects/<project>/<session id>.jsonl`."""
 
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
 
 from effortgate.tracking.basics.json_lines import first_object, typed_rows
-from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
-from effortgate.tracking.basics.times import utc
-from effortgate.tracking.harnesses.claude_code import HARNESS
-from effortgate.tracking.harnesses.claude_code.failures import status_of
 from effortgate.tracking.harnesses.claude_code.folders import config_folders
+from effortgate.tracking.harnesses.claude_code.rows import Row
+from effortgate.tracking.harnesses.claude_code.thread import ThreadRows
 from effortgate.tracking.harnesses.reading import TranscriptReader
-from effortgate.tracking.harnesses.threads import Call, Count, ThreadLog, call_key
+from effortgate.tracking.harnesses.threads import ThreadLog
 
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
-
-
-class _CacheSplit(Struct, gc=False):
-    ephemeral_5m_input_tokens: Count = None
-    ephemeral_1h_input_tokens: Count = None
-
-
-class _Usage(Struct, gc=False):
-    input_tokens: Count = None
-    output_tokens: Count = None
-    cache_read_input_tokens: Count = None
-    cache_creation_input_tokens: Count = None
-    cache_creation: _CacheSplit | None = None
-
-
-class _Level(Struct, gc=False):
-    level: str | float | None = None
-
-
-class _Message(Struct, gc=False):
-    id: str | None = None
-    model: str | None = None
-    usage: _Usage | None = None
-    effort: _Level | str | float | None = None
-    content: Raw = Raw()
-
-
-class _Row(Struct, gc=False, rename="camel"):
-    type: str | None = None
-    session_id: str | None = None
-    timestamp: datetime | None = None
-    cwd: str | None = None
-    git_branch: str | None = None
-    is_sidechain: bool | None = None
-    agent_id: str | None = None
-    is_api_error_message: bool | None = None
-    forked_from: Raw = Raw()
-    effort: _Level | str | float | None = None
-    message: _Message | None = None
-
-
-_decoder = msgspec.json.Decoder(_Row)
-
-
-class _Thread:
-    """Gathers the rows of one thread."""
-
-    def __init__(self, session_id: str, name: str) -> None:
-        self.log = ThreadLog(HARNESS.name, session_id, name, main=name == "main", shared_calls=True)
-        self.calls: dict[str, Call] = {}
-        self.times: list[datetime] = []
-        self.ended_on_api_error = False
-        self.unanswered_prompt: Raw | None = None
-
-    def take(self, row: _Row) -> None:
-        if row.timestamp is not None:
-            if row.timestamp.tzinfo is not UTC:
-                row.timestamp = utc(row.timestamp)
-            self.times.append(row.timestamp)
-        if row.message is None:
-            return
-        self.log.project = self.log.project or row.cwd
-        self.log.branch = row.git_branch or self.log.branch
-        if len(row.forked_from) > len("null"):
-            self.log.copied = True
-        if row.type == "assistant":
-            self._take_reply(row, row.message)
-        elif row.type == "user":
-            self.unanswered_prompt = row.message.content
-
-    def _take_reply(self, row: _Row, message: _Message) -> None:
-        if message.model == "<synthetic>" and not row.is_api_error_message:
-            return
-        self.unanswered_prompt = None
-        self.ended_on_api_error = bool(row.is_api_error_message)
-        if row.is_api_error_message:
-            return
-        call = _call_of(row, message)
-        identity = message.id or f"{self.log.session_id} {self.log.name} {len(self.calls)}"
-        if earlier := self.calls.get(identity):
-            earlier.keep_greatest(call)
-        else:
-            call.key, call.at = call_key(identity), row.timestamp
-            self.calls[identity] = call
-
-    def finish(self) -> ThreadLog:
-        log = self.log
-        log.calls = list(self.calls.values())
-        if self.times:
-            log.opened = utc(self.times[0])
-            log.started = utc(min(self.times))
-            log.ended = utc(max(self.times))
-        log.status = status_of(self.ended_on_api_error, self.unanswered_prompt)
-        return log
-
-
-def _call_of(row: _Row, message: _Message) -> Call:
-    usage = message.usage or _Usage()
-    written = usage.cache_creation_input_tokens or 0
-    written_for_an_hour = 0
-    if split := usage.cache_creation:
-        written_for_an_hour = split.ephemeral_1h_input_tokens or 0
-        written = max(written, written_for_an_hour + (split.ephemeral_5m_input_tokens or 0))
-    effort = row.effort if row.effort is not None else message.effort
-    if isinstance(effort, _Level):
-        effort = effort.level
-    return Call(
-        message.model,
-        canonical_effort(effort),
-        usage.input_tokens or 0,
-        usage.output_tokens or 0,
-        usage.cache_read_input_tokens or 0,
-        written,
-        written_for_an_hour,
-    )
+_UNDATED_BUT_READ = ("cost-state", "worktree-state")
+_decoder = msgspec.json.Decoder(Row)
 
 
 def read(path: Path) -> Iterator[ThreadLog | Notice]:
     notices: list[Notice] = []
-    threads: dict[tuple[str, str], _Thread] = {}
+    threads: dict[tuple[str, str], ThreadRows] = {}
     session_id = None
+    in_subagents_file = path.name.startswith("agent-")
     for row in typed_rows(path, _decoder, _matters, notices):
         session_id = row.session_id or session_id
         is_bookkeeping = row.message is None and (row.timestamp is None or row.session_id is None)
-        if is_bookkeeping or row.type == "progress":
+        if row.type == "progress" or (is_bookkeeping and row.type not in _UNDATED_BUT_READ):
             continue
-        key = session_id or _owner(path) or path.stem, _thread_name(row, path)
+        if in_subagents_file and row.message is None and not row.is_sidechain:
+            continue  # its requests are not marked as a subagent's, and would pass for the main thread's
+        key = session_id or _owner(path) or path.stem, _side_name(row, path) if row.is_sidechain else "main"
         if key not in threads:
-            threads[key] = _Thread(*key)
+            threads[key] = ThreadRows(*key)
         threads[key].take(row)
-    yield from (thread.finish() for thread in threads.values())
+    yield from (thread.finish() for thread in threads.values() if thread.holds_a_session)
     yield from notices
 
 
-def _thread_name(row: _Row, path: Path) -> str:
-    if not row.is_sidechain:
-        return "main"
+def _side_name(row: Row, path: Path) -> str:
     return f"agent-{row.agent_id}" if row.agent_id else f"{path.stem}-side"
 
 
 def _matters(row: dict[str, Any]) -> bool:
-    return row.get("type") == "assistant"
+    return row.get("type") in ("assistant", "cost-state")
 
 
 def _owner(path: Path) -> str | None:

@@ -1,13 +1,11 @@
 """Codex CLI rollouts: `$CODEX_HOME/sessions/YYYY/MM/DD/rollout-*.jsonl`, also archived or compressed."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import first_object, typed_rows
@@ -15,86 +13,27 @@ from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import parse_time, utc
 from effortgate.tracking.harnesses.codex import HARNESS
-from effortgate.tracking.harnesses.codex.failures import status_of
+from effortgate.tracking.harnesses.codex.failures import ending_of
 from effortgate.tracking.harnesses.codex.folders import codex_home
+from effortgate.tracking.harnesses.codex.meter import Meter
+from effortgate.tracking.harnesses.codex.rows import Payload, Row, dig, text_at
 from effortgate.tracking.harnesses.reading import TranscriptReader
-from effortgate.tracking.harnesses.threads import Call, Count, ThreadLog, call_key
+from effortgate.tracking.harnesses.threads import COMPLETED, INTERRUPTED, LONG_PAUSE, ThreadLog
 
 _KINDS = ("session_meta", "turn_context", "event_msg", "token_usage_record")
-
-_Counts = tuple[int, int, int, int]
-"""Tokens of the whole prompt, read from the cache, written to it, and of the output."""
-
-
-class _Tokens(Struct, gc=False):
-    input_tokens: Count = None
-    cached_input_tokens: Count = None
-    cache_write_input_tokens: Count = None
-    output_tokens: Count = None
-
-    @property
-    def counts(self) -> _Counts:
-        return (
-            self.input_tokens or 0,
-            self.cached_input_tokens or 0,
-            self.cache_write_input_tokens or 0,
-            self.output_tokens or 0,
-        )
-
-
-class _Info(Struct, gc=False):
-    total_token_usage: _Tokens | None = None
-    last_token_usage: _Tokens | None = None
-
-
-class _Payload(Struct, gc=False):
-    type: str | None = None
-    id: Any = None
-    timestamp: Any = None
-    cwd: Any = None
-    git: Any = None
-    source: Any = None
-    forked_from_id: Any = None
-    parent_thread_id: Any = None
-    model: Any = None
-    effort: Any = None
-    collaboration_mode: Any = None
-    info: _Info | None = None
-    usage: _Tokens | None = None
-    response_id: Any = None
-    error: Any = None
-
-
-class _Row(Struct, gc=False):
-    type: str | None = None
-    timestamp: datetime | None = None
-    payload: _Payload | None = None
-
-
-_decoder = msgspec.json.Decoder(_Row)
-
-
-def _dig(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
-def _text(value: Any, *keys: str) -> str | None:
-    found = _dig(value, *keys)
-    return found if isinstance(found, str) and found else None
+_decoder = msgspec.json.Decoder(Row)
 
 
 def _spawner(source: Any, parent_thread_id: Any) -> str | None:
     """The thread that started this one as its subagent."""
-    if not _dig(source, "subagent"):
+    if not dig(source, "subagent"):
         return None
-    return _text(source, "subagent", "thread_spawn", "parent_thread_id") or _text(parent_thread_id)
+    return text_at(source, "subagent", "thread_spawn", "parent_thread_id") or text_at(parent_thread_id)
 
 
-def _open(meta: _Payload, at: datetime | None) -> ThreadLog:
+def _open(meta: Payload, at: datetime | None) -> ThreadLog:
     spawner = _spawner(meta.source, meta.parent_thread_id)
-    parent = spawner or _text(meta.forked_from_id) or _text(meta.parent_thread_id)
+    parent = spawner or text_at(meta.forked_from_id) or text_at(meta.parent_thread_id)
     try:
         opened: datetime | None = parse_time(meta.timestamp)
     except InputError:
@@ -107,91 +46,90 @@ def _open(meta: _Payload, at: datetime | None) -> ThreadLog:
         opened=opened,
         started=at or opened,
         status="completed",
-        project=_text(meta.cwd),
-        branch=_text(meta.git, "branch"),
+        project=text_at(meta.cwd),
+        branch=text_at(meta.git, "branch"),
         parent=parent if parent != meta.id else None,
-        copied=bool(_text(meta.forked_from_id) or (parent and not spawner)),
+        workdir=text_at(meta.cwd),
+        # Newer versions refer to the parent's file, or say at which row the copied history ends.
+        only_own_calls=bool(meta.history_base) or isinstance(meta.subagent_history_start_ordinal, int),
+        copied=bool(text_at(meta.forked_from_id) or (parent and not spawner)),
     )
 
 
-class _Meter:
-    """Turns usage rows into calls."""
+class _Rollout:
+    """Gathers the rows that follow a rollout's first `session_meta`."""
 
-    def __init__(self) -> None:
-        self.model: str | None = None
-        self.effort: str | None = None
-        self.events: list[Call] = []
-        self.records: dict[str, Call] = {}
-        self._total: _Counts = (0, 0, 0, 0)
-        self._seen: Counter[_Counts] = Counter()
+    def __init__(self, meta: Payload, at: datetime | None) -> None:
+        self._log = _open(meta, at)
+        self._log.ended = at
+        self._meter = Meter()
+        self._turn_ended: datetime | None = None
+        first_own_row = meta.subagent_history_start_ordinal
+        self._first_own_row = first_own_row if isinstance(first_own_row, int) else 0
 
-    def call(self, counts: _Counts, identity: str, at: datetime | None) -> Call:
-        prompt, read, written, output = counts
-        fresh = max(0, prompt - read - written)
-        return Call(self.model, self.effort, fresh, output, read, written, key=call_key(identity), at=at)
+    def take(self, row: Row, at: datetime | None) -> None:
+        log, payload = self._log, row.payload
+        if at and log.ended and at - log.ended > LONG_PAUSE:
+            log.note_pause(log.ended, at)
+        if payload and not (isinstance(row.ordinal, int) and row.ordinal < self._first_own_row):
+            self._take_payload(row.type, payload, at)
+        if at and (log.ended is None or at > log.ended):
+            log.ended = at
 
-    def event(self, info: _Info, at: datetime | None) -> None:
-        running = info.total_token_usage or info.last_token_usage
-        if running is None or running.counts == self._total:
-            return
-        before, total = self._total, running.counts
-        self._total = total
-        if info.last_token_usage:
-            used = info.last_token_usage.counts
-        elif all(now >= then for now, then in zip(total, before, strict=True)):
-            used = total[0] - before[0], total[1] - before[1], total[2] - before[2], total[3] - before[3]
-        else:  # the total started again
-            used = total
-        self._seen[total] += 1
-        self.events.append(self.call(used, f"{total} {self._seen[total]}", at))
+    def _take_payload(self, kind: str | None, payload: Payload, at: datetime | None) -> None:
+        meter = self._meter
+        if kind == "turn_context":
+            meter.model = text_at(payload.model) or meter.model
+            nested = text_at(payload.collaboration_mode, "settings", "reasoning_effort")
+            meter.effort = canonical_effort(text_at(payload.effort) or nested)
+        elif kind == "token_usage_record" and payload.usage:
+            meter.take_record(payload, payload.usage, at)
+        elif kind == "event_msg":
+            self._take_event(payload, at)
+        elif payload.type == "web_search_call" and dig(payload.action, "type") in (None, "search"):
+            meter.searches += 1  # opening a page is free
 
-    def record(self, payload: _Payload, usage: _Tokens, at: datetime | None) -> None:
-        identity = _text(payload.response_id) or f"{usage.counts} {len(self.records)}"
-        self.records.setdefault(identity, self.call(usage.counts, identity, at))
+    def _take_event(self, event: Payload, at: datetime | None) -> None:
+        log = self._log
+        if event.type == "token_count" and event.info:
+            self._meter.take_event(event.info, at)
+        elif event.type == "thread_settings_applied":
+            self._meter.service_tier = text_at(event.thread_settings, "service_tier")
+        elif event.type == "item_completed" and event.item:
+            log.denied_edits += event.item.type == "FileChange" and event.item.status == "declined"
+        elif event.type == "task_started":
+            log.note_pause(self._turn_ended or (log.ended if self._meter.calls else None), at)
+            self._turn_ended = None
+            log.end_with(COMPLETED)
+        elif event.type in ("task_complete", "turn_aborted"):
+            self._turn_ended = at
+            log.end_with(INTERRUPTED if event.type == "turn_aborted" else ending_of(event.error))
+
+    def finish(self) -> ThreadLog:
+        log, meter = self._log, self._meter
+        if not meter.calls and meter.model:  # nothing was spent, but the turn says what was to run
+            meter.add_call((0, 0, 0, 0), f"no usage in {log.name}", log.ended)
+        log.calls = meter.calls
+        return log
 
 
 def read(path: Path) -> Iterator[ThreadLog | Notice]:
     notices: list[Notice] = []
-    log: ThreadLog | None = None
-    ended: datetime | None = None
-    meter = _Meter()
-    status = "completed"
+    rollout = None
     for row in typed_rows(path, _decoder, _matters, notices):
         at = utc(row.timestamp) if row.timestamp else None
-        payload = row.payload
-        if at and (ended is None or at > ended):
-            ended = at
-        if payload is None:
-            continue
-        if row.type == "session_meta" and log is None and _text(payload.id):
-            log = _open(payload, at)
-        elif row.type == "turn_context":
-            meter.model = _text(payload.model) or meter.model
-            nested = _dig(payload.collaboration_mode, "settings", "reasoning_effort")
-            meter.effort = canonical_effort(_text(payload.effort) or _text(nested))
-        elif row.type == "token_usage_record" and payload.usage:
-            meter.record(payload, payload.usage, at)
-        elif row.type == "event_msg":
-            if payload.type == "token_count" and payload.info:
-                meter.event(payload.info, at)
-            elif payload.type == "turn_aborted":
-                status = "interrupted"
-            elif payload.type == "task_started":
-                status = "completed"
-            elif payload.type == "task_complete":
-                status = status_of(_dig(payload.error, "codex_error_info"))
-    if log is None:
+        if rollout is not None:
+            rollout.take(row, at)
+        elif row.type == "session_meta" and row.payload and text_at(row.payload.id):
+            rollout = _Rollout(row.payload, at)
+    if rollout is None:
         raise InputError("is a Codex rollout without a readable session_meta row", path)
-    log.calls = meter.events or list(meter.records.values())
-    if not log.calls and meter.model:  # nothing was spent, but the turn says what was to run
-        log.calls = [meter.call((0, 0, 0, 0), f"no usage in {log.name}", ended)]
-    log.status, log.ended = status, ended
-    yield log
+    yield rollout.finish()
     yield from notices
 
 
 def _matters(row: dict[str, Any]) -> bool:
-    return row.get("type") in _KINDS and _dig(row, "payload", "type") in (None, "token_count", "task_complete")
+    return row.get("type") in _KINDS and dig(row, "payload", "type") in (None, "token_count", "task_complete")
 
 
 def recognises(row: dict[str, Any]) -> bool:
@@ -200,7 +138,7 @@ def recognises(row: dict[str, Any]) -> bool:
 
 def usual_files(session_id: str, environment: Mapping[str, str]) -> Iterator[Path]:
     folder = codex_home(environment)
-    ending = session_id if session_id == "*" else f"*{session_id}"
+    ending = session_id if session_id == "*" else f"*{session_id}*"  # a later segment's name goes on
     for name in ("sessions", "archived_sessions"):
         for suffix in (".jsonl", ".jsonl.zst"):
             yield from (folder / name).glob(f"**/rollout-{ending}{suffix}")
@@ -211,14 +149,15 @@ def companions(path: Path) -> Iterator[Path]:
         row = first_object(file, recognises, within=3)
         return row["payload"] if row else {}
 
-    family = {_text(meta(path), "id")} - {None}
+    family = {text_at(meta(path), "id")} - {None}
     # Names begin with the start time, so a subagent's file sorts after its parent's, in that day's folder or a later.
     dated = len(path.parents) > 3 and path.parents[3].name == "sessions"
     candidates = path.parents[3].glob("*/*/*/rollout-*") if dated else path.parent.glob("rollout-*")
     for other in sorted(file for file in candidates if file.name > path.name)[:200]:
         payload = meta(other)
-        if _spawner(payload.get("source"), payload.get("parent_thread_id")) in family:
-            family.add(_text(payload, "id") or "")
+        is_later_segment = text_at(payload, "id") in family
+        if is_later_segment or _spawner(payload.get("source"), payload.get("parent_thread_id")) in family:
+            family.add(text_at(payload, "id") or "")
             yield other
 
 

@@ -1,8 +1,9 @@
 """gptme logs: `<logs>/<name>/conversation.jsonl`. The folder's name is the session id."""
 
+import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import msgspec
@@ -13,11 +14,15 @@ from effortgate.tracking.basics.json_lines import typed_rows
 from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import utc
+from effortgate.tracking.basics.values import MAX_NAME
 from effortgate.tracking.harnesses.gptme import HARNESS
+from effortgate.tracking.harnesses.gptme.failures import ending_of
 from effortgate.tracking.harnesses.reading import TranscriptReader
-from effortgate.tracking.harnesses.threads import Call, Cost, Count, ThreadLog
+from effortgate.tracking.harnesses.threads import CAP, COMPLETED, LONG_PAUSE, Call, Cost, Count, ThreadLog, call_key
 
 LOG_NAME = "conversation.jsonl"
+_LESSONS_HEADING = re.compile(r"^(?:<[\w-]+>\s*)?# Relevant Lessons")
+_LESSON_PATH = re.compile(r"^\*Path: (.{1,4096})\*$", re.M)
 
 
 class _Usage(Struct):
@@ -34,10 +39,13 @@ class _Metadata(_Usage):
     cost: Cost = None
     reasoning_effort: str | None = None
     usage: _Usage | None = None
+    error_class: str | None = None
+    max_steps_stop: bool | None = None
 
 
 class _Row(Struct):
     role: str | None = None
+    content: Any = None
     timestamp: datetime | None = None
     metadata: _Metadata | None = None
 
@@ -52,27 +60,61 @@ def read(path: Path) -> Iterator[ThreadLog | Notice]:
         return
     notices: list[Notice] = []
     session_id = folder.name if path.name.startswith("conversation.") else path.stem
-    log = ThreadLog(HARNESS.name, session_id, metered=False)
+    log = ThreadLog(HARNESS.name, session_id, metered=False, shared_calls=True)
+    log.copied = session_id != folder.name and (folder / LOG_NAME).exists()  # a backup never outranks the log itself
     for row in typed_rows(path, _decoder, lambda row: row.get("role") == "assistant", notices):
-        if row.timestamp:
-            utc(row.timestamp)  # refuses a time that is out of range
-            log.saw(row.timestamp.astimezone(UTC))  # gptme writes local time
-        if row.role == "assistant" and (meta := row.metadata):
-            usage = meta.usage or meta
-            log.metered |= any(n is not None for n in (usage.input_tokens, usage.output_tokens, meta.cost))
-            log.calls.append(
-                Call(
-                    meta.model,
-                    canonical_effort(meta.reasoning_effort),
-                    usage.input_tokens or 0,
-                    usage.output_tokens or 0,
-                    usage.cache_read_tokens or 0,
-                    usage.cache_creation_tokens or 0,
-                    reported_cost=meta.cost or None,  # gptme writes 0 for a model that it has no price for
-                )
-            )
+        _take(log, row)
+    log.opened = log.started
+    log.lessons = sorted(set(log.lessons))
     yield log
     yield from notices
+
+
+def _take(log: ThreadLog, row: _Row) -> None:
+    at = None
+    if row.timestamp:
+        utc(row.timestamp)  # refuses a time that is out of range
+        at = row.timestamp.astimezone(UTC)  # gptme writes most times as local
+        if log.calls and log.ended and (row.role == "user" or at - log.ended > LONG_PAUSE):
+            log.note_pause(log.ended, at)
+        log.saw(at)
+    meta, text = row.metadata, row.content if isinstance(row.content, str) else ""
+    if row.role == "assistant":
+        log.end_with(COMPLETED)
+        if meta:
+            usage = meta.usage or meta
+            log.metered |= any(n is not None for n in (usage.input_tokens, usage.output_tokens, meta.cost))
+            # A reply has no id, but a fork or a copy repeats its time, counts and text exactly.
+            where = row.timestamp or f"{log.session_id} {len(log.calls)}"
+            identity = ascii([str(where), usage.input_tokens, usage.output_tokens, text])
+            log.calls.append(_call(meta, usage, call_key(identity), at))
+    elif meta and meta.error_class:
+        log.end_with(ending_of(meta.error_class, text[:2000]))
+    elif meta and meta.max_steps_stop:
+        log.end_with(CAP)
+    elif row.role == "system" and _LESSONS_HEADING.match(text):
+        log.lessons += [name for path in _LESSON_PATH.findall(text) if (name := _lesson_name(path))]
+
+
+def _call(meta: _Metadata, usage: _Usage, key: int, at: datetime | None) -> Call:
+    return Call(
+        meta.model,
+        canonical_effort(meta.reasoning_effort),
+        usage.input_tokens or 0,
+        usage.output_tokens or 0,
+        usage.cache_read_tokens or 0,
+        usage.cache_creation_tokens or 0,
+        reported_cost=meta.cost or None,  # gptme writes 0 for a model that it has no price for
+        key=key,
+        at=at,
+    )
+
+
+def _lesson_name(path: str) -> str:
+    """As a lesson's file is named elsewhere: without `.md`. Every skill's file has one name, so it keeps its folder."""
+    file = PurePosixPath(path.replace("\\", "/"))
+    name = f"{file.parent.name}/{file.stem}" if file.stem == "SKILL" else file.stem
+    return name.replace("\0", "").strip()[:MAX_NAME]
 
 
 def recognises(row: dict[str, Any]) -> bool:
