@@ -309,7 +309,7 @@ def test_a_record_of_a_newer_format_is_refused_and_left_alone(store, other):
     log("s")
     effortgate.sync()
     (run,) = runs_in(store)
-    newer = run.data.tags["effortgate.record"].replace('"format":1', '"format":2')
+    newer = run.data.tags["effortgate.record"].replace('"format":2', '"format":3')
     store.set_tag(run.info.run_id, "effortgate.record", newer)
     with pytest.raises(effortgate.StoreError, match="format 2"):
         effortgate.sync(home=other)
