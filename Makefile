@@ -27,7 +27,7 @@ lint: install
 	$(BIN)/mypy -p effortgate
 	$(BIN)/lint-imports
 
-BENCH ?= speed calibration bandits lessons guard drift
+BENCH ?= speed calibration bandits lessons guard drift grading
 bench: export OMP_NUM_THREADS = 1
 bench: install
 	@status=0; for name in $(BENCH); do $(BIN)/python benchmarks/bench_$$name.py || status=1; done; exit $$status
