@@ -98,6 +98,11 @@ def test_a_fork_without_its_parent_is_not_charged_for_it():
     assert (session.cost_usd, session.input_tokens) == (None, 100)
 
 
+def test_a_row_that_is_written_ahead_of_its_time_does_not_make_a_fork():
+    early = {"type": "call-started", "sessionId": "s", "timestamp": at(2).isoformat()}
+    assert logged(early, *turn("s", "m1", 0), bill("s", 1, 100, 10)).cost_usd == 1
+
+
 def test_a_request_without_a_reply_says_what_was_to_run():
     session = logged(prompt("s"), request("s", 0, model=SONNET, output_config={"effort": "max"}))
     assert (session.model, session.effort, session.effort_source) == (SONNET, "max", "transcript")

@@ -71,7 +71,7 @@ class ThreadRows:
 
     def _is_copied(self, reply: Row, at: datetime) -> bool:
         """A fork begins with its parent's replies. They keep their times, but not the rows of their requests."""
-        return at < self._times[0] or (reply.request_ref is not None and not self._has_requests)
+        return not self._has_requests and (reply.request_ref is not None or at < self._times[0])
 
     def _take_user_row(self, row: Row, message: Message) -> None:
         opening = bytes(memoryview(message.content)[:80])
