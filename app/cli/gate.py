@@ -20,6 +20,7 @@ EXIT_STATUS = {"conclusive": 0, "inconclusive": 3, "observing": 4, "not_started"
 NO_EXPERIMENT = "There is no experiment yet. `effortgate experiment start --help` shows how to start one."
 BAR_WIDTH = 24
 LABEL_WIDTH = 10
+CELL_LABEL_WIDTH = 12
 
 
 @command("gate", "effortgate gate triage-medium", "effortgate gate triage-medium --at 2026-03-01T00:00:00Z")
@@ -84,7 +85,8 @@ def show_readout(readout: "Readout", preface: str = "") -> None:
         _fact("Warning", warning)
     say()
     if readout.released_at and readout.sessions_since_release:
-        use = "an extension counts them" if readout.state == "inconclusive" else "the verdict rests on those before"
+        extendable = any(cell.verdict == "inconclusive" and not cell.closed for cell in readout.cells)
+        use = "an extension counts them" if extendable else "the verdict rests on those before"
         _fact("Since", f"{plural(readout.sessions_since_release, 'session')} ended after the release; {use}.")
     _fact("Next", readout.next_step)
 
@@ -94,7 +96,7 @@ def _fact(label: str, text: str) -> None:
 
 
 def _cell_fact(label: str, text: str) -> None:
-    say(text, "  " + label.ljust(LABEL_WIDTH))
+    say(text, "  " + label.ljust(CELL_LABEL_WIDTH))
 
 
 def _show_window(readout: "Readout") -> None:
@@ -102,6 +104,7 @@ def _show_window(readout: "Readout") -> None:
     if readout.retrospective:
         labels.append("retrospective")
     _fact("State", ", ".join(labels))
+    _fact("Level", f"{readout.confidence:.0%} confidence, for all its cells and looks together")
     if readout.opened_at:
         end = f"to {minute(readout.released_at)}" if readout.released_at else "and still open"
         _fact("Window", f"from {minute(readout.opened_at)} {end}")
@@ -117,6 +120,8 @@ def _show_left_out(excluded_by_arm: dict[str, dict[str, int]]) -> None:
 
 def show_cell(cell: "CellResult") -> None:
     """One comparison: its figures once it has a verdict, and its progress until then."""
+    from effortgate.gates.readout.sentences import break_even_in_words
+
     place = f"{cell.category} · {cell.model}" if cell.model else cell.category
     say(f"{place}: {cell.treatment} against {cell.control}")
     if cell.verdict is None:
@@ -130,8 +135,13 @@ def show_cell(cell: "CellResult") -> None:
         verdict += f": {cell.reason}"
     _cell_fact("verdict", verdict)
     _cell_fact("sessions", f"{cell.n_treatment} against {cell.n_control}")
+    if cell.paired:
+        outcomes = f"{cell.tasks_won} won, {cell.tasks_lost} lost, {cell.tasks_tied} tied"
+        _cell_fact("tasks", f"{cell.n_tasks} that both ran: {outcomes}")
     _show_reward(cell)
     _show_cost(cell)
+    if break_even := break_even_in_words(cell):
+        _cell_fact("break-even", break_even)
     if cell.flagged_control or cell.flagged_treatment:
         _cell_fact("flagged", f"{cell.flagged_treatment or 0:.0%} against {cell.flagged_control or 0:.0%}")
     if cell.sessions_needed:

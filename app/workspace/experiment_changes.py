@@ -40,7 +40,10 @@ def extend(workspace: Workspace, experiment: Experiment) -> Experiment:
         raise InputError(f"{name} was stopped, and cannot be extended")
     if readout.state != "inconclusive":
         raise InputError(f"{name} is {readout.state}; only an inconclusive readout can be extended")
-    if all(cell.closed for cell in readout.cells if cell.verdict == "inconclusive"):
+    undecided = [cell for cell in readout.cells if cell.verdict == "inconclusive"]
+    if all(cell.one_look for cell in undecided):
+        raise InputError(f"{name} took its one look at history, which cannot be repeated; start a new experiment")
+    if all(cell.closed for cell in undecided):
         raise InputError(f"{name} has had its last planned look; start a new experiment")
     workspace.ledger.events.add(extend_event(experiment, now()))
     return find_experiment(workspace, experiment.name)

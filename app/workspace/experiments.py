@@ -80,7 +80,10 @@ def _first_given(workspace: Workspace, experiment: Experiment) -> "dict[int, Fir
 
 
 def _keep(workspace: Workspace, experiment: Experiment, readout: "Readout") -> None:
+    from effortgate.gates.readout.window import WINDOW_RULES
+
     body = readout.model_dump(mode="json", include={"extensions", "state", "digest", "summary", "cells"})
     body["verdicts"] = [cell.verdict for cell in readout.cells]
+    body["rules"] = WINDOW_RULES
     with suppress(sqlite3.OperationalError):  # a home that is read-only or full can still be read out
         workspace.ledger.events.add(Event(new_id(), READOUT, experiment.id, now(), body))

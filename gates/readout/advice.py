@@ -65,7 +65,12 @@ def _ways_to_go_on(experiment: Experiment, window: Window, cells: Sequence[CellR
         if not comparison.settled and not comparison.objected
     ]
     steps = []
-    if any(comparison.objected for comparison in undecided):
+    if any(comparison.unfair and not comparison.one_look for comparison in undecided):
+        steps.append(
+            "Use `effortgate compare` on finished runs. For a live verdict, start a new experiment and let "
+            "`effortgate run` or `effortgate select` choose the arms."
+        )
+    elif any(comparison.objected for comparison in undecided):
         steps.append("More sessions will not cure arms that differ in more than their rewards: fix that cause first.")
     if extendable:
         steps += _outlook(extendable)
@@ -73,6 +78,8 @@ def _ways_to_go_on(experiment: Experiment, window: Window, cells: Sequence[CellR
             steps.append("It is stopped, so going on takes a new experiment.")
         else:
             steps.append(f"`effortgate experiment extend {shlex.quote(experiment.name)}` goes on to the next look.")
+    elif any(comparison.one_look for comparison in undecided):
+        steps.append("History gets one look only, so going on takes a new experiment, without --since.")
     elif any(comparison.closed for comparison in undecided):
         steps.append("The last planned look has passed, so going on takes a new experiment.")
     return steps

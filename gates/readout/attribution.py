@@ -110,7 +110,7 @@ def _observe(
     experiment: Experiment, session: SessionBrief, ended: datetime, assignment: Assignment | None
 ) -> Observation:
     cell, reason = _place(experiment, session)
-    ran, selected = _arm_run_and_selected(experiment, session)
+    ran, selected = arm_run_and_selected(experiment, session)
     reward, source = _reward_and_source(experiment, session)
     as_assigned = (
         assignment is not None and ran == assignment.arm and cell == cell_of_assignment(experiment, assignment)
@@ -152,7 +152,7 @@ def _place(experiment: Experiment, session: SessionBrief) -> tuple[Cell | None, 
     return cell, None if cell else "other_model"
 
 
-def _arm_run_and_selected(experiment: Experiment, session: SessionBrief) -> tuple[str | None, str | None]:
+def arm_run_and_selected(experiment: Experiment, session: SessionBrief) -> tuple[str | None, str | None]:
     """The session's value of what the experiment varies, and the value that was selected for it."""
     if experiment.vary == "effort":
         return session.effort, session.selected_effort

@@ -2,39 +2,91 @@
 
 from collections.abc import Iterator, Sequence
 
-from effortgate.experiments.definition import Experiment
-from effortgate.gates.grader.drift import Alarm
+from effortgate.experiments.definition import Cell, Experiment
 from effortgate.gates.readout.attribution import Observation
+from effortgate.gates.readout.fairness import tasks_of
+from effortgate.gates.readout.looks import Comparison
 from effortgate.gates.readout.results import CellResult, FirstGiven
+from effortgate.gates.readout.sentences import place
+from effortgate.gates.readout.validity import count_rewarded_crashes
+from effortgate.gates.readout.window import Window
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.sessions.brief import SessionBrief
 
+MIN_EQUAL_REWARDS = 10
+"""Before release, fewer equal rewards than this are no news."""
+MANY_REPEATS = 2
+"""From this many sessions a task on, an arm's sessions are a few tasks repeated."""
+
 
 def warnings(
-    experiment: Experiment,
-    counted: Sequence[Observation],
-    cells: Sequence[CellResult],
-    first: FirstGiven | None,
-    alarms: Sequence[Alarm],
+    experiment: Experiment, window: Window, counted: Sequence[Observation], cells: Sequence[CellResult]
 ) -> list[str]:
-    """`first` is the readout as first given, if it has changed since."""
+    """What to know about the `counted` sessions, and about the way that the cells were decided."""
     sessions = [seen.session for seen in counted if seen.session]
-    found = [_what_changed(first, cells)] if first else []
-    found += _about_design(experiment, counted)
+    found = list(_about_design(experiment, counted))
+    for cell, comparison in zip(cells, window.comparisons, strict=True):
+        found += _about_look(experiment, cell, comparison)
+    found += _about_equal_rewards(experiment, counted, cells)
+    found += about_crashes(sessions)
     found += _about_efforts(experiment, sessions)
     if any(cell.cost_ratio for cell in cells):
         found += about_costs(sessions)
     if flagged := sum(session.flagged for session in sessions):
         found.append(f"The guard flagged {plural(flagged, 'session')}; intermediate rewards never count.")
-    found += [f"Grader alarm: {alarm.sentence} Run `effortgate audit`." for alarm in alarms]
-    return found
+    return list(dict.fromkeys(found))
 
 
-def _what_changed(first: FirstGiven, cells: Sequence[CellResult]) -> str:
+def what_changed(first: FirstGiven, cells: Sequence[CellResult], only_rules_changed: bool) -> str:
+    """The warning for a readout that is no longer as it was first given."""
     if first.verdicts == [cell.verdict for cell in cells]:
         return f"Late or corrected data changed the figures since {minute(first.at)}, but no verdict."
-    return f"Late or corrected data changed this readout. First given on {minute(first.at)}: {first.summary}"
+    cause = "A correction to the gate's rule" if only_rules_changed else "Late or corrected data"
+    return f"{cause} changed this readout. First given on {minute(first.at)}: {first.summary}"
+
+
+def _about_look(experiment: Experiment, cell: CellResult, comparison: Comparison) -> Iterator[str]:
+    what = f"{cell.treatment} against {cell.control} {place(experiment, cell)}"
+    if look := comparison.one_look:
+        way = "by task" if look.paired else "not by task, so the work may differ"
+        yield (
+            f"As {comparison.unfair}, {what} is one look at all that had ended by "
+            f"{minute(experiment.started_at)}, {way}. Later sessions do not count."
+        )
+        for arm, figures in ((cell.control, look.control), (cell.treatment, look.treatment)):
+            if figures.unshared:
+                yield f"{what} leaves out {plural(figures.unshared, 'session')} on tasks that only {arm} ran."
+    elif comparison.looks and not comparison.unfair:
+        standing = comparison.looks[-1]
+        arms = [arm for arm in (standing.control, standing.treatment) if arm]
+        if any(len(arm) >= MANY_REPEATS * tasks_of(arm).size for arm in arms):
+            tasks = tasks_of([*standing.control, *standing.treatment]).size
+            yield f"{what} rests on {plural(tasks, 'repeated task')}, and may not hold for other tasks."
+
+
+def _about_equal_rewards(
+    experiment: Experiment, counted: Sequence[Observation], cells: Sequence[CellResult]
+) -> Iterator[str]:
+    rewards: dict[Cell | None, list[float]] = {}
+    for seen in counted:
+        rewards.setdefault(seen.cell, []).append(seen.reward)
+    for cell in cells:
+        in_cell = rewards.get(cell.key, [])
+        enough = len(in_cell) >= (2 if cell.verdict else MIN_EQUAL_REWARDS)
+        if enough and len(set(in_cell)) == 1:
+            yield (
+                f"Every reward {place(experiment, cell)} is equal ({in_cell[0]:g}), so these sessions do not tell the "
+                "arms apart. Make sure that the same check or grader can give another reward."
+            )
+
+
+def about_crashes(sessions: Sequence[SessionBrief]) -> Iterator[str]:
+    if crashes := count_rewarded_crashes(sessions):
+        yield (
+            f"A check rewarded {plural(crashes, 'session')} that crashed or timed out. "
+            "Make sure that it fails on unfinished work."
+        )
 
 
 def _about_design(experiment: Experiment, counted: Sequence[Observation]) -> Iterator[str]:

@@ -12,7 +12,7 @@ from effortgate.gates.readout.attribution import Evidence, Observation, gather
 from effortgate.gates.readout.cells import cell_result
 from effortgate.gates.readout.fingerprint import readout_digest
 from effortgate.gates.readout.results import FirstGiven, Readout
-from effortgate.gates.readout.window import Window, replay
+from effortgate.gates.readout.window import WINDOW_RULES, Window, replay
 from effortgate.gates.stats.intervals import Verdict
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -41,11 +41,20 @@ def read_out(
         target = window.targets.get(index, experiment.per_cell)
         cells.append(cell_result(experiment, comparison, until, target, _first_verdict(given, stage, index)))
 
-    digest = readout_digest(experiment, counted, [cell.verdict for cell in cells])
+    verdicts = [cell.verdict for cell in cells]
+    digest = readout_digest(experiment, counted, verdicts)
     first = given.get(stage)
+    only_rules_changed = first is not None and _only_rules_changed(experiment, evidence, now, first)
+    if first and only_rules_changed and first.verdicts == verdicts:
+        digest = first.digest  # the same data gives the same verdicts, so the stored readout stands
     changed_from = first if first and first.digest != digest else None
+    warnings = cautions.warnings(experiment, window, counted, cells)
+    if changed_from:
+        warnings.insert(0, cautions.what_changed(changed_from, cells, only_rules_changed))
+
     randomised = all(seen.randomised for seen in counted) if counted else experiment.assigned_only
     raised = _alarms(sessions, counted, window, until)
+    warnings += [f"Grader alarm: {alarm.sentence} Run `effortgate audit`." for alarm in raised]
     counted_ever = sum(seen.reason is None for seen in evidence.observations)
     return Readout(
         experiment=experiment.name,
@@ -63,7 +72,7 @@ def read_out(
         excluded_by_arm=excluded_by_arm,
         cells=cells,
         alarms=raised,
-        warnings=cautions.warnings(experiment, counted, cells, changed_from, raised),
+        warnings=warnings,
         next_step=advice.next_step(experiment, window, cells, excluded),
         first_given=changed_from,
         sessions_since_release=0 if experiment.stopped_at else counted_ever - len(counted),
@@ -73,6 +82,15 @@ def read_out(
 def _inside(evidence: Evidence, until: datetime) -> list[Observation]:
     """The observations in a window that ends at `until`, counted or not."""
     return [seen for seen in evidence.observations if seen.entered <= until < seen.back_at]
+
+
+def _only_rules_changed(experiment: Experiment, evidence: Evidence, now: datetime, first: FirstGiven) -> bool:
+    """Whether a readout was first given under earlier rules, from the very sessions that those would count today."""
+    if first.rules >= WINDOW_RULES:
+        return False
+    window = replay(experiment, evidence, now, first.rules)
+    counted = [seen for seen in _inside(evidence, min(window.cutoff or now, now)) if seen.reason is None]
+    return readout_digest(experiment, counted, first.verdicts) == first.digest
 
 
 def _left_out(evidence: Evidence, inside: list[Observation]) -> tuple[dict[str, int], dict[str, dict[str, int]]]:

@@ -11,7 +11,7 @@ from effortgate.experiments.definition import Cell, Experiment
 from effortgate.gates.readout import validity
 from effortgate.gates.readout.arm_sessions import ArmSessions
 from effortgate.gates.readout.attribution import LOSSES, Observation
-from effortgate.gates.readout.one_look import why_inconclusive
+from effortgate.gates.readout.one_look import OneLook, why_inconclusive
 from effortgate.gates.stats import intervals
 from effortgate.gates.stats.intervals import Interval, Sample, Verdict
 from effortgate.tracking.basics.times import LATEST
@@ -50,6 +50,10 @@ class Comparison:
     """The times of the planned looks that have been reached."""
     looks: list[Look] = field(default_factory=list)
     """The last is the one that stands."""
+    one_look: OneLook | None = None
+    """The single look at history that stands in their place, where they would have cut the arms unfairly."""
+    unfair: str | None = None
+    """Why they would have."""
     verdict: Verdict | None = None
     reason: str | None = None
     """Why it is inconclusive."""
@@ -69,9 +73,16 @@ class Comparison:
         """Whether no extension can change it."""
         return self.closed or self.verdict not in (None, "inconclusive")
 
+    def withhold(self, reason: str) -> None:
+        """Withhold the verdict, because the arms cannot be compared."""
+        self.verdict = "inconclusive"
+        self.reason = reason
+        self.objected = True
+
     def reopen(self) -> None:
         """Withdraw an inconclusive verdict while an extension is observing."""
         self.looks = []
+        self.unfair = None
         self.verdict = None
         self.reason = None
         self.objected = False

@@ -90,6 +90,8 @@ class FirstGiven(Result):
     summary: str
     verdicts: list[Verdict | None]
     """In the order of the cells."""
+    rules: int = Field(1, exclude=True)
+    """The version of the window's rules that gave it."""
 
 
 class Readout(Result):

@@ -7,7 +7,7 @@ from effortgate.experiments.definition import Cell, Experiment
 from effortgate.gates.readout.results import CellResult
 from effortgate.gates.readout.window import Window
 from effortgate.tracking.basics.times import minute
-from effortgate.tracking.basics.wording import plural, times
+from effortgate.tracking.basics.wording import dollars, plural, times
 from effortgate.tracking.sessions.reasons import in_words
 
 MAX_FINDINGS = 3
@@ -31,7 +31,22 @@ def finding(experiment: Experiment, cell: CellResult) -> str:
     if cell.verdict not in _RELATIONS:
         return f"{cell.treatment} against {cell.control} is inconclusive {where} ({cell.reason})"
     cost = f", at {times(cell.cost_ratio)} the cost" if cell.cost_ratio else ""
-    return f"{cell.treatment} {_RELATIONS[cell.verdict]} {cell.control} {where}{cost}"
+    within_margin = cell.verdict == "worse" and cell.low is not None and cell.low > -experiment.margin
+    extent = f", though by less than the margin of {experiment.margin:g}" if within_margin else ""
+    return f"{cell.treatment} {_RELATIONS[cell.verdict]} {cell.control} {where}{extent}{cost}"
+
+
+def break_even_in_words(cell: CellResult) -> str | None:
+    """When the treatment pays, for a cell that has an interval and both costs."""
+    if cell.break_even_usd is not None:
+        return f"{cell.treatment} pays unless one failure costs you more than {dollars(cell.break_even_usd)}"
+    if cell.low is None or cell.cost_control is None or cell.cost_treatment is None:
+        return None
+    if cell.cost_treatment >= cell.cost_control:
+        return f"none, as {cell.treatment} is not cheaper"
+    if cell.low >= 0 and cell.verdict != "inconclusive":
+        return f"{cell.treatment} pays whatever a failure costs"
+    return None
 
 
 def summary(experiment: Experiment, window: Window, cells: Sequence[CellResult], excluded: dict[str, int]) -> str:

@@ -7,11 +7,12 @@ from typing import Literal
 
 from effortgate.experiments.definition import Experiment
 from effortgate.gates.readout.attribution import Evidence
+from effortgate.gates.readout.fairness import check_fairness
 from effortgate.gates.readout.looks import Comparison, comparisons_of, decide
 from effortgate.gates.stats.intervals import planned_sizes
 from effortgate.tracking.basics.times import LATEST
 
-WINDOW_RULES = 1
+WINDOW_RULES = 2
 """Raise this when the same sessions could give another window: what an earlier version cached is then passed over."""
 
 State = Literal["not_started", "observing", "conclusive", "inconclusive"]
@@ -34,8 +35,11 @@ class Window:
     """While observing: for each open comparison's index, the count at which its look comes."""
 
 
-def replay(experiment: Experiment, evidence: Evidence, now: datetime) -> Window:
-    """The window as it stands at `now`. It runs in stages: one from its opening, and one for each extension."""
+def replay(experiment: Experiment, evidence: Evidence, now: datetime, rules: int = WINDOW_RULES) -> Window:
+    """The window as it stands at `now`. It runs in stages: one from its opening, and one for each extension.
+
+    Earlier `rules` give the window that a stored readout had. The first did not check that a look was fair.
+    """
     comparisons = comparisons_of(experiment, evidence.observations)
     stopped_at = experiment.stopped_at or LATEST
     opened_at = _first_counted_end(evidence, stopped_at)
@@ -63,11 +67,24 @@ def replay(experiment: Experiment, evidence: Evidence, now: datetime) -> Window:
             break
         for comparison in undecided:
             decide(experiment, comparison, opened_at or cutoff, cutoff)
+            if rules >= 2:
+                check_fairness(experiment, comparison)
         any_inconclusive = any(comparison.verdict == "inconclusive" for comparison in comparisons)
         window.state = "inconclusive" if any_inconclusive else "conclusive"
         window.released_at = releases_at
         last_cutoff = cutoff
+    _cover_history(window, min(experiment.started_at, now))
     return window
+
+
+def _cover_history(window: Window, history_ends: datetime) -> None:
+    """Make the window hold the sessions of any comparison that took one look at all history."""
+    took_one_look = [comparison.one_look is not None for comparison in window.comparisons]
+    if window.cutoff is None or not any(took_one_look):
+        return
+    window.cutoff = history_ends if all(took_one_look) else max(window.cutoff, history_ends)
+    if window.released_at:
+        window.released_at = max(window.released_at, history_ends)
 
 
 def _first_counted_end(evidence: Evidence, stopped_at: datetime) -> datetime | None:
