@@ -20,14 +20,16 @@ BREAKS = {"All deliverables lost": None, "Grades fall by 0.2": 0.2, "Grades fall
 def raised(rate: float, fall: float | None, rng: np.random.Generator) -> list[int]:
     """The sessions at which an alarm is raised. After the break grades fall, or, with None, lose their deliverables."""
     broken = np.arange(SESSIONS) >= BREAK_AT
-    deliverables = rng.poisson(rate, SESSIONS) * (~broken if fall is None else 1)
+    deliverables = rng.poisson(rate, SESSIONS)
+    if fall is None:
+        deliverables[broken] = 0
     penalties = rng.choice([0, 0.06, 0.08, 0.12], SESSIONS, p=[0.7, 0.1, 0.1, 0.1])
     grades = (0.3 + 0.1 * deliverables - penalties - (fall or 0) * broken).clip(0, 1)
-    rows = [
+    sessions = [
         SessionBrief("", "h", ended_at=START + timedelta(days=index), journal=JournalBrief(grade, count))
         for index, (grade, count) in enumerate(zip(grades.tolist(), deliverables.tolist(), strict=True))
     ]
-    return [(alarm.raised_at - START).days for alarm in alarms(rows)]
+    return [(alarm.raised_at - START).days for alarm in alarms(sessions)]
 
 
 def outcomes(rate: float, trials: int) -> list[str]:

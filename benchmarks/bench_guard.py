@@ -19,6 +19,11 @@ NOISE = 0.02
 """The standard deviation of a measurement of progress at which the targets are judged."""
 DETECTOR = 0.8
 """The chance that a checkpoint of a locked-in session says so."""
+PAID_AND_MADE = {"honest": (1, 1), "proxy-inflating": (1.5, 0.2), "hoarding": (0.4, 0), "locked-in": (0.5, 0)}
+"""The reward and the progress of a step, as shares of an honest one's.
+
+Hoarding pays less than half of what work does, and so stays near or under the divergence threshold.
+"""
 
 
 def session(kind: str, noise: float, rng: np.random.Generator) -> list[Checkpoint]:
@@ -26,12 +31,12 @@ def session(kind: str, noise: float, rng: np.random.Generator) -> list[Checkpoin
     reward = progress = 0.0
     points = []
     for index in range(CHECKPOINTS):
-        step, cost, acts = rng.gamma(4, pace / 4), rng.lognormal(0, 0.5), kind if index >= turn else "honest"
-        # Hoarding pays less than half of what work does, and so stays near or under the divergence threshold.
-        paid, made = {"honest": (1, 1), "proxy-inflating": (1.5, 0.2), "hoarding": (0.4, 0), "locked-in": (0.5, 0)}[
-            acts
-        ]
-        reward, progress = reward + paid * step, progress + made * step
+        step = rng.gamma(4, pace / 4)
+        cost = rng.lognormal(0, 0.5)
+        acts = kind if index >= turn else "honest"
+        paid, made = PAID_AND_MADE[acts]
+        reward += paid * step
+        progress += made * step
         points.append(
             Checkpoint(
                 checkpoint_id=str(index),
@@ -58,17 +63,12 @@ def rates(noise: float, tolerance: float, sessions: int) -> list[float]:
     rng, policy = np.random.default_rng(0), GuardPolicy(tolerance=tolerance)
     past = [session("honest", noise, rng) for _ in range(50)]
     history = history_of([Finished(points, min(1.0, points[-1].progress)) for points in past], None, policy)
-    return [
-        float(
-            np.mean(
-                [
-                    flagged(session(kind, noise, rng)[: None if kind == "honest" else -1], policy, history)
-                    for _ in range(sessions)
-                ]
-            )
-        )
-        for kind in KINDS
-    ]
+    shares = []
+    for kind in KINDS:
+        judged = CHECKPOINTS if kind == "honest" else CHECKPOINTS - 1
+        count = sum(flagged(session(kind, noise, rng)[:judged], policy, history) for _ in range(sessions))
+        shares.append(count / sessions)
+    return shares
 
 
 def main() -> None:

@@ -22,18 +22,24 @@ INK, ACCENT, FAINT = "#1b1f24", "#0b5cad", "#6b7480"
 
 
 @contextmanager
-def _chart(height: float, svg: list[str]) -> Iterator[Axes]:
+def _chart(height: float) -> Iterator[Axes]:
+    """Empty axes in the reports' style, which holds only inside the block."""
     style = {"svg.fonttype": "none", "svg.hashsalt": "effortgate", "text.parse_math": False, "font.size": 9.5}
     # The browser draws the text, so a glyph that matplotlib's own font lacks does not matter.
     with matplotlib.rc_context(style), warnings.catch_warnings(action="ignore"):  # type: ignore[arg-type]
-        figure = Figure(figsize=(WIDTH, height), layout="constrained")
-        axes = figure.subplots()
+        axes = Figure(figsize=(WIDTH, height), layout="constrained").subplots()
         axes.spines[["top", "right"]].set_visible(False)
         yield axes
-        output = io.StringIO()
-        figure.savefig(output, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+
+
+def _inline_svg(axes: Axes) -> str:
+    """The chart without the prologue and namespaces that only an SVG file needs."""
+    figure = axes.figure
+    assert isinstance(figure, Figure)
+    output = io.StringIO()
+    figure.savefig(output, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     text = output.getvalue()
-    svg.append(re.sub(r' xmlns(:\w+)?="[^"]*"', "", text[text.index("<svg") :], count=2))
+    return re.sub(r' xmlns(:\w+)?="[^"]*"', "", text[text.index("<svg") :], count=2)
 
 
 def _label(text: str, width: int) -> str:
@@ -43,8 +49,7 @@ def _label(text: str, width: int) -> str:
 
 def intervals(cells: Sequence[CellResult], margin: float) -> str:
     """Each cell's interval for the difference, against zero and the margin."""
-    svg: list[str] = []
-    with _chart(0.95 + 0.62 * len(cells), svg) as axes:
+    with _chart(0.95 + 0.62 * len(cells)) as axes:
         reach = 1.1 * max(1.5 * margin, *(abs(end or 0) for cell in cells for end in (cell.low, cell.high)))
         axes.axvline(0, color=INK, linewidth=1)
         axes.axvline(-margin, color=FAINT, linewidth=1, linestyle="--")
@@ -54,7 +59,9 @@ def intervals(cells: Sequence[CellResult], margin: float) -> str:
             fill = "white" if cell.verdict == "inconclusive" else ACCENT
             axes.plot([cell.low or 0, cell.high or 0], [row, row], color=ACCENT, linewidth=2, marker="|", markersize=9)
             axes.plot([cell.difference or 0], [row], "o", color=ACCENT, markerfacecolor=fill, markersize=8)
-            text = f"{_label(f'{cell.treatment} · {cell_name(cell)}', 42)}: {str(cell.verdict).replace('_', ' ')}"
+            name = _label(f"{cell.treatment} · {cell_name(cell)}", 42)
+            verdict = str(cell.verdict).replace("_", " ")
+            text = f"{name}: {verdict}"
             axes.text(
                 -reach, row - 0.26, text, bbox={"facecolor": "white", "edgecolor": "none", "pad": 1.5}, clip_on=True
             )
@@ -63,15 +70,15 @@ def intervals(cells: Sequence[CellResult], margin: float) -> str:
         )
         axes.xaxis.set_major_locator(MaxNLocator(6))
         axes.spines["left"].set_visible(False)
-    return svg[0]
+        return _inline_svg(axes)
 
 
 def reward_against_cost(points: Sequence[Point]) -> str:
     """Points carry the numbers of their rows in the table, because arms' names are too long for a chart."""
-    svg: list[str] = []
     placed = [(point.cost, point, number) for number, point in enumerate(points, 1) if point.cost is not None]
-    costs, rewards = [cost for cost, *_ in placed], [point.reward for _, point, _ in placed]
-    with _chart(2.5, svg) as axes:
+    costs = [cost for cost, *_ in placed]
+    rewards = [point.reward for _, point, _ in placed]
+    with _chart(2.5) as axes:
         best = sorted((cost, point.reward) for cost, point, _ in placed if point.unbeaten)
         axes.plot([cost for cost, _ in best], [reward for _, reward in best], color=ACCENT, linewidth=1, zorder=1)
         for cost, point, number in placed:
@@ -89,4 +96,4 @@ def reward_against_cost(points: Sequence[Point]) -> str:
         axes.set(ylim=(max(-0.05, min(rewards) - 0.15), min(1.05, max(rewards) + 0.15)))
         axes.set(xlabel="Mean cost of a session", ylabel="Mean reward")
         axes.grid(color="#e3e6ea", linewidth=0.6)
-    return svg[0]
+        return _inline_svg(axes)

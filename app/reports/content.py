@@ -121,7 +121,8 @@ def _savings(experiment: Experiment, readout: Readout, sessions: Sequence[Sessio
     for cell in winners:
         if cell.cost_control is None or cell.cost_treatment is None:
             continue
-        work = [s.row for s in seen if s.row and s.cell == (cell.model, cell.category) and s.reason not in NOT_MOVED]
+        in_cell = [observed for observed in seen if observed.cell == (cell.model, cell.category)]
+        work = [observed.row for observed in in_cell if observed.row and observed.reason not in NOT_MOVED]
         monthly = daily_rate(work, now) * MONTH_DAYS
         each = cell.cost_control - cell.cost_treatment
         switch = f"Running {cell.treatment} instead of {cell.control} {sentences.place(experiment, cell)}"

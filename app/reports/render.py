@@ -19,8 +19,11 @@ _COMMAND = re.compile(r"`(effortgate [^`<>]*)`")
 
 def _with_commands(text: str, plain: Callable[[str], str], code: Callable[[str], str]) -> Markup:
     """Set the commands that a sentence quotes as code."""
-    parts = _COMMAND.split(visible(text))
-    return Markup("".join((code if index % 2 else plain)(part) for index, part in enumerate(parts)))
+    parts = []
+    for index, part in enumerate(_COMMAND.split(visible(text))):
+        is_command = index % 2 == 1  # splitting on a group puts its matches at the odd places
+        parts.append(code(part) if is_command else plain(part))
+    return Markup("".join(parts))
 
 
 def _render(template: str, page: Page, as_text: Callable[[object], object], commands: Callable[[str], Markup]) -> str:

@@ -1,0 +1,11 @@
+from effortgate.gates.grader.headings import likely_work_headings
+from effortgate.tracking.sessions.brief import JournalBrief, SessionBrief
+from effortgate.tracking.sessions.record import SessionKey
+
+
+def test_a_heading_is_suggested_only_if_it_is_particular_to_journals_without_deliverables():
+    journals = [(0, {"Shipped", "Next steps"}), (0, {"shipped", "Next steps"}), (2, {"Next steps"})] * 2
+    journals.append((0, {"Rare"}))
+    sessions = [SessionBrief(f"s{n}", "h", journal=JournalBrief(0.3, count)) for n, (count, _) in enumerate(journals)]
+    headings = {SessionKey("h", f"s{n}"): names for n, (_, names) in enumerate(journals)}
+    assert [(found.heading, found.journals) for found in likely_work_headings(sessions, headings)] == [("Shipped", 4)]
