@@ -11,6 +11,19 @@ from effortgate.tracking.mirror.runs import TAG_LIMIT, RunSpec, milliseconds, sa
 
 REPORT_FILE = "report.html"
 _NOT_YET = "not yet"
+# Fields that the first release lacks. They follow from the definition and the data, which a run's tags cover. Were they
+# part of its version, that release and this one would rewrite each other's run at every sync.
+_LATER_FIELDS = {"confidence"}
+_LATER_CELL_FIELDS = {
+    "one_look",
+    "paired",
+    "n_tasks",
+    "tasks_won",
+    "tasks_lost",
+    "tasks_tied",
+    "confidence",
+    "break_even_usd",
+}
 
 
 def readout_run(experiment: Experiment, readout: Readout, page: Page) -> RunSpec:
@@ -29,11 +42,18 @@ def readout_run(experiment: Experiment, readout: Readout, page: Page) -> RunSpec
         },
         start=milliseconds(experiment.started_at),
         artifacts=partial(_files, readout, page),
-        version=digest([readout.model_dump(mode="json"), page.savings]),
+        version=_version(readout, page),
     )
     for cell in readout.cells:
         _add_cell(spec, cell)
     return spec
+
+
+def _version(readout: Readout, page: Page) -> str:
+    """A hash that changes whenever the run's files should be written again."""
+    fields = readout.model_dump(mode="json", exclude=_LATER_FIELDS)
+    fields["cells"] = [cell.model_dump(mode="json", exclude=_LATER_CELL_FIELDS) for cell in readout.cells]
+    return digest([fields, page.savings])
 
 
 def _add_cell(spec: RunSpec, cell: CellResult) -> None:
