@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: install demo test test-services lint bench fuzz screenshots lock clean
+.PHONY: install demo test test-services test-clients lint bench fuzz screenshots lock clean
 
 $(UV):
 	$(PYTHON) -m venv .venv
@@ -16,10 +16,28 @@ demo: install
 	$(BIN)/effortgate demo --home .
 
 test: install
-	$(BIN)/pytest -n 2 -q
+	$(BIN)/pytest -n 2 -q --ignore tests/clients
 
 test-services: install
 	$(BIN)/pytest -q -m services
+
+# The real clients, against a mock API. docs/clients.md names these versions.
+CLAUDE_CODE := 2.1.358
+CODEX := 0.177.3
+GPTME := 0.35.1
+export CLIENTS_DIR ?= .clients
+CLIENTS_INSTALLED := $(CLIENTS_DIR)/installed-$(CLAUDE_CODE)-$(CODEX)-$(GPTME)
+
+$(CLIENTS_INSTALLED): | $(UV)
+	rm -f $(CLIENTS_DIR)/installed-*
+	npm install --prefix $(CLIENTS_DIR)/node --save-exact --no-package-lock --no-audit --no-fund --loglevel error \
+		@anthropic-ai/claude-code@$(CLAUDE_CODE) @openai/codex@$(CODEX)
+	$(UV) venv --quiet --allow-existing --python $(BIN)/python $(CLIENTS_DIR)/gptme
+	$(UV) pip install --quiet --python $(CLIENTS_DIR)/gptme/bin/python --compile-bytecode gptme==$(GPTME)
+	touch $@
+
+test-clients: install $(CLIENTS_INSTALLED)
+	tests/clients/offline $(BIN)/pytest -n 2 -q tests/clients $(ARGS)
 
 lint: install
 	$(BIN)/ruff check app tracking experiments gates tests benchmarks docs
@@ -43,4 +61,4 @@ lock: $(UV)
 		--group dev --group bench pyproject.toml -o requirements.lock
 
 clean:
-	rm -rf .venv build dist *.egg-info
+	rm -rf .venv .clients build dist *.egg-info

@@ -5,13 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from clients.mock_api import MockApi
 
-PATIENCE = 240  # seconds; only a hang takes this long
+PATIENCE = 120  # seconds; only a hang takes this long
 KEY = "sk-made-up-for-the-mock-api-0000000000"
 INSTALLED = Path(os.environ.get("CLIENTS_DIR") or Path(__file__).parents[2] / ".clients").resolve()
 PROGRAMS = {
@@ -53,6 +54,11 @@ def only_loopback_is_up():
     return [name for name, interface in psutil.net_if_stats().items() if interface.isup] == ["lo"]
 
 
+def finish(process):
+    stdout, stderr = process.communicate(timeout=PATIENCE)
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
 class Machine:
     def __init__(self, folder):
         if not only_loopback_is_up():
@@ -61,6 +67,7 @@ class Machine:
             )
         self.folder = Path(folder)
         self.api = MockApi()
+        self._started = []
         self.repo = self.folder / "repo"
         self.claude_folder = self.folder / "claude"
         self.codex_folder = self.folder / "codex"
@@ -95,6 +102,7 @@ class Machine:
             "MOCK_API_KEY": KEY,
             "GPTME_LOGS_HOME": str(self.gptme_folder),
             "GPTME_TELEMETRY_ENABLED": "false",
+            "GPTME_LLM_MAX_RETRIES": "1",
             "GPTME_TIKTOKEN_TIMEOUT": "0",
         }
 
@@ -123,17 +131,28 @@ class Machine:
         author = ("-c", "user.name=test", "-c", "user.email=test@example.invalid")
         self.call("git", *author, "commit", "-qm", "Start").check_returncode()
 
-    def call(self, *command, env=None, cwd=None):
+    def start(self, *command, env=None, cwd=None, **streams):
+        """Start a command in the repository. If it is still there when the machine closes, it is killed."""
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+        words = [str(word) for word in command]
+        process = psutil.Popen(words, cwd=cwd or self.repo, env=self.env | (env or {}), text=True, **streams)
+        self._started.append(process)
+        return process
+
+    def call(self, *command, **options):
         """Run a command in the repository, to its end."""
-        return subprocess.run(
-            [str(word) for word in command],
-            cwd=cwd or self.repo,
-            env=self.env | (env or {}),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=PATIENCE,
-        )
+        return finish(self.start(*command, **options))
+
+    def effortgate(self, *arguments, status=0, **options):
+        """Run the installed command. With `status=None`, any exit status will do."""
+        done = self.call("effortgate", *arguments, **options)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert status in (None, done.returncode), (done.returncode, done.stdout, done.stderr)
+        return done
 
     def close(self):
+        for process in self._started:
+            with suppress(psutil.NoSuchProcess):
+                for member in [process, *process.children(recursive=True)]:
+                    member.kill()
         self.api.close()

@@ -1,0 +1,55 @@
+"""What a session should say, from two witnesses that are not effortgate: the mock, and the client's own bill."""
+
+import json
+
+import pytest
+
+from clients.mock_api import Tokens
+
+GPT_5_5_USD_PER_MILLION = Tokens(input=5, output=30, cache_read=0.5, cache_write=0)
+
+
+def tokens_served(requests):
+    billed = [request.tokens for request in requests if request.tokens]
+    return Tokens(*(sum(getattr(tokens, kind) for tokens in billed) for kind in Tokens._fields))
+
+
+def tokens_of(session):
+    return Tokens(session.input_tokens, session.output_tokens, session.cache_read_tokens, session.cache_write_tokens)
+
+
+def rows_of(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def claude_code_total(machine, session_id):
+    """The last total that Claude Code wrote. A fork's includes what it inherited."""
+    (path,) = machine.claude_folder.glob(f"projects/*/{session_id}.jsonl")
+    return [row["totalCostUSD"] for row in rows_of(path) if row["type"] == "cost-state"][-1]
+
+
+def gptme_total(machine, session_id):
+    rows = rows_of(machine.gptme_folder / session_id / "conversation.jsonl")
+    return sum(row.get("metadata", {}).get("cost", 0) for row in rows)
+
+
+def list_price_of_gpt_5_5(requests):
+    """Codex writes no bill."""
+    pairs = zip(tokens_served(requests), GPT_5_5_USD_PER_MILLION, strict=True)
+    return sum(count * price for count, price in pairs) / 1e6
+
+
+def assert_billed(machine, session, requests=None, usd=None):
+    """The session has the tokens of these requests (by default all), and costs `usd` (by default its client's bill)."""
+    requests = machine.api.requests if requests is None else requests
+    assert any(request.tokens for request in requests), "the client made no request that was billed"
+    assert tokens_of(session) == tokens_served(requests)
+    if usd is None and session.harness == "claude-code":
+        usd = claude_code_total(machine, session.session_id)
+    elif usd is None and session.harness == "gptme":
+        usd = gptme_total(machine, session.session_id)
+    elif usd is None:
+        usd = list_price_of_gpt_5_5(requests)
+    assert usd > 0
+    assert session.cost_usd == pytest.approx(usd)
+    assert session.cost_source != "partial"

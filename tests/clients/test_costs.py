@@ -1,0 +1,91 @@
+"""A session's cost is its bill: subagents, compaction and surcharges are in it."""
+
+import pytest
+
+from clients.bills import assert_billed, list_price_of_gpt_5_5
+from clients.mock_api import Step, Tokens
+from clients.pinned import CLAUDE_CODE, CODEX, PROMPT_TOO_LONG
+from support import only_session
+
+SUBAGENTS_WORK = Step(tokens=Tokens(7000, 7000, 0, 0))  # more output than its parent's, which must not change the arm
+SUMMARY_TOKENS = Tokens(90_000, 2000, 0, 0)
+
+
+def assert_unchanged_by_import(machine):
+    before = only_session()
+    machine.effortgate("import")
+    assert only_session() == before
+
+
+def run_claude_code(machine, *steps):
+    machine.effortgate(*CLAUDE_CODE.run(), *CLAUDE_CODE.command(machine.api.prompt("work", *steps)))
+    return only_session()
+
+
+def test_claude_codes_subagent_of_another_model(machine, api):
+    task = {"description": "Look", "prompt": api.prompt("sub", SUBAGENTS_WORK), "subagent_type": "general-purpose"}
+    session = run_claude_code(machine, Step(tool=("Agent", task | {"model": "haiku"})), Step())
+    (request,) = api.requests_of("sub")
+    assert "haiku" in request.model
+    assert (session.model, session.effort) == (CLAUDE_CODE.model, "low")
+    assert_billed(machine, session)
+    assert_unchanged_by_import(machine)
+
+
+@pytest.mark.parametrize("history", ["none", "all"])
+def test_codexs_subagent(history, machine, api):
+    task = {"task_name": "look", "message": api.prompt("sub", SUBAGENTS_WORK), "fork_turns": history}
+    steps = [
+        CODEX.shell("ls"),
+        Step(tool=("collaboration.spawn_agent", task)),
+        Step(tool=("collaboration.wait_agent", {})),
+    ]
+    prompt = api.prompt("work", *steps, Step())
+    machine.effortgate(*CODEX.run(), *CODEX.command(prompt, "--enable", "multi_agent_v2"))
+    assert len(api.requests_of("sub")) == 1
+    assert_billed(machine, only_session())
+    assert_unchanged_by_import(machine)
+
+
+def test_claude_codes_compaction(machine):
+    look = CLAUDE_CODE.shell("ls")
+    fills_the_context = CLAUDE_CODE.shell("ls", tokens=Tokens(990_000, 200, 0, 0))
+    summary = Step(text="<summary>CASE:work</summary>", tokens=SUMMARY_TOKENS)
+    session = run_claude_code(machine, look, look, fills_the_context, summary, Step())
+    (transcript,) = machine.claude_folder.glob("projects/*/*.jsonl")
+    assert "compact_boundary" in transcript.read_text()
+    assert (session.status, session.effort) == ("completed", "low")
+    assert_billed(machine, session)
+    assert_unchanged_by_import(machine)
+
+
+def test_claude_code_recovers_from_a_full_context(machine):
+    session = run_claude_code(machine, CLAUDE_CODE.shell("ls"), PROMPT_TOO_LONG, Step())
+    assert session.status == "completed"
+    assert_billed(machine, session)
+
+
+def test_codexs_compaction(machine, api):
+    fills_the_context = CODEX.shell("ls", tokens=Tokens(260_000, 200, 0, 0))
+    prompt = api.prompt("work", fills_the_context, Step(text="A summary.", tokens=SUMMARY_TOKENS), Step())
+    machine.effortgate(*CODEX.run(), *CODEX.command(prompt))
+    (rollout,) = machine.codex_folder.glob("sessions/**/*.jsonl")
+    assert '"compacted"' in rollout.read_text()
+    assert_billed(machine, only_session())
+
+
+@pytest.mark.parametrize(
+    "usage", [{"speed": "fast"}, {"server_tool_use": {"web_search_requests": 3}}], ids=["fast", "searches"]
+)
+def test_claude_codes_surcharges(usage, machine, api):
+    arm = "claude-code:claude-opus-5-6@low"
+    for name, step in {"plain": Step(), "surcharged": Step(more_usage=usage)}.items():
+        machine.effortgate("run", "--category", name, "--arm", arm, "--", *CLAUDE_CODE.command(api.prompt(name, step)))
+        assert_billed(machine, only_session(category=name), api.requests_of(name))
+    assert only_session(category="surcharged").cost_usd > 1.5 * only_session(category="plain").cost_usd
+
+
+def test_codexs_priority_tier(machine, api):
+    machine.effortgate(*CODEX.run(), *CODEX.command(api.prompt("work"), "-c", "service_tier=priority"))
+    assert api.requests[0].body["service_tier"] == "priority"
+    assert_billed(machine, only_session(), usd=2.5 * list_price_of_gpt_5_5(api.requests))

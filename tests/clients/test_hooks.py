@@ -1,0 +1,145 @@
+"""The clients' SessionEnd hooks, and their terminal UIs under `run`."""
+
+import pytest
+
+import effortgate
+from clients.bills import assert_billed
+from clients.mock_api import Step, Tokens
+from clients.pinned import CLAUDE_CODE, CODEX
+from clients.terminal import ENTER, Terminal
+from effortgate.tracking.basics.home import Home
+from support import eventually, only_session
+
+LAST_WORDS = Step(text="Quokka.")
+CHECK = ("--check", "make test")
+
+
+def trust_folder(terminal):
+    terminal.expect("Trust and continue")
+    terminal.press(ENTER)
+
+
+def trust_hook(terminal):
+    """Answer Codex's question as its user would. The trust is stored in this test's CODEX_HOME."""
+    terminal.expect("Trust all and continue")
+    terminal.expect("enter confirm")
+    terminal.press("2")
+    terminal.expect("› 2.")
+    terminal.press(ENTER)
+
+
+def leave_after_the_reply(terminal):
+    terminal.expect(LAST_WORDS.text)
+    terminal.submit("/exit")
+    assert terminal.exit_status() == 0, terminal.text
+
+
+def hooks_have_finished(machine):
+    return not any(Home(machine.folder / "home").inbox.glob("*.json"))
+
+
+def test_claude_codes_hook_logs_a_session_with_its_whole_bill(machine, api):
+    machine.effortgate("hook", "install")
+    command = CLAUDE_CODE.command(api.prompt("work"), "--model", "sonnet", "--effort", "high")
+    done = machine.call(*command, env={"EFFORTGATE_CATEGORY": "triage"})
+    assert (done.returncode, done.stderr) == (0, "")
+    eventually(lambda: hooks_have_finished(machine))
+    session = only_session()
+    assert (session.model, session.effort, session.category) == (CLAUDE_CODE.model, "high", "triage")
+    assert_billed(machine, session)
+
+    machine.effortgate("hook", "uninstall")
+    machine.call(*command).check_returncode()
+    assert len(effortgate.sessions()) == 1
+
+
+def test_the_hook_and_run_and_import_make_one_session(machine, api):
+    machine.effortgate("hook", "install")
+    prompt = api.prompt("fix", *CLAUDE_CODE.fix(), Step())
+    machine.effortgate(*CLAUDE_CODE.run(*CHECK), *CLAUDE_CODE.command(prompt))
+    eventually(lambda: hooks_have_finished(machine))
+    machine.effortgate("import")
+    assert {arm.arm: arm.updates for arm in effortgate.arms()}[CLAUDE_CODE.arm("low")] == 1
+    assert only_session().reward == 1
+    assert_billed(machine, only_session())
+
+
+def test_a_resume_after_a_later_reward_does_not_change_the_arm(machine, api):
+    machine.effortgate("hook", "install")
+    machine.call(*CLAUDE_CODE.command(api.prompt("first"), "--model", "sonnet", "--effort", "low"))
+    eventually(lambda: hooks_have_finished(machine))
+    first = only_session()
+    machine.effortgate("log", "--session-id", first.session_id, "--reward", 1)
+    dear = api.prompt("second", Step(tokens=Tokens(100_000, 20_000, 0, 0)))
+    machine.call(*CLAUDE_CODE.command(dear, "--resume", first.session_id, "--model", "sonnet", "--effort", "max"))
+    eventually(lambda: hooks_have_finished(machine))
+    arm = {arm.arm: arm for arm in effortgate.arms()}[CLAUDE_CODE.arm("low")]
+    assert (arm.n, arm.mean_cost_usd) == (1, pytest.approx(first.cost_usd))
+    assert_billed(machine, only_session())
+
+
+def test_codexs_hook_logs_once_it_is_trusted(machine, api):
+    assert "trust" in machine.effortgate("hook", "install", "--harness", "codex").stdout
+    settings = ["-m", CODEX.model, "-c", "model_reasoning_effort=high"]
+    machine.call(*CODEX.command(api.prompt("untrusted"), *settings)).check_returncode()
+    assert effortgate.sessions() == []
+
+    terminal = Terminal(machine, "codex", "-m", CODEX.model, api.prompt("terminal", LAST_WORDS))
+    trust_hook(terminal)  # `exec` with a writable sandbox has already marked the folder as trusted
+    leave_after_the_reply(terminal)
+    eventually(effortgate.sessions)
+    eventually(lambda: hooks_have_finished(machine))
+    assert_billed(machine, only_session(), api.requests_of("terminal"))
+
+    machine.call(
+        *CODEX.command(api.prompt("exec"), *settings), env={"EFFORTGATE_CATEGORY": "triage"}
+    ).check_returncode()
+    eventually(lambda: hooks_have_finished(machine))
+    session = only_session(category="triage")
+    assert (session.harness, session.effort) == ("codex", "high")
+    assert_billed(machine, session, api.requests_of("exec"))
+
+
+def test_interactive_codex_under_run(machine, api):
+    machine.effortgate("hook", "install", "--harness", "codex")
+    prompt = api.prompt("fix", *CODEX.fix(), LAST_WORDS)
+    terminal = Terminal(
+        machine, "effortgate", *CODEX.run(*CHECK, effort="high"), "codex", "-s", "workspace-write", prompt
+    )
+    trust_folder(terminal)
+    trust_hook(terminal)
+    leave_after_the_reply(terminal)
+    session = only_session()
+    assert {request.effort for request in api.requests_of("fix")} == {"high"}
+    assert (session.effort, session.effort_source, session.reward, session.category) == (
+        "high",
+        "transcript",
+        1,
+        "code",
+    )
+    assert_billed(machine, session, api.requests_of("fix"))
+
+
+def interactive_claude_code(machine, prompt):
+    command = ["claude", "--permission-mode", "acceptEdits", prompt]
+    return Terminal(machine, "effortgate", *CLAUDE_CODE.run(*CHECK, effort="high"), *command)
+
+
+def test_interactive_claude_code_under_run(machine, api):
+    leave_after_the_reply(interactive_claude_code(machine, api.prompt("fix", *CLAUDE_CODE.fix(), LAST_WORDS)))
+    session = only_session()
+    assert {request.effort for request in api.requests_of("fix")} == {"high"}
+    assert (session.effort, session.reward, session.status) == ("high", 1, "completed")
+    assert_billed(machine, session)
+
+
+def test_clear_starts_a_second_session_with_a_bill_of_its_own(machine, api):
+    terminal = interactive_claude_code(machine, api.prompt("first", Step(text="Wombat.")))
+    terminal.expect("Wombat.")
+    terminal.submit("/clear")
+    terminal.submit(api.prompt("second", Step(text=LAST_WORDS.text, tokens=Tokens(input=50_000))))
+    leave_after_the_reply(terminal)
+    machine.effortgate("import")
+    first, second = sorted(effortgate.sessions(), key=lambda session: session.started_at)
+    assert_billed(machine, first, api.requests_of("first"))
+    assert_billed(machine, second, api.requests_of("second"))
