@@ -1,0 +1,1 @@
+"""One look at finished sessions, with no experiment defined beforehand."""

@@ -1,0 +1,123 @@
+"""From sessions to a comparison: group them, match each treatment with its control, and take one look at each match."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from effortgate.gates.compare import cautions, sentences
+from effortgate.gates.compare.grouping import Group, Setup, group_sessions
+from effortgate.gates.compare.left_out import LeftOut
+from effortgate.gates.compare.matches import Match, find_matches
+from effortgate.gates.compare.question import Question
+from effortgate.gates.compare.results import ComparedCell, Findings
+from effortgate.gates.readout.one_look import OneLook, look_once
+from effortgate.gates.stats.intervals import ALPHA
+from effortgate.tracking.basics.names import is_known
+from effortgate.tracking.sessions.brief import SessionBrief
+
+
+def compare_sessions(sessions: Sequence[SessionBrief], question: Question, refused: int = 0) -> Findings:
+    """Take one look at all of these sessions. `refused` is how many more could not be read.
+
+    Example:
+        compare_sessions(sessions, Question(control="high")).cells[0].verdict
+    """
+    left_out = LeftOut()
+    left_out.add(None, "refused", refused)
+    groups, confounded = group_sessions(sessions, question, left_out)
+    matches = find_matches(groups, question, left_out)
+    looks = [_look_at(match, ALPHA / len(matches), question.margin) for match in matches]
+    cells = [_cell(match, look) for match, look in zip(matches, looks, strict=True)]
+    _count_unshared(groups, matches, looks, left_out)
+
+    used = _each_once(arm.sessions for look in looks for arm in (look.control, look.treatment))
+    decided = bool(cells) and all(cell.verdict != "inconclusive" for cell in cells)
+    return Findings(
+        summary=sentences.summary(cells, question, left_out.by_reason()),
+        state="conclusive" if decided else "inconclusive",
+        vary=question.vary,
+        margin=question.margin,
+        confidence=1 - ALPHA,
+        cells=cells,
+        excluded=left_out.by_reason(),
+        excluded_by_arm=left_out.by_arm(),
+        warnings=cautions.warnings(question, cells, used, confounded),
+        next_step=sentences.next_step(cells) if cells else _way_to_a_comparison(sessions, question),
+    )
+
+
+def _look_at(match: Match, alpha: float, margin: float) -> OneLook:
+    look = look_once(match.control, match.treatment, alpha, margin)
+    if match.objection:
+        return replace(look, verdict="inconclusive", reason=match.objection, objected=True)
+    return look
+
+
+def _cell(match: Match, look: OneLook) -> ComparedCell:
+    interval, ratio, tally = look.interval, look.cost_ratio, look.tally
+    return ComparedCell(
+        harness=match.setup.harness,
+        model=match.setup.model,
+        effort=match.setup.effort,
+        category=match.category,
+        control=match.control.name,
+        treatment=match.treatment.name,
+        verdict=look.verdict,
+        reason=look.reason,
+        one_look=True,
+        confidence=1 - look.alpha,
+        paired=look.paired,
+        n_tasks=look.n_tasks,
+        tasks_won=tally.won if tally else None,
+        tasks_lost=tally.lost if tally else None,
+        tasks_tied=tally.tied if tally else None,
+        n_control=len(look.control.sessions),
+        n_treatment=len(look.treatment.sessions),
+        unshared_control=look.control.unshared,
+        unshared_treatment=look.treatment.unshared,
+        mean_control=look.control.mean_reward,
+        mean_treatment=look.treatment.mean_reward,
+        difference=look.difference,
+        low=interval.low if interval else None,
+        high=interval.high if interval else None,
+        cost_control=look.control.mean_cost,
+        cost_treatment=look.treatment.mean_cost,
+        cost_ratio=ratio.estimate if ratio else None,
+        cost_ratio_low=ratio.low if ratio else None,
+        cost_ratio_high=ratio.high if ratio else None,
+        break_even_usd=look.break_even_usd,
+    )
+
+
+def _count_unshared(
+    groups: Mapping[Setup, Group], matches: Sequence[Match], looks: Sequence[OneLook], left_out: LeftOut
+) -> None:
+    """Count the sessions that the other arm has nothing to set against. A control's counts once for all treatments."""
+    offered: dict[tuple[Setup, str], set[int]] = {}
+    unshared: dict[tuple[Setup, str], set[int]] = {}
+    for match, look in zip(matches, looks, strict=True):
+        for arm, figures in ((match.control, look.control), (match.treatment, look.treatment)):
+            key = match.setup, arm.name
+            in_match = set(map(id, arm.counted))
+            offered.setdefault(key, set()).update(in_match)
+            if figures.unshared:
+                unshared.setdefault(key, set()).update(in_match.difference(map(id, figures.sessions)))
+    for (setup, name), in_a_match in offered.items():
+        left_out.add(name, "unshared_task", len(unshared.get((setup, name), ())))
+        left_out.add(name, "unshared_category", len(groups[setup][name].counted) - len(in_a_match))
+
+
+def _each_once(lists: Iterable[Sequence[SessionBrief]]) -> list[SessionBrief]:
+    return list({id(session): session for sessions in lists for session in sessions}.values())
+
+
+def _way_to_a_comparison(sessions: Sequence[SessionBrief], question: Question) -> str:
+    """What to try where there is nothing to compare."""
+    if not sessions:
+        return "Give `effortgate compare` a file or folder of results, or record sessions with `effortgate import`."
+    if all(session.reward is None for session in sessions):
+        return "No session has a reward. If a table holds them, --column reward=NAME reads them."
+    for dimension in ("effort", "model", "harness"):
+        values = {getattr(session, dimension) for session in sessions}
+        if dimension != question.vary and sum(is_known(value) for value in values if value) > 1:
+            return f"The sessions differ in {dimension}: --vary {dimension} compares that."
+    return "--vary names what differs between the arms: effort, model, harness, or a tag or column."
