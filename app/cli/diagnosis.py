@@ -10,16 +10,21 @@ from effortgate.cli.options import command
 from effortgate.cli.output import say, show_json, table
 
 if TYPE_CHECKING:
-    from effortgate.gates.diagnosis.trace import Link
+    from effortgate.gates.diagnosis.links import Link
+
+
+def _state_of(link: "Link") -> str:
+    if not link.ok:
+        return "BROKEN"
+    return "ok" if link.applies else "n/a"
 
 
 def _show_links(links: Sequence["Link"]) -> None:
-    from effortgate.gates.diagnosis.trace import LINKS
+    from effortgate.gates.diagnosis.links import LINKS
 
     say()
     for position, link in enumerate(links, 1):
-        state = "BROKEN" if not link.ok else "ok" if link.applies else "n/a"
-        say(LINKS[link.link], f"{position} {state:<7}")
+        say(LINKS[link.link], f"{position} {_state_of(link):<7}")
         say(link.reason, " " * 11)
     say()
 
@@ -29,7 +34,7 @@ def _show_links(links: Sequence["Link"]) -> None:
 @click.option("--harness", help="Where several harnesses have this id.")
 def trace(home: str | None, as_json: bool, session: str, harness: str | None) -> None:
     """Follow one session from its selection to its experiment."""
-    from effortgate.gates.diagnosis.trace import LINKS
+    from effortgate.gates.diagnosis.links import LINKS
 
     found = effortgate.trace(session, harness=harness, home=home)
     if as_json:

@@ -75,14 +75,17 @@ def status_of(ending: Ending, transcript: Transcript | None, always_writes_trans
         return None
     if ending.cause != "exit":
         return "interrupted"
-    if transcript is None:
-        return "infra_failure" if _never_began(ending.exit_status, always_writes_transcript) else "interrupted"
-    provider_failed = transcript.main_thread is not None and transcript.main_thread.status == "infra_failure"
-    return None if provider_failed else "interrupted"
+    thread = transcript.main_thread if transcript else None
+    if thread and (thread.failure or thread.status == "infra_failure"):
+        return None
+    asked_the_model = transcript is not None and (thread is None or bool(thread.calls))
+    if not asked_the_model and _failed_to_start(ending.exit_status, always_writes_transcript):
+        return "infra_failure"
+    return "interrupted"
 
 
-def _never_began(exit_status: int, always_writes_transcript: bool) -> bool:
-    """For an agent that left no transcript: it failed before writing one, or a wrapper could not launch it."""
+def _failed_to_start(exit_status: int, always_writes_transcript: bool) -> bool:
+    """For an agent that logged no request: it gave up before its first, or a wrapper could not launch it."""
     if always_writes_transcript:
         return exit_status < 128
     return exit_status in (NOT_EXECUTABLE, NOT_FOUND)

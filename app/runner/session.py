@@ -23,6 +23,8 @@ from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.kept_process import Stop
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now
+from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.harnesses.registry import permission_advice
 from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.sessions.session import Session
 from effortgate.workspace.launches import key_of, launched, log_launched, mark_running, save_note
@@ -95,7 +97,7 @@ class _RunningSession:
 
         folder = starting_folder(plan.launcher, plan.launch.arguments, plan.job.folder)
         if transcript and transcript.main_thread:
-            folder = work_folder(folder, transcript.main_thread.project, None)
+            folder = work_folder(folder, transcript.main_thread.workdir)
         environment = self._environment | {"EFFORTGATE_SESSION_ID": session.session_id}
         return Outcome(session, ending, folder, environment, path)
 
@@ -136,4 +138,10 @@ def _warn_of_mistakes(plan: Plan, transcript: Transcript | None, session: Sessio
             "the arm was one of %s, but the command ran %s, which is credited with the session",
             plan.note.assignment.harness,
             transcript.key.harness,
+        )
+    if session.denied_edits:
+        logger.warning(
+            "the agent was denied %s, so this session says little about its arm. %s",
+            plural(session.denied_edits, "edit"),
+            permission_advice(session.harness),
         )

@@ -4,7 +4,6 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.harnesses.launching import Launcher
 
 
@@ -20,24 +19,21 @@ def starting_folder(launcher: Launcher, command: list[str], folder: Path) -> Pat
     return folder / named if named and (folder / named).is_dir() else folder
 
 
-def work_folder(start: Path, first: str | None, last: str | None) -> Path:
-    """`first` and `last` are the folders that the transcript began and ended in.
+def work_folder(start: Path, logged: str | None) -> Path:
+    """`logged` is the folder that the transcript names.
 
-    An agent that went into another worktree of the same repository is followed there. One that only changed into a
-    subfolder, or looked at another repository, is not: the check was written for the place where it started.
+    An agent that went into another worktree of the same repository is followed there. One that a wrapper took to any
+    other place, such as a container, is not: the check was written for the place where it started.
     """
-    elsewhere = [Path(named) for named in (last, first) if named and Path(named).resolve() != start.resolve()]
-    home = _checkout_of(start) if elsewhere else None
-    if home is None:
+    if not logged or Path(logged).resolve() == start.resolve():
         return start
-    for folder in elsewhere:
-        other = _checkout_of(folder)
-        if other and other.repository == home.repository and other.root != home.root:
-            same_place = other.root / start.resolve().relative_to(home.root)
-            return same_place if same_place.is_dir() else other.root
-    if first and not Path(first).exists():
-        logger.warning("the agent worked in %s, which is gone, so the check runs in %s", first, start)
-    return start
+    started_in, worked_in = _checkout_of(start), _checkout_of(Path(logged))
+    if started_in is None or worked_in is None:
+        return start
+    if worked_in.repository != started_in.repository or worked_in.root == started_in.root:
+        return start
+    same_place = worked_in.root / start.resolve().relative_to(started_in.root)
+    return same_place if same_place.is_dir() else worked_in.root
 
 
 def _checkout_of(folder: Path) -> _Checkout | None:

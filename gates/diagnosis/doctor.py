@@ -1,24 +1,21 @@
 """The six links over recent sessions: where the funnel narrows, and how to mend it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from effortgate.experiments.assignment import Assignment
 from effortgate.experiments.routing.learner import Learner, arms_of
-from effortgate.gates.diagnosis.trace import LINKS, Link
+from effortgate.gates.diagnosis import faults
+from effortgate.gates.diagnosis.faults import Fault, Sessions, gap_of
+from effortgate.gates.diagnosis.links import LINKS, Link
 from effortgate.gates.readout.results import Readout
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.harnesses.registry import harness_named
-from effortgate.tracking.sessions.brief import SessionBrief
+from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.reasons import in_words
 from effortgate.tracking.sessions.settings import Settings
-
-LOST_SHARE = 0.2
-DRY_SPELL = 20
-"""This many sessions in a row without something is a break, whatever came before."""
 
 
 class Problem(Result):
@@ -41,7 +38,9 @@ class Diagnosis(Result):
 
 
 class Symptoms(NamedTuple):
-    rows: Sequence[SessionBrief]
+    """What `doctor` gathers from a home."""
+
+    sessions: Sessions
     """Recent sessions, in order of ending."""
     assignments: Sequence[Assignment]
     returned: set[str]
@@ -55,15 +54,13 @@ class Symptoms(NamedTuple):
 
 
 def diagnose(symptoms: Symptoms, settings: Settings, now: datetime) -> Diagnosis:
-    rows = [row for row in symptoms.rows if row.status != "infra_failure"]
-    recorded = [row for row in rows if not (row.model_gap or row.effort_gap)]
-    joined = [row for row in recorded if row.reward is not None]
+    sessions = [session for session in symptoms.sessions if session.status != "infra_failure"]
     links = [
         _selected(symptoms),
-        _recorded(symptoms, rows, len(recorded), now),
-        _graded(symptoms, rows),
-        _learned(symptoms, rows, len(joined)),
-        _arm_changed(rows, settings),
+        _recorded(symptoms, sessions, now),
+        _graded(sessions),
+        _learned(sessions, symptoms.waiting_rewards),
+        _arm_changed(sessions, settings),
         _clock(symptoms.readouts),
     ]
     broken = next((link for link in links if not link.ok), None)
@@ -72,149 +69,102 @@ def diagnose(symptoms: Symptoms, settings: Settings, now: datetime) -> Diagnosis
     elif symptoms.problems:
         summary = f"The six links hold, but {symptoms.problems[0].reason}."
     else:
-        summary = f"All six links hold over the last {plural(len(symptoms.rows), 'session')}."
+        summary = f"All six links hold over the last {plural(len(symptoms.sessions), 'session')}."
     return Diagnosis(
         ok=not broken and not symptoms.problems,
         summary=summary,
         first_broken=broken.link if broken else None,
-        sessions=len(symptoms.rows),
+        sessions=len(symptoms.sessions),
         pending=symptoms.pending,
         links=links,
         problems=symptoms.problems,
     )
 
 
-def _link(name: str, passed: int | None, fine: str, faults: list[tuple[str, str]], applies: bool = True) -> Link:
-    if not faults:
-        return Link(link=name, ok=True, reason=fine, passed=passed, applies=applies)
-    reasons, fixes = zip(*faults, strict=True)
-    return Link(link=name, ok=False, reason="; ".join(reasons), fix=" ".join(fixes), passed=passed)
+def _link(name: str, passed: int | None, if_fine: str, found: Iterable[Fault], applies: bool = True) -> Link:
+    found = list(found)
+    if not found:
+        return Link(link=name, ok=True, reason=if_fine, passed=passed, applies=applies)
+    reason = "; ".join(fault.reason for fault in found)
+    return Link(link=name, ok=False, reason=reason, fix=" ".join(fault.fix for fault in found), passed=passed)
 
 
 def _selected(symptoms: Symptoms) -> Link:
-    count = sum(bool(row.assignment or row.selected_effort) for row in symptoms.rows)
-    faults = [
-        (
-            f"{readout.experiment} counts only assigned sessions, and none was",
-            "Launch sessions with `effortgate run`, or pass the id from `select` to `log --assignment`.",
-        )
-        for readout in symptoms.readouts
-        if readout.state == "not_started" and "not_assigned" in readout.excluded
-    ]
+    count = sum(bool(session.assignment or session.selected_effort) for session in symptoms.sessions)
+    found = faults.none_assigned(symptoms.readouts)
     if not count and not symptoms.assignments:
-        return _link("selected", 0, "nothing was selected; sessions are only observed", faults, applies=False)
-    fine = f"{plural(len(symptoms.assignments), 'assignment')}; {plural(count, 'session')} with a selection"
-    return _link("selected", count, fine, faults)
+        return _link("selected", 0, "nothing was selected; sessions are only observed", found, applies=False)
+    if_fine = f"{plural(len(symptoms.assignments), 'assignment')}; {plural(count, 'session')} with a selection"
+    return _link("selected", count, if_fine, found)
 
 
-def _recorded(symptoms: Symptoms, rows: list[SessionBrief], count: int, now: datetime) -> Link:
-    faults = []
-    forced = {r.harness: r.effort_override for r in rows[-1:] if r.effort_mismatch and r.effort_override}
-    for harness, level in (forced | symptoms.forced_efforts).items():
-        variable = harness_named(harness).effort_variable
-        faults.append((f"{variable}={level} overrides the --effort flag", f"Unset {variable}."))
-
-    out = [assignment for assignment in symptoms.assignments if assignment.id not in symptoms.returned]
-    expired = sum(assignment.expires_at <= now for assignment in out)
-    # Sessions that were logged without an assignment while some were out are most likely those assignments'.
-    since = out[0].at if out else now
-    bypassed = sum(bool(not row.assignment and row.ended_at and since < row.ended_at <= now) for row in rows)
-    none_back = len(out) == len(symptoms.assignments) >= 3
-    if none_back or max(expired, min(bypassed, len(out))) > LOST_SHARE * len(symptoms.assignments):
-        reason = f"{len(out)} of {plural(len(symptoms.assignments), 'assignment')} never came back"
-        reason += f" ({len(out) - expired} may still be running)" if expired < len(out) else ""
-        faults.append((reason, "Pass the id from `select` to `log --assignment`, or use `effortgate run`."))
-
-    for effort in sorted({row.selected_effort or "" for row in rows} - {""}):
-        known = [row.effort for row in rows if row.selected_effort == effort and row.effort_source != "hint"]
-        ran = Counter(known[-DRY_SPELL:])
-        if ran and effort not in ran:
-            reason = (
-                f"{effort} was selected and never ran: the last {ran.total()} ran {ran.most_common(1)[0][0]} instead"
-            )
-            faults.append((reason, f"Check that the model supports {effort} and that the flag is passed."))
-
-    gaps = Counter(gap for row in rows if (gap := row.model_gap or row.effort_gap))
-    if not symptoms.rows:
-        faults.append(("no session has been logged", "Run `effortgate import`, or `effortgate hook install`."))
-    elif not rows:
-        faults.append(("every session was an infrastructure failure", "Check the agent's login and quota."))
-    elif all(row.model_gap or row.effort_gap for row in rows[-DRY_SPELL:]):
-        fix = "Log with --transcript (Claude Code writes the effort since 2.1.212), or with --model and --effort."
-        faults.append((f"no recent session says what ran: {in_words(gaps)}", fix))
-    fine = f"{count} of {len(rows)} have a known model and effort" + (f"; {in_words(gaps)}" if gaps else "")
-    if mismatched := sum(row.effort_mismatch for row in rows):
-        fine += f"; {mismatched} ran another effort than was selected"
-    return _link("recorded", count, fine, faults)
+def _recorded(symptoms: Symptoms, sessions: Sessions, now: datetime) -> Link:
+    gaps = Counter(gap for session in sessions if (gap := gap_of(session)))
+    found = [
+        *faults.overridden_effort(sessions, symptoms.forced_efforts),
+        *faults.lost_assignments(sessions, symptoms.assignments, symptoms.returned, now),
+        *faults.efforts_never_run(sessions),
+        *faults.nothing_recorded(sessions, bool(symptoms.sessions), gaps),
+    ]
+    count = len(sessions) - gaps.total()
+    if_fine = f"{count} of {len(sessions)} have a known model and effort"
+    if gaps:
+        if_fine += f"; {in_words(gaps)}"
+    if mismatched := sum(session.effort_mismatch for session in sessions):
+        if_fine += f"; {mismatched} ran another effort than was selected"
+    return _link("recorded", count, if_fine, found)
 
 
-def _graded(symptoms: Symptoms, rows: list[SessionBrief]) -> Link:
-    count = sum(row.reward is not None for row in rows)
-    faults = []
-    if all(row.reward is None for row in rows[-DRY_SPELL:]):
-        fix = "Give each session a reward: `run --check CMD`, `log --journal FILE` or `log --session-id ID --reward R`."
-        if any(row.journal for row in rows[-DRY_SPELL:]):
-            fix = "The journals are ungraded; `effortgate audit` says why."
-        reason = f"the outcomes are all null: none of the last {min(len(rows), DRY_SPELL)} sessions has a reward"
-        faults.append((reason if rows else "there is no session to grade", fix))
-    return _link("graded", count, f"{count} of {len(rows)} have a reward", faults)
+def _graded(sessions: Sessions) -> Link:
+    count = sum(session.reward is not None for session in sessions)
+    found = [*faults.denied_edits(sessions), *faults.no_rewards(sessions)]
+    return _link("graded", count, f"{count} of {len(sessions)} have a reward", found)
 
 
-def _learned(symptoms: Symptoms, rows: list[SessionBrief], count: int) -> Link:
-    waiting = f"; {plural(symptoms.waiting_rewards, 'reward waits', 'rewards wait')} for an unknown session id" * bool(
-        symptoms.waiting_rewards
-    )
-    fix = "Log the reward under the same session id as the transcript."
-    faults = [] if count else [(f"no session has both a known effort and a reward{waiting}", fix)]
-    return _link("learned", count, f"{count} of {len(rows)} have both{waiting}", faults)
+def _learned(sessions: Sessions, waiting_rewards: int) -> Link:
+    count = sum(session.reward is not None and not gap_of(session) for session in sessions)
+    waiting = ""
+    if waiting_rewards:
+        waiting = f"; {plural(waiting_rewards, 'reward waits', 'rewards wait')} for an unknown session id"
+    found = []
+    if not count:
+        reason = f"no session has both a known effort and a reward{waiting}"
+        found.append(Fault(reason, "Log the reward under the same session id as the transcript."))
+    return _link("learned", count, f"{count} of {len(sessions)} have both{waiting}", found)
 
 
-def _arm_changed(rows: list[SessionBrief], settings: Settings) -> Link:
+def _arm_changed(sessions: Sessions, settings: Settings) -> Link:
     learner = Learner(settings)
-    outcomes = [
-        (arm, outcome) for row in rows for outcome in [learner.update(row)] for arm in arms_of(row, settings)[1:]
-    ]
-    updated = Counter(arm for arm, outcome in outcomes if outcome in ("updated", "penalised"))
-    held_back = {arm for arm, outcome in outcomes if outcome == "held_back"}
-    wanted = {
-        arms[0]._replace(effort=row.selected_effort)
-        for row in rows
-        if row.selected_effort
-        and (arms := arms_of(row, settings))
-        and row.selected_effort != settings.default_effort_of(*arms[0][:2])
-    }
-    faults = [
-        (
-            f"{arm.name} was selected but never updated",
-            "`effortgate trace SESSION` shows where one of its sessions stops.",
-        )
-        for arm in sorted(wanted - updated.keys() - held_back)
-    ]
-    ran = {row.model for row in rows}
-    strays = {row.selected_model: row.model for row in rows if row.selected_model not in ran and not row.model_gap}
-    faults += [
-        (
-            f"{selected} was selected, but {model} ran and took the updates",
-            f'If they are one model, set "{selected}" = "{model}" under [aliases] in the settings.',
-        )
-        for selected, model in strays.items()
-        if selected
-    ]
-    fine = f"{plural(len(updated), 'qualified arm')} changed" if updated else "no effort but the default has a reward"
-    fine = "the only grades so far are at the floor, and held back" if held_back and not updated else fine
-    return _link("arm_changed", updated.total(), fine, faults, applies=bool(updated))
+    updated: Counter[Arm] = Counter()
+    held_back: set[Arm] = set()
+    selected: set[Arm] = set()
+    for session in sessions:
+        outcome = learner.update(session)
+        arms = arms_of(session, settings)
+        if not arms:
+            continue
+        parent, *qualified = arms
+        if outcome in ("updated", "penalised"):
+            updated.update(qualified)
+        elif outcome == "held_back":
+            held_back.update(qualified)
+        if session.selected_effort not in (None, settings.default_effort_of(parent.harness, parent.model)):
+            selected.add(parent._replace(effort=session.selected_effort))
+
+    fix = "`effortgate trace SESSION` shows where one of its sessions stops."
+    never_updated = sorted(selected - updated.keys() - held_back)
+    found = [Fault(f"{arm.name} was selected but never updated", fix) for arm in never_updated]
+    found += faults.models_never_run(sessions)
+    if updated:
+        if_fine = f"{plural(len(updated), 'qualified arm')} changed"
+    elif held_back:
+        if_fine = "the only grades so far are at the floor, and held back"
+    else:
+        if_fine = "no effort but the default has a reward"
+    return _link("arm_changed", updated.total(), if_fine, found, applies=bool(updated))
 
 
 def _clock(readouts: Sequence[Readout]) -> Link:
-    faults = [
-        (
-            f"{readout.experiment} has no attributable session"
-            + f": {in_words(readout.excluded)}" * bool(readout.excluded),
-            "Run a session in one of its cells, at one of its efforts, with a reward.",
-        )
-        for readout in readouts
-        if readout.state == "not_started"
-    ]
     opened = sum(readout.opened_at is not None for readout in readouts)
-    fine = f"the window of {plural(opened, 'experiment')} has opened" if opened else "no experiment is waiting"
-    return _link("clock_started", None, fine, faults, applies=bool(opened))
+    if_fine = f"the window of {plural(opened, 'experiment')} has opened" if opened else "no experiment is waiting"
+    return _link("clock_started", None, if_fine, faults.windows_never_opened(readouts), applies=bool(opened))

@@ -63,7 +63,7 @@ class Launcher:
         return {}
 
     def always_writes_transcript(self, command: Sequence[str]) -> bool:
-        """If so, an agent that failed and left none never began its work."""
+        """If so, an agent that failed and logged no request never began its work."""
         return False
 
     def work_folder(self, command: Sequence[str]) -> str | None:

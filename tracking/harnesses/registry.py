@@ -44,6 +44,14 @@ def launcher_of(harness: Harness | None) -> "Launcher":
     return (harness.launcher if harness else None) or LAUNCHER
 
 
+def permission_advice(name: str | None) -> str:
+    """A sentence on how to let a harness edit files with nobody there to allow it."""
+    harness = harness_named(name)
+    if flags := launcher_of(harness).permission_flags:
+        return f"To edit files unattended, {harness.title} needs `{flags}`."
+    return "Give the agent permission to edit files."
+
+
 def hooked_harnesses() -> list[Harness]:
     """Those that can report the end of a session. `hook install` takes the first unless it is told otherwise."""
     return [harness for harness in known_harnesses() if harness.hook]

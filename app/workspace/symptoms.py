@@ -1,0 +1,71 @@
+"""Gathering what `doctor` looks at."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from effortgate.experiments.assignment import ASSIGNMENT, Assignment
+from effortgate.gates.diagnosis.doctor import Problem, Symptoms
+from effortgate.hooks.settings_file import forced_effort
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.times import now, parse_time
+from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.harnesses.registry import known_harnesses
+from effortgate.workspace.experiments import evaluate, load_experiments
+from effortgate.workspace.opening import SYNC_ERROR, Workspace, syncing
+
+HOOK_MEMORY_DAYS = 7
+
+
+def gather_symptoms(workspace: Workspace, recent: int, is_syncing: Callable[[Workspace], bool]) -> Symptoms:
+    """`recent` is how many sessions and assignments to look at."""
+    ledger = workspace.ledger
+    all_sessions = ledger.briefs(deleted=True)
+    sessions = [session for session in all_sessions if not session.deleted][-recent:]
+    assignments = [Assignment.of(event) for event in ledger.events.latest(ASSIGNMENT, recent)]
+    in_use = {session.harness for session in sessions} | {assignment.harness for assignment in assignments}
+    return Symptoms(
+        sessions=sessions,
+        assignments=assignments,
+        returned={session.assignment for session in all_sessions if session.assignment},
+        waiting_rewards=ledger.count_waiting_rewards(),
+        readouts=evaluate(workspace, load_experiments(workspace), all_sessions, remember=False),
+        forced_efforts=_forced_efforts(in_use),
+        problems=[*_backlog(workspace, is_syncing), *_hook_failures(workspace)],
+        pending=ledger.pushed.count_pending(),
+    )
+
+
+def _forced_efforts(in_use: set[str]) -> dict[str, str]:
+    """Before any harness has been used, all are looked at."""
+    harnesses = [harness for harness in known_harnesses() if harness.name in in_use or not in_use]
+    return {harness.name: effort for harness in harnesses if (effort := forced_effort(harness))}
+
+
+def _backlog(workspace: Workspace, is_syncing: Callable[[Workspace], bool]) -> list[Problem]:
+    error = workspace.ledger.meta(SYNC_ERROR)
+    if not error and workspace.ledger.pushed.count_pending() and syncing():
+        time.sleep(1.5)  # the sync of a session just logged may be starting
+    # Looking at the lock takes it for an instant, which could turn away a sync that is just starting; hence the wait.
+    pending = workspace.ledger.pushed.count_pending()
+    if not error and (not pending or is_syncing(workspace)):
+        return []
+    reason = f"there is a sync backlog of {plural(pending, 'session')}"
+    if error:
+        reason += f": {error}"
+    return [Problem(reason=reason, fix="Run `effortgate sync`.")]
+
+
+def _hook_failures(workspace: Workspace) -> list[Problem]:
+    path = workspace.home.hook_failures
+    lines = path.read_text(encoding="utf-8", errors="replace").splitlines() if path.is_file() else []
+    recent = []
+    for line in lines:
+        moment, _, message = line.partition(" ")
+        with suppress(InputError):  # a line that was cut off
+            if (now() - parse_time(moment)).days < HOOK_MEMORY_DAYS:
+                recent.append(message)
+    if not recent:
+        return []
+    reason = f"the hook failed {plural(len(recent), 'time')} this week, last with: {recent[-1]}"
+    return [Problem(reason=reason, fix=f"Run `effortgate import` to catch up, then delete {path}.")]
