@@ -9,8 +9,8 @@ from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.settings import Settings
 
-LEARNER = 1
-"""Raise this when a rule or a type in this file changes: what an earlier version cached is then passed over."""
+LEARNER = 2
+"""Raise this when a rule, a type or a built-in default effort changes: older caches are then passed over."""
 
 Outcome = Literal["updated", "penalised", "held_back", "no_reward", "no_model"]
 """What routing did with one session."""
