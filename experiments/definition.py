@@ -1,9 +1,12 @@
 """An experiment's definition, which cannot change once it is started."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
+from pydantic import Field
+
+from effortgate.tracking.basics.names import canonical_model
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.sessions.events import Event, new_id
 
@@ -60,6 +63,8 @@ class Experiment(Result):
     started_at: datetime
     extensions: list[datetime] = []  # noqa: RUF012
     stopped_at: datetime | None = None
+    stored_as: dict[str, str] = Field({}, exclude=True)
+    """The stored name of each model whose canonical name has changed since the experiment started."""
 
     @property
     def arms(self) -> list[str]:
@@ -78,6 +83,11 @@ class Experiment(Result):
         return self.vary.removeprefix("tag:") if self.vary not in DIMENSIONS else None
 
     @property
+    def all_models(self) -> list[str]:
+        """The models that it runs, whether they are its cells or its arms."""
+        return self.arms if self.vary == "model" else self.models
+
+    @property
     def counts_from(self) -> datetime:
         return self.since or self.started_at
 
@@ -88,6 +98,12 @@ class Experiment(Result):
         if self.categories and category not in self.categories:
             return None
         return Cell(model if self.models else None, POOLED if self.pool else category)
+
+    def with_models_renamed(self, new_names: Mapping[str, str]) -> "Experiment":
+        models = [new_names.get(model, model) for model in self.all_models]
+        if self.vary == "model":
+            return self.model_copy(update={"control": models[0], "treatments": models[1:]})
+        return self.model_copy(update={"models": models})
 
     def as_of(self, moment: datetime) -> "Experiment":
         """Without the extensions and the stop that came later."""
@@ -136,5 +152,17 @@ def experiments_from(starts: Iterable[Event], extensions: Iterable[Event], stops
             "extensions": sorted(extended.get(event.id, {}).values()),
             "stopped_at": stopped.get(event.id),
         }
-        by_name[name] = Experiment.model_validate(event.body | since_start)
+        by_name[name] = _in_todays_spelling(Experiment.model_validate(event.body | since_start))
     return list(by_name.values())
+
+
+def _in_todays_spelling(stored: Experiment) -> Experiment:
+    """Sessions always have today's canonical names, so a definition that an earlier version stored needs them too."""
+    today = {model: canonical_model(model, {}) or model for model in stored.all_models}
+    changed = {old: new for old, new in today.items() if old != new}
+    if not changed or len(set(today.values())) < len(today):  # two cells or arms must not become one
+        return stored
+    launch_as = {model: typed for model, typed in stored.launch_as.items() if model not in changed}
+    launch_as |= {new: stored.launch_as.get(old, old) for old, new in changed.items()}
+    stored_as = {new: old for old, new in changed.items()}
+    return stored.with_models_renamed(changed).model_copy(update={"launch_as": launch_as, "stored_as": stored_as})

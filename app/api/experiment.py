@@ -5,6 +5,7 @@ from datetime import datetime
 
 from effortgate.experiments.definition import Experiment
 from effortgate.experiments.drafting import Draft, define, unseen_names
+from effortgate.experiments.model_families import refuse_families
 from effortgate.gates.readout.planning import Plan, plan
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.notices import logger
@@ -89,6 +90,7 @@ def experiment_start(
     with open_workspace(home) as workspace:
         experiment = define(draft, workspace.settings.aliases, now())
         sessions = workspace.ledger.briefs()
+        refuse_families(experiment, sessions)
         expected = plan(experiment, sessions, experiment.started_at)
         experiment_changes.start(workspace, experiment, dry_run)
         for warning in unseen_names(experiment, sessions):

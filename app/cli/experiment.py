@@ -9,6 +9,7 @@ from effortgate.cli.gate import NO_EXPERIMENT, show_readout
 from effortgate.cli.options import command, example, experiment_names
 from effortgate.cli.output import say, show_json, suggest, table
 from effortgate.tracking.basics.times import minute
+from effortgate.tracking.basics.wording import dollars
 
 if TYPE_CHECKING:
     from effortgate.api.experiment import StartedExperiment
@@ -89,7 +90,7 @@ def _show_plan(started: "StartedExperiment") -> None:
     plan = started.plan
     basis = "as in your history" if plan.from_history else "assumed, for want of history"
     say(f"What to expect, if rewards have a standard deviation of {plan.reward_sd:.2f} ({basis}):")
-    for line in [*_sessions_expected(started), _days_expected(plan)]:
+    for line in [*_sessions_expected(started), _dollars_expected(plan), _days_expected(plan)]:
         say(line, "  - ")
 
 
@@ -108,6 +109,17 @@ def _sessions_expected(started: "StartedExperiment") -> list[str]:
         size = size_if_pass_fail(started) or f"more than {planned_sizes(started.per_cell)[-1]}"
         lines.append(f"If rewards are pass/fail and 80% pass, they need {size} each.")
     return lines
+
+
+def _dollars_expected(plan: "Plan") -> str:
+    if plan.usd_to_first_look is None:
+        return "No such session has a known cost yet, so the dollars that this takes are unknown."
+    line = f"The sessions of all arms cost about {dollars(plan.usd_to_first_look)} up to the first look"
+    if plan.usd_to_no_worse is not None:
+        line += f", and {dollars(plan.usd_to_no_worse)} up to no_worse"
+    if plan.costs_assumed_for:
+        line += f", if sessions on {', '.join(plan.costs_assumed_for)} cost what your others did"
+    return line + "."
 
 
 def _days_expected(plan: "Plan") -> str:

@@ -40,7 +40,14 @@ def find_experiment(workspace: Workspace, name: str) -> Experiment:
 
 def assignments_of(workspace: Workspace, experiment: Experiment) -> dict[str, Assignment]:
     """The assignments that an experiment has handed out, by id."""
-    return {event.id: Assignment.of(event) for event in workspace.ledger.events.of(ASSIGNMENT, experiment.id)}
+    assignments = {event.id: Assignment.of(event) for event in workspace.ledger.events.of(ASSIGNMENT, experiment.id)}
+    for name, stored_name in experiment.stored_as.items():
+        for assignment in assignments.values():
+            if (assignment.cell_model or assignment.model) == stored_name:
+                assignment.cell_model = name
+            if experiment.vary == "model" and assignment.arm == stored_name:
+                assignment.arm = name
+    return assignments
 
 
 def evaluate(

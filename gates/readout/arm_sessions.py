@@ -66,6 +66,11 @@ def mean_reward(sessions: Sequence[SessionBrief]) -> float:
     return fsum([session.reward or 0.0 for session in sessions]) / len(sessions)
 
 
+def count_partial_costs(sessions: Iterable[SessionBrief]) -> int:
+    """How many have a cost that leaves out calls which could not be priced."""
+    return sum(session.cost_source == "partial" for session in sessions)
+
+
 def mean_cost(sessions: Sequence[SessionBrief]) -> float | None:
     """Over the sessions whose cost is known, or None if there is none."""
     costs = [session.cost_usd for session in sessions if session.cost_usd is not None]

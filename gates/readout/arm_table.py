@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from effortgate.experiments.normalisation import Baselines
 from effortgate.experiments.routing.learner import Learner, arms_of
+from effortgate.gates.readout.arm_sessions import count_partial_costs
 from effortgate.gates.stats.intervals import Sample, mean_interval
 from effortgate.tracking.basics.names import effort_order, is_known
 from effortgate.tracking.basics.result import Result
@@ -14,6 +15,18 @@ from effortgate.tracking.basics.values import TOKEN_FIELDS
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.settings import Settings
+
+
+class DefaultEffort(Result):
+    """A model's sessions at its default effort. The fields mean what they mean in `ArmSummary`."""
+
+    effort: str
+    n: int
+    mean_reward: float
+    reward_low: float | None
+    reward_high: float | None
+    mean_cost_usd: float | None
+    partial_costs: int = 0
 
 
 class ArmSummary(Result):
@@ -35,6 +48,8 @@ class ArmSummary(Result):
     mean_normalized: float | None
     """Across categories: the mean after allowing for how hard each session's category is."""
     mean_cost_usd: float | None
+    partial_costs: int = 0
+    """How many of its costs leave out calls that have no price."""
     mean_duration_s: float | None
     mean_tokens: dict[str, float]
     flagged_share: float | None
@@ -48,6 +63,8 @@ class ArmSummary(Result):
     """How many assignments it has had."""
     never_updated: bool
     """Whether it was selected, and yet no reward has reached it."""
+    default_effort: DefaultEffort | None = None
+    """For a parent: its sessions at the default effort, which routing counts in the parent alone."""
 
 
 class _Group(NamedTuple):
@@ -80,7 +97,7 @@ def summarise(
     selections = _selections_by_group(selected or {}, settings, wanted)
     baselines = Baselines.of(sessions)
     return [
-        _summary(group, members.get(group, []), learner, baselines, selections[group])
+        _summary(group, members.get(group, []), settings, learner, baselines, selections[group])
         for group in sorted(members.keys() | selections.keys(), key=_table_order)
     ]
 
@@ -128,7 +145,12 @@ def _selections_by_group(
 
 
 def _summary(
-    group: _Group, sessions: list[SessionBrief], learner: Learner, baselines: Baselines, selected: int
+    group: _Group,
+    sessions: list[SessionBrief],
+    settings: Settings,
+    learner: Learner,
+    baselines: Baselines,
+    selected: int,
 ) -> ArmSummary:
     category, arm = group
     rewards = Sample.of([session.reward or 0.0 for session in sessions])
@@ -151,6 +173,7 @@ def _summary(
         reward_high=high,
         mean_normalized=mean_normalised,
         mean_cost_usd=_mean_of_field(sessions, "cost_usd"),
+        partial_costs=count_partial_costs(sessions),
         mean_duration_s=_mean_of_field(sessions, "duration_s"),
         mean_tokens={name: mean for name, mean in mean_tokens.items() if mean is not None},
         flagged_share=flagged / len(sessions) if sessions else None,
@@ -159,6 +182,25 @@ def _summary(
         beta=counter.beta,
         selected=selected,
         never_updated=selected > 0 and counter.updates == 0,
+        default_effort=None if arm.effort else _default_effort(arm, sessions, settings),
+    )
+
+
+def _default_effort(parent: Arm, sessions: list[SessionBrief], settings: Settings) -> DefaultEffort | None:
+    effort = settings.default_effort_of(parent.harness, parent.model)
+    at_default = [session for session in sessions if session.effort == effort]
+    if effort is None or not at_default:
+        return None
+    rewards = Sample.of([session.reward or 0.0 for session in at_default])
+    low, high = mean_interval(rewards)
+    return DefaultEffort(
+        effort=effort,
+        n=rewards.n,
+        mean_reward=rewards.mean,
+        reward_low=low,
+        reward_high=high,
+        mean_cost_usd=_mean_of_field(at_default, "cost_usd"),
+        partial_costs=count_partial_costs(at_default),
     )
 
 

@@ -28,12 +28,14 @@ _RULE_FIELDS = {
 
 
 def readout_digest(experiment: Experiment, counted: Sequence[Observation], verdicts: Sequence[Verdict | None]) -> str:
-    """A fingerprint of the rule, the counted sessions and the verdicts."""
-    rule = experiment.model_dump(mode="json", include=_RULE_FIELDS)
+    """A fingerprint of the rule, the counted sessions and the verdicts, with each model named as it was stored."""
+    stored_as = experiment.stored_as
+    rule = experiment.with_models_renamed(stored_as).model_dump(mode="json", include=_RULE_FIELDS)
     entries = []
     for seen in counted:
         session = seen.session
         if session is not None and seen.cell is not None:
-            cell = [seen.cell.model, seen.cell.category]
-            entries.append([session.harness, session.session_id, cell, seen.arm, seen.reward, session.cost_usd])
+            cell = [stored_as.get(seen.cell.model or "", seen.cell.model), seen.cell.category]
+            arm = stored_as.get(seen.arm or "", seen.arm) if experiment.vary == "model" else seen.arm
+            entries.append([session.harness, session.session_id, cell, arm, seen.reward, session.cost_usd])
     return digest([rule, entries, verdicts])

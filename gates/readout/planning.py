@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from effortgate.experiments.definition import Cell, Experiment
+from effortgate.gates.readout.budget import round_cost
 from effortgate.gates.readout.looks import look_share
 from effortgate.gates.stats import intervals
 from effortgate.gates.stats.intervals import Sample
@@ -23,7 +24,7 @@ MOSTLY_PASS = Sample(1000, 0.8, 1000 * 0.8 * 0.2)
 
 
 class Plan(Result):
-    """Each figure is that of the hardest cell."""
+    """Dollars are for the whole experiment. Each other figure is that of the hardest cell."""
 
     detectable_difference: float
     """What the first look finds four times in five."""
@@ -35,6 +36,11 @@ class Plan(Result):
     sessions_per_day: float | None
     days_to_first_look: float | None
     days_to_no_worse: float | None
+    usd_to_first_look: float | None = None
+    """What all arms' sessions cost up to then. Null where history has no cost to go by."""
+    usd_to_no_worse: float | None = None
+    costs_assumed_for: list[str] = []  # noqa: RUF012
+    """Arms with no cost in history, which are taken to cost what the other sessions did."""
 
 
 def plan(experiment: Experiment, sessions: Sequence[SessionBrief], now: datetime) -> Plan:
@@ -44,6 +50,7 @@ def plan(experiment: Experiment, sessions: Sequence[SessionBrief], now: datetime
     widest = max(samples, key=lambda sample: sample.variance)
     size = _largest([_size_for_no_worse(experiment, sample) for sample in samples])
     rate = min(daily_rate(history, now) for history in rewarded.values())
+    cost = round_cost(experiment, sessions)
     return Plan(
         detectable_difference=_detectable_difference(experiment, widest),
         sessions_for_no_worse=size,
@@ -52,6 +59,9 @@ def plan(experiment: Experiment, sessions: Sequence[SessionBrief], now: datetime
         sessions_per_day=rate or None,
         days_to_first_look=_days_to_fill(experiment, experiment.per_cell, rate),
         days_to_no_worse=_days_to_fill(experiment, size, rate),
+        usd_to_first_look=cost.usd * experiment.per_cell if cost else None,
+        usd_to_no_worse=cost.usd * size if cost and size else None,
+        costs_assumed_for=cost.assumed_arms if cost else [],
     )
 
 

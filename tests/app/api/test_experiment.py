@@ -1,7 +1,10 @@
 import pytest
 
 import effortgate
-from support import SONNET, at, cli, cli_json, history, log, start
+from effortgate.experiments.definition import start_event
+from effortgate.gates.readout.fingerprint import readout_digest
+from effortgate.workspace.opening import open_workspace
+from support import PARENT, SONNET, at, cli, cli_json, history, log, start
 
 WORSE = {"high": [0.8, 0.9] * 12, "medium": [0.2, 0.3] * 12}
 UNCLEAR = {"high": [0, 1] * 30, "medium": [0, 1] * 30}
@@ -141,3 +144,63 @@ def test_a_correction_shows_the_verdict_that_an_extension_gave():
     readout = effortgate.gate("trial")
     assert (readout.cells[0].verdict, readout.cells[0].first_verdict) == ("worse", "no_worse")
     assert "no worse" in readout.first_given.summary
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        {"models": "sonnet"},
+        {"models": "Claude-Sonnet[1m]"},
+        {"models": (), "vary": "model", "control": "claude-opus-5-6", "treatments": "sonnet"},
+        {"models": (), "vary": "model", "control": "claude-sonnet-latest", "treatments": "gpt-5.5"},
+    ],
+)
+def test_a_family_without_a_version_is_refused(definition):
+    log()
+    with pytest.raises(effortgate.InputError, match=f"such as {SONNET}, or add .* to \\[aliases\\]"):
+        start(**definition)
+
+
+def test_a_family_is_taken_where_an_alias_resolves_it_or_sessions_have_that_name(configure):
+    configure(f'[aliases]\nsonnet = "{SONNET}"')
+    log(model="opus")
+    assert start(models=["sonnet", "opus", "codex-mini-latest"]).models == [SONNET, "opus", "codex-mini-latest"]
+
+
+def test_start_plans_in_dollars():
+    assert start("blind").plan.usd_to_first_look is None
+    history({"high": [None]}, name="unrewarded.csv", category="other")
+    costs_only = start("guessed").plan
+    assert (costs_only.usd_to_first_look, costs_only.costs_assumed_for) == (24 * (2 + 2), ["medium"])
+    history({"high": [0.27, 0.63] * 6, "medium": [0.27, 0.63] * 6})
+    plan = start().plan
+    assert (plan.usd_to_first_look, plan.usd_to_no_worse, plan.costs_assumed_for) == (24 * 3, 96 * 3, [])
+
+
+def test_an_inconclusive_look_at_history_cannot_be_extended():
+    history({"high": [0, 1] * 15})
+    history({"medium": [0, 1] * 15}, start=100, name="later.csv")
+    start(since=at())
+    with pytest.raises(effortgate.InputError, match="one look at history"):
+        effortgate.experiment_extend("trial")
+
+
+def test_select_sees_the_verdict_of_the_one_look():
+    easy_first = [1 - index / 125 for index in range(100)]
+    history({"high": easy_first})
+    history({"medium": [reward - 0.15 for reward in easy_first]}, start=100, name="later.csv")
+    start(since=at())
+    assert effortgate.gate("trial").cells[0].verdict == "worse"
+    arms = [f"{PARENT}@high", f"{PARENT}@medium"]
+    assert {effortgate.select(category="triage", arms=arms, seed=seed).effort for seed in range(8)} == {"high"}
+
+
+def test_a_definition_stored_with_a_providers_spelling_still_finds_its_sessions():
+    spelt = f"vertex_ai/{SONNET}"
+    stored = start(since=at(), dry_run=True).model_copy(update={"models": [spelt]})
+    with open_workspace(None) as workspace:
+        workspace.ledger.events.add(start_event(stored))
+    history(WORSE, model=spelt)
+    assert effortgate.experiment_show("trial").launch_as == {SONNET: spelt}
+    assert effortgate.gate("trial").cells[0].verdict == "worse"
+    assert readout_digest(effortgate.experiment_show("trial"), [], []) == readout_digest(stored, [], [])

@@ -4,7 +4,10 @@ import pytest
 
 from effortgate.experiments.assignment import Assignment
 from effortgate.experiments.definition import Experiment
+from effortgate.gates.readout.attribution import gather
+from effortgate.gates.readout.fingerprint import readout_digest
 from effortgate.gates.readout.gate import read_out
+from effortgate.gates.readout.results import FirstGiven
 from effortgate.tracking.sessions.brief import SessionBrief
 from support import at
 
@@ -31,11 +34,15 @@ def run(effort, rewards, start=0, step=1, tasks=None, **more):
     ]
 
 
-def read(sessions, assignments=None, since=True, **definition):
+def define(since=True, **definition):
     fields = {"id": "e", "name": "e", "harness": "h", "models": ["m"], "categories": ["c"], "control": "high"}
     fields |= {"since": at(), "started_at": at(STARTED)} if since else {"started_at": at()}
-    experiment = Experiment(**fields | {"treatments": ["medium"]} | definition)
-    return read_out(experiment, sorted(sessions, key=lambda s: s.ended_at), assignments or {}, at(10 * STARTED))
+    return Experiment(**fields | {"treatments": ["medium"]} | definition)
+
+
+def read(sessions, assignments=None, **definition):
+    in_order = sorted(sessions, key=lambda session: session.ended_at)
+    return read_out(define(**definition), in_order, assignments or {}, at(10 * STARTED))
 
 
 def randomised(sessions):
@@ -134,3 +141,18 @@ def test_uneven_losses_in_history_give_no_verdict():
 def test_a_loss_inside_the_margin_says_so():
     readout = read(run("high", [0.5] * 200) + run("medium", [0.45] * 200, 200))
     assert "is worse than high for c, though by less than the margin of 0.1," in readout.summary
+
+
+def test_a_verdict_of_the_first_rules_keeps_its_digest_unless_it_was_wrong():
+    def read_again(sessions, first_verdict):
+        sessions = sorted(sessions, key=lambda session: session.ended_at)
+        cut = gather(define(), sessions[: 100 + 24], {}, at(STARTED)).observations
+        digest = readout_digest(define(), cut, [first_verdict])
+        first = FirstGiven(at=at(STARTED), state="conclusive", digest=digest, summary="Old.", verdicts=[first_verdict])
+        return digest, read_out(define(), sessions, {}, at(2 * STARTED), {0: first})
+
+    digest, right = read_again(run("high", [0.9] * 100) + run("medium", [0.1] * 100, 100), "worse")
+    assert (right.digest, right.first_given, right.cells[0].n_tasks) == (digest, None, 100)
+    digest, wrong = read_again(sorted_tasks(), "better")
+    assert (wrong.digest != digest, wrong.cells[0].verdict, wrong.cells[0].first_verdict) == (True, "worse", "better")
+    assert wrong.warnings[0].startswith("A correction to the gate's rule changed this readout.")

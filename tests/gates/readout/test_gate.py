@@ -295,3 +295,9 @@ def test_a_running_session_holds_a_look_only_until_it_has_a_reward(world, reward
     world.add(5, "high", reward, running=True, reward_source=reward and "explicit", assignment=world.assign(2, "high"))
     world.pairs(24)
     assert world.read(100).state == state
+
+
+def test_partial_costs_are_pointed_out(world):
+    world.pairs(21)
+    world.pairs(3, start=100, cost_source="partial")
+    assert any(warning.startswith("The cost of 6 sessions is partial") for warning in world.read().warnings)
