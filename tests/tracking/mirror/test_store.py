@@ -311,7 +311,7 @@ def test_a_record_of_a_newer_format_is_refused_and_left_alone(store, other):
     (run,) = runs_in(store)
     newer = run.data.tags["effortgate.record"].replace('"format":2', '"format":3')
     store.set_tag(run.info.run_id, "effortgate.record", newer)
-    with pytest.raises(effortgate.StoreError, match="format 2"):
+    with pytest.raises(effortgate.StoreError, match="format 3"):
         effortgate.sync(home=other)
     assert runs_in(store)[0].data.tags["effortgate.record"] == newer
 
