@@ -26,7 +26,7 @@ def row(reward, effort="low", source="explicit", **more):
 
 
 def learned(rows, **routing):
-    learner = Learner(Settings(routing=Routing(**routing)))
+    learner = Learner(Settings(default_effort={"claude-code:m": "high"}, routing=Routing(**routing)))
     return learner, [learner.update(each) for each in rows]
 
 
