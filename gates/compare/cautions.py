@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from effortgate.gates.compare.question import Question
 from effortgate.gates.compare.results import ComparedCell
 from effortgate.gates.readout.arm_sessions import SHARED_TASKS, TASK
-from effortgate.gates.readout.validity import count_rewarded_crashes
+from effortgate.gates.readout.cautions import about_crashes
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.sessions.brief import SessionBrief
 
@@ -22,7 +22,8 @@ def warnings(
     return [
         *_about_arms(question, cells, confounded),
         *_about_tasks(cells, used),
-        *_about_sessions(question, used),
+        *_about_efforts(question, used),
+        *about_crashes(used),
         *_about_costs(used),
     ]
 
@@ -66,7 +67,7 @@ def _in_some(some: Sequence[ComparedCell], cells: Sequence[ComparedCell]) -> str
     return "Here " if len(some) == len(cells) else f"In {len(some)} of {len(cells)} comparisons "
 
 
-def _about_sessions(question: Question, used: Sequence[SessionBrief]) -> Iterator[str]:
+def _about_efforts(question: Question, used: Sequence[SessionBrief]) -> Iterator[str]:
     if question.vary == "effort":
         if hints := sum(session.effort_source == "hint" for session in used):
             yield (
@@ -75,8 +76,6 @@ def _about_sessions(question: Question, used: Sequence[SessionBrief]) -> Iterato
             )
         if mismatched := sum(session.effort_mismatch for session in used):
             yield f"{plural(mismatched, 'session')} ran another effort than selected; the one that ran counts."
-    if crashes := count_rewarded_crashes(used):
-        yield f"{plural(crashes, 'session')} crashed or timed out, and a check rewarded that all the same."
 
 
 def _about_costs(used: Sequence[SessionBrief]) -> Iterator[str]:

@@ -9,21 +9,23 @@ from effortgate.gates.compare.left_out import LeftOut
 from effortgate.gates.compare.matches import Match, find_matches
 from effortgate.gates.compare.question import Question
 from effortgate.gates.compare.results import ComparedCell, Findings
+from effortgate.gates.readout.cells import one_look_figures
 from effortgate.gates.readout.one_look import OneLook, look_once
 from effortgate.gates.stats.intervals import ALPHA
 from effortgate.tracking.basics.names import is_known
 from effortgate.tracking.sessions.brief import SessionBrief
 
 
-def compare_sessions(sessions: Sequence[SessionBrief], question: Question, refused: int = 0) -> Findings:
-    """Take one look at all of these sessions. `refused` is how many more could not be read.
+def compare_sessions(
+    sessions: Sequence[SessionBrief], question: Question, refused: Sequence[SessionBrief] = ()
+) -> Findings:
+    """Take one look at all of these sessions. `refused` are those of faulty rows: each is its arm's loss.
 
     Example:
         compare_sessions(sessions, Question(control="high")).cells[0].verdict
     """
     left_out = LeftOut()
-    left_out.add(None, "refused", refused)
-    groups, confounded = group_sessions(sessions, question, left_out)
+    groups, confounded = group_sessions(sessions, refused, question, left_out)
     matches = find_matches(groups, question, left_out)
     looks = [_look_at(match, ALPHA / len(matches), question.margin) for match in matches]
     cells = [_cell(match, look) for match, look in zip(matches, looks, strict=True)]
@@ -53,7 +55,6 @@ def _look_at(match: Match, alpha: float, margin: float) -> OneLook:
 
 
 def _cell(match: Match, look: OneLook) -> ComparedCell:
-    interval, ratio, tally = look.interval, look.cost_ratio, look.tally
     return ComparedCell(
         harness=match.setup.harness,
         model=match.setup.model,
@@ -63,28 +64,9 @@ def _cell(match: Match, look: OneLook) -> ComparedCell:
         treatment=match.treatment.name,
         verdict=look.verdict,
         reason=look.reason,
-        one_look=True,
-        confidence=1 - look.alpha,
-        paired=look.paired,
-        n_tasks=look.n_tasks,
-        tasks_won=tally.won if tally else None,
-        tasks_lost=tally.lost if tally else None,
-        tasks_tied=tally.tied if tally else None,
-        n_control=len(look.control.sessions),
-        n_treatment=len(look.treatment.sessions),
         unshared_control=look.control.unshared,
         unshared_treatment=look.treatment.unshared,
-        mean_control=look.control.mean_reward,
-        mean_treatment=look.treatment.mean_reward,
-        difference=look.difference,
-        low=interval.low if interval else None,
-        high=interval.high if interval else None,
-        cost_control=look.control.mean_cost,
-        cost_treatment=look.treatment.mean_cost,
-        cost_ratio=ratio.estimate if ratio else None,
-        cost_ratio_low=ratio.low if ratio else None,
-        cost_ratio_high=ratio.high if ratio else None,
-        break_even_usd=look.break_even_usd,
+        **one_look_figures(look),
     )
 
 

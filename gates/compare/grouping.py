@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from effortgate.gates.compare.left_out import LeftOut
-from effortgate.gates.compare.question import DIMENSIONS, Question
+from effortgate.gates.compare.question import Question
 from effortgate.tracking.basics.names import UNKNOWN, effort_order, is_known
 from effortgate.tracking.sessions.brief import SessionBrief
 
@@ -21,7 +21,7 @@ class Setup(NamedTuple):
     effort: str | None
 
     def without(self, dimensions: Collection[str]) -> "Setup":
-        return Setup(*(None if name in dimensions else value for name, value in zip(DIMENSIONS, self, strict=True)))
+        return Setup(*(None if name in dimensions else value for name, value in zip(Setup._fields, self, strict=True)))
 
     def could_be(self, other: "Setup") -> bool:
         """Whether the two agree wherever this one is known."""
@@ -51,9 +51,13 @@ class Grouping(NamedTuple):
     """For each dimension that is not meant to vary, but that no arm ran two of: each arm's value of it."""
 
 
-def group_sessions(sessions: Iterable[SessionBrief], question: Question, left_out: LeftOut) -> Grouping:
+def group_sessions(
+    sessions: Iterable[SessionBrief], refused: Iterable[SessionBrief], question: Question, left_out: LeftOut
+) -> Grouping:
     """No arm blends two harnesses, models or efforts. Sessions that do not count are added to `left_out`."""
     attempts = _attempts_by_setup_and_arm(sessions, question, left_out)
+    for key, found in _attempts_by_setup_and_arm(refused, question, left_out, lost_as="refused").items():
+        attempts.setdefault(key, Attempts()).extend(found)
     fixed = _fixed_by_the_arm(attempts, question)
     groups: dict[Setup, Group] = {}
     for (setup, arm), found in attempts.items():
@@ -64,7 +68,7 @@ def group_sessions(sessions: Iterable[SessionBrief], question: Question, left_ou
 
 
 def _attempts_by_setup_and_arm(
-    sessions: Iterable[SessionBrief], question: Question, left_out: LeftOut
+    sessions: Iterable[SessionBrief], question: Question, left_out: LeftOut, lost_as: str | None = None
 ) -> dict[tuple[Setup, str], Attempts]:
     attempts: defaultdict[tuple[Setup, str], Attempts] = defaultdict(Attempts)
     for session in sessions:
@@ -74,7 +78,7 @@ def _attempts_by_setup_and_arm(
         arm = session.tags.get(tag) if (tag := question.tag) else getattr(setup, question.vary)
         if reason := _other_work(session, setup, question):
             left_out.add(None, reason)
-        elif reason := _why_lost(session, arm, question):
+        elif reason := lost_as or _why_lost(session, arm, question):
             left_out.add(arm, reason)
             if arm is not None:
                 attempts[setup, arm].lost.append(session)
@@ -131,7 +135,7 @@ def _fixed_by_the_arm(attempts: Mapping[tuple[Setup, str], Attempts], question: 
     if question.vary == "effort":
         return {}
     fixed = {}
-    for dimension in DIMENSIONS:
+    for dimension in Setup._fields:
         pairs = {
             (arm, getattr(setup, dimension) or UNKNOWN) for (setup, arm), found in attempts.items() if found.counted
         }
@@ -148,7 +152,7 @@ def _charge_strays(groups: dict[Setup, Group], left_out: LeftOut) -> None:
         candidates = [setup for setup in comparable if vague.could_be(setup)]
         if not candidates:
             continue
-        missing = next(name for name in DIMENSIONS if getattr(vague, name) != getattr(candidates[0], name))
+        missing = next(name for name in Setup._fields if getattr(vague, name) != getattr(candidates[0], name))
         for arm, found in groups.pop(vague).items():
             left_out.add(arm, f"unknown_{missing}", len(found.counted))
             for setup in candidates:

@@ -36,3 +36,9 @@ class LeftOut:
 def in_words(counts: Mapping[str, int]) -> str:
     """`no reward (3), effort unknown (1)`, the commonest first."""
     return ", ".join(f"{REASONS[reason]} ({count:,})" for reason, count in Counter(counts).most_common())
+
+
+def lines_by_arm(by_arm: Mapping[str, Mapping[str, int]]) -> list[str]:
+    """A line for each arm, and last one for the sessions of no arm."""
+    lines = [f"from {arm}: {in_words(counts)}" for arm, counts in by_arm.items() if arm != UNKNOWN]
+    return [*lines, in_words(by_arm[UNKNOWN])] if UNKNOWN in by_arm else lines

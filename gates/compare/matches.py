@@ -1,7 +1,7 @@
 """Which arm is set against which, and on which of their sessions."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from effortgate.experiments.definition import POOLED
@@ -73,30 +73,33 @@ def _effort_rank(effort: str) -> tuple[int, float]:
     return 0 if effort == "none" else 3, effort_order(effort)[0]
 
 
-def _matches_of(setup: Setup, group: Group, control: str, treatment: str) -> Iterator[Match]:
+def _matches_of(setup: Setup, group: Group, control: str, treatment: str) -> list[Match]:
     """One match across categories if the arms ran the same tasks, and otherwise one in each category."""
     whole = {name: group[name] for name in (control, treatment)}
-    parts = {name: _by_category(attempts) for name, attempts in whole.items()}
-    run_by_control, run_by_treatment = ({c for c, part in parts[name].items() if part.counted} for name in whole)
-    shared = sorted(run_by_control & run_by_treatment)
-    either = run_by_control | run_by_treatment
+    run_by_control = {session.category for session in group[control].counted}
+    run_by_treatment = {session.category for session in group[treatment].counted}
+    run_by_either = run_by_control | run_by_treatment
+    overall = min(run_by_either) if len(run_by_either) == 1 else POOLED
 
-    if not shared or can_pair(whole[control].counted, whole[treatment].counted):
-        match = Match(setup, min(either) if len(either) == 1 else POOLED, *_arms(whole))
-        if run_by_control and run_by_treatment and not can_pair(match.control.counted, match.treatment.counted):
-            match = match._replace(objection="the arms share no category, and too few tasks")
-        yield match
-        return
+    if not run_by_control or not run_by_treatment or can_pair(group[control].counted, group[treatment].counted):
+        return [Match(setup, overall, *_arms(whole))]
+    if shared := run_by_control & run_by_treatment:
+        return _matches_by_category(setup, whole, sorted(shared))
+    return [Match(setup, overall, *_arms(whole), objection="the arms share no category, and too few tasks")]
 
-    # Losses that show over all categories may be too few to show in each.
-    in_shared = {name: Attempts() for name in whole}
-    for name, attempts in in_shared.items():
-        for category in shared:
+
+def _matches_by_category(setup: Setup, pair: Mapping[str, Attempts], categories: Sequence[str]) -> list[Match]:
+    parts = {name: _by_category(attempts) for name, attempts in pair.items()}
+    # Losses that show over all of the categories may be too few to show in each.
+    in_all = {name: Attempts() for name in pair}
+    for name, attempts in in_all.items():
+        for category in categories:
             attempts.extend(parts[name][category])
-    objection = validity.uneven_losses(*_arms(in_shared))
-    for category in shared:
-        in_category = _arms({name: parts[name][category] for name in whole})
-        yield Match(setup, category, in_category[0], in_category[1], objection)
+    objection = validity.uneven_losses(*_arms(in_all))
+    return [
+        Match(setup, category, *_arms({name: parts[name][category] for name in pair}), objection=objection)
+        for category in categories
+    ]
 
 
 def _by_category(attempts: Attempts) -> dict[str, Attempts]:
@@ -111,13 +114,13 @@ def _by_category(attempts: Attempts) -> dict[str, Attempts]:
 def _arms(pair: Mapping[str, Attempts]) -> tuple[ArmSessions, ArmSessions]:
     """The control's and the treatment's sessions, each with its count of losses."""
     on_tasks = all(TASK in session.tags for attempts in pair.values() for session in attempts.counted)
-    control, treatment = (
-        ArmSessions(name, attempts.counted, sum(not (on_tasks and _is_ungraded_daily_work(s)) for s in attempts.lost))
-        for name, attempts in pair.items()
-    )
-    return control, treatment
+    arms = []
+    for name, attempts in pair.items():
+        not_attempts = sum(map(_is_ungraded_daily_work, attempts.lost)) if on_tasks else 0
+        arms.append(ArmSessions(name, attempts.counted, len(attempts.lost) - not_attempts))
+    return arms[0], arms[1]
 
 
 def _is_ungraded_daily_work(session: SessionBrief) -> bool:
     """Such a session was no attempt at a benchmark's task, so it is no loss to the benchmark."""
-    return TASK not in session.tags and session.reward is None
+    return TASK not in session.tags and session.reward is None and session.status == "completed"

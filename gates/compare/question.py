@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from effortgate.experiments.definition import DIMENSIONS
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import canonical_effort, canonical_model, is_known
 from effortgate.tracking.harnesses.registry import canonical_harness
 
-DIMENSIONS = ("harness", "model", "effort")
-"""What can vary besides a tag."""
 TAG_PREFIX = "tag:"
 DEFAULT_MARGIN = 0.10
 

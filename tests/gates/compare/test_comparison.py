@@ -253,3 +253,10 @@ def test_order_does_not_matter_and_every_session_is_used_or_counted_as_left_out(
         used = sum(cell.n_control + cell.n_treatment for cell in findings.cells)
         assert used + sum(findings.excluded.values()) == len(sessions)
         assert compare(sessions[::-1], vary=vary) == findings
+
+
+def test_refused_rows_are_their_arms_losses():
+    refused = arm("low", [None] * 15, range(85, 100))
+    findings = compare_sessions(arm("high", [1] * 100) + arm("low", [1] * 85), Question(), refused)
+    assert "low lost 15 of 100" in findings.cells[0].reason
+    assert findings.excluded_by_arm["low"] == {"refused": 15}
