@@ -1,12 +1,15 @@
 """The gate's error rates and power on simulated worlds, beside Welch's test and gbstats' sequential test.
 
 The gate is the product's own window, with every extension taken: each day it releases, and each day it is extended.
+Those worlds are streams of independent sessions. `--only tables` runs just the others, which are in table_worlds.py.
 """
 
 import argparse
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, ProcessPoolExecutor
 from datetime import UTC, datetime, timedelta
+from functools import cache
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +23,7 @@ from effortgate.experiments.definition import Experiment
 from effortgate.gates.readout.attribution import gather
 from effortgate.gates.readout.window import replay
 from effortgate.tracking.sessions.brief import SessionBrief
+from table_worlds import METHODS, TABLE_WORLDS, table_error_rates
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 HORIZON = 384
@@ -85,7 +89,7 @@ def gate(
     cells: list[tuple[np.ndarray, np.ndarray]], margin: float = MARGIN, days: int = 1
 ) -> list[tuple[str | None, int]]:
     """Each cell's verdict, and the smaller arm's count when it came."""
-    rows = [
+    sessions = [
         SessionBrief(
             "",
             "h",
@@ -101,7 +105,7 @@ def gate(
         for effort, rewards in zip(("high", "medium"), arms, strict=True)
         for reward, ended in zip(rewards.tolist(), _times(len(rewards), len(arms[1])), strict=True)
     ]
-    rows.sort(key=lambda row: row.ended_at)
+    sessions.sort(key=lambda session: session.ended_at)
     experiment = Experiment(
         id="e",
         name="e",
@@ -116,17 +120,14 @@ def gate(
         extensions=[START] * (len(cells[0][1]) // PER_DAY // days + 6),
     )
     now = START + timedelta(days=36500)
-    window = replay(experiment, gather(experiment, rows, {}, now), now)
+    window = replay(experiment, gather(experiment, sessions, {}, now), now)
     return [(comparison.verdict, comparison.looks[-1].n) for comparison in window.comparisons]
 
 
-_TIMES: dict[tuple[int, int], list[datetime]] = {}
-
-
+@cache
 def _times(count: int, smaller: int) -> list[datetime]:
-    if (count, smaller) not in _TIMES:
-        _TIMES[count, smaller] = [START + timedelta(days=(n + 1) * smaller / count / PER_DAY) for n in range(count)]
-    return _TIMES[count, smaller]
+    """An arm's end times, spread evenly over the days that the smaller arm takes."""
+    return [START + timedelta(days=(n + 1) * smaller / count / PER_DAY) for n in range(count)]
 
 
 def _peeks(control: np.ndarray, treatment: np.ndarray) -> list[np.ndarray]:
@@ -206,43 +207,62 @@ def power(found: list[int | None], size: int) -> float:
     return float(np.mean([n is not None and n <= size for n in found]))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
-    trials = parser.parse_args().trials
-    with ProcessPoolExecutor() as pool:
-        methods = ["gate", None, *TUNINGS, *GAINS]
-        found = dict(zip(methods, pool.map(detections, methods, [trials] * len(methods)), strict=True))
-        best = max(TUNINGS, key=lambda tuning: sum(power(found[tuning], size) for size in LOOKS))
-        sizes = sorted({*LOOKS, 36, 72, 144})
-        names = {"gate": "The gate", None: "gbstats, default"} | {t: f"gbstats, tuned to {t}" for t in TUNINGS}
-        names |= {gain: f"The gate on {gain}" for gain in GAINS}
-        table(
-            f"Power for a loss of 0.10, by sessions in each arm ({trials:,} trials; best tuning {best})",
-            ["Method", *map(str, sizes)],
-            [[names[method], *(f"{power(found[method], size):.1%}" for size in sizes)] for method in methods],
-        )
-        rates = list(pool.map(error_rates, WORLDS, [trials] * len(WORLDS), [best] * len(WORLDS)))
+def report_power(pool: Executor, trials: int) -> float:
+    """Print the table of power, and return the tuning with which gbstats had the most."""
+    methods = ["gate", None, *TUNINGS, *GAINS]
+    found = dict(zip(methods, pool.map(detections, methods, repeat(trials)), strict=True))
+    best = max(TUNINGS, key=lambda tuning: sum(power(found[tuning], size) for size in LOOKS))
+    sizes = sorted({*LOOKS, 36, 72, 144})
+    names = {"gate": "The gate", None: "gbstats, default"}
+    names |= {tuning: f"gbstats, tuned to {tuning}" for tuning in TUNINGS}
+    names |= {gain: f"The gate on {gain}" for gain in GAINS}
     table(
-        f"False verdicts up to {HORIZON} sessions an arm ({trials:,} trials; half for four cells and for gbstats)",
-        [
-            "World",
-            "Gate",
-            "Gate, no margin",
-            "Gate, 4 cells",
-            "Gate, false no_worse",
-            "Welch, daily",
-            "gbstats",
-            "gbstats, tuned",
-        ],
-        [[name, *(f"{rate:.1%}" for rate in row)] for name, row in zip(WORLDS, rates, strict=True)],
+        f"Power for a loss of 0.10, by sessions in each arm ({trials:,} trials; best tuning {best})",
+        ["Method", *map(str, sizes)],
+        [[names[method], *(f"{power(found[method], size):.1%}" for size in sizes)] for method in methods],
     )
-    for column, what in enumerate(
-        ("false verdicts with one cell", "with no margin", "false verdicts with four", "false no_worse")
-    ):
-        target(max(row[column] for row in rates) <= 0.05, f"{what} at most 5% in every world")
     for size in LOOKS:
         target(power(found["gate"], size) >= power(found[best], size), f"power at {size} no lower than tuned gbstats")
+    return best
+
+
+def report_streams(pool: Executor, trials: int, tuning: float) -> None:
+    rates = list(pool.map(error_rates, WORLDS, repeat(trials), repeat(tuning)))
+    ours = ["Gate", "Gate, no margin", "Gate, 4 cells", "Gate, false no_worse"]
+    table(
+        f"False verdicts up to {HORIZON} sessions an arm ({trials:,} trials; half for four cells and for gbstats)",
+        ["World", *ours, "Welch, daily", "gbstats", "gbstats, tuned"],
+        [[name, *(f"{rate:.1%}" for rate in row)] for name, row in zip(WORLDS, rates, strict=True)],
+    )
+    for column, what in enumerate(ours):
+        target(max(row[column] for row in rates) <= 0.05, f"{what}: at most 5% in every world")
+
+
+def report_tables(pool: Executor, trials: int) -> None:
+    rates = list(pool.map(table_error_rates, TABLE_WORLDS, repeat(trials)))
+    rows = []
+    for name, world in zip(TABLE_WORLDS, rates, strict=True):
+        rows.append(
+            [name, *(f"{difference:.1%} / {no_worse:.1%}" for difference, no_worse in zip(*world, strict=True))]
+        )
+    table(f"False verdicts on tables: a difference / no_worse ({trials:,} trials)", ["World", *METHODS], rows)
+    for column, method in enumerate(METHODS[:-1]):
+        highest = max(max(world.false_difference[column], world.false_no_worse[column]) for world in rates)
+        target(highest <= 0.05, f"{method}: at most 5% on every table")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=2000, help="for each stream")
+    parser.add_argument("--table-trials", type=int, default=1000, help="for each table")
+    parser.add_argument("--only", choices=["streams", "tables"])
+    arguments = parser.parse_args()
+    with ProcessPoolExecutor() as pool:
+        if arguments.only != "tables":
+            best_tuning = report_power(pool, arguments.trials)
+            report_streams(pool, arguments.trials, best_tuning)
+        if arguments.only != "streams":
+            report_tables(pool, arguments.table_trials)
     finish()
 
 

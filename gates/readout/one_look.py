@@ -97,6 +97,8 @@ def why_inconclusive(
     if interval is None:
         only_one_session = min(len(control.counted), len(treatment.counted)) == 1
         return "an arm has only one session" if only_one_session else "an arm ran only one task"
+    if interval.low > 0 or interval.high < 0:
+        return "the interval excludes zero by less than half a session's worth"
     if interval.low > -margin:
         return "there are too few sessions to rule out rare failures"
     return "the interval is too wide to decide"
@@ -141,7 +143,8 @@ def _look_at_samples(control: Tasks, treatment: Tasks, alpha: float, margin: flo
     verdict: Verdict = "inconclusive"
     control_sample, treatment_sample = Sample.of(control_rewards), Sample.of(treatment_rewards)
     if min(control_sample.n, treatment_sample.n) >= 2:
-        interval, verdict = intervals.compare(control_sample, treatment_sample, alpha, margin)
+        clearance = _continuity_correction(control_rewards, treatment_rewards)
+        interval, verdict = intervals.compare(control_sample, treatment_sample, alpha, margin, clearance)
 
     return OneLook(
         control=_figures(control, control_groups, control_rewards, control_costs),
@@ -153,6 +156,13 @@ def _look_at_samples(control: Tasks, treatment: Tasks, alpha: float, margin: flo
         tally=None,
         verdict=verdict,
     )
+
+
+def _continuity_correction(control: list[float], treatment: list[float]) -> float:
+    """Half the step in which pass rates move. Without it, one look that spends all of α errs more often than α."""
+    if not {*control, *treatment} <= {0.0, 1.0}:
+        return 0.0
+    return 0.5 / min(len(control), len(treatment))
 
 
 def _figures(tasks: Tasks, used: list[list[SessionBrief]], rewards: list[float], costs: list[float]) -> ArmFigures:
@@ -184,7 +194,7 @@ def _verdict_rests_on_losses(look: OneLook, control: ArmSessions, treatment: Arm
         return None
     extra_share = abs(control.lost_share - treatment.lost_share)
     widened = Interval(look.interval.estimate, look.interval.low - extra_share, look.interval.high + extra_share)
-    if verdict_of(widened, margin) == look.verdict:
+    if verdict_of(widened, margin) == verdict_of(look.interval, margin):
         return None
     losses = validity.losses_in_words(control, treatment)
     return f"the arms lost different shares of their sessions, by enough to change the verdict ({losses})"

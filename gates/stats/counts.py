@@ -1,6 +1,7 @@
 """Whether two arms' counts differ by more than chance."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 DIFFERENT_BELOW = 0.01
 """The p-value below which two arms are taken to differ."""
@@ -10,18 +11,22 @@ NEVER_UNEVEN = 4
 
 def distributed_differently(counts: Iterable[tuple[int, int]]) -> bool:
     """Whether two arms spread differently over some classes, given both arms' count in each class."""
-    table = [pair for pair in counts if any(pair)]
+    table = tuple(pair for pair in counts if any(pair))
     if len(table) < 2:
         return False
     control_total = sum(control for control, _ in table)
     treatment_total = sum(treatment for _, treatment in table)
     if control_total == 0 or treatment_total == 0:
         return False
+    return _p_value(table) < DIFFERENT_BELOW
 
+
+@lru_cache(maxsize=1024)  # each stage of a window may test the same table again
+def _p_value(table: tuple[tuple[int, int], ...]) -> float:
     from scipy.stats import chi2_contingency, fisher_exact
 
     test = fisher_exact(table) if len(table) == 2 else chi2_contingency(table)
-    return bool(test.pvalue < DIFFERENT_BELOW)
+    return float(test.pvalue)
 
 
 def split_unevenly(control: int, treatment: int) -> bool:

@@ -56,11 +56,11 @@ class Interval(NamedTuple):
     high: float
 
 
-def verdict_of(interval: Interval, margin: float) -> Verdict:
-    """What an interval for the treatment's reward less the control's shows."""
-    if interval.low > 0:
+def verdict_of(interval: Interval, margin: float, clearance: float = 0.0) -> Verdict:
+    """What an interval for the treatment's reward less the control's shows. It must clear zero by `clearance`."""
+    if interval.low > clearance:
         return "better"
-    if interval.high < 0:
+    if interval.high < -clearance:
         return "worse"
     if interval.low > -margin:
         return "no_worse"
@@ -100,7 +100,9 @@ def mean_interval(sample: Sample) -> tuple[float, float] | tuple[None, None]:
     return limits(sample, t_quantile(ALPHA, sample.n - 1))
 
 
-def compare(control: Sample, treatment: Sample, p: float, margin: float) -> tuple[Interval, Verdict]:
+def compare(
+    control: Sample, treatment: Sample, p: float, margin: float, clearance: float = 0.0
+) -> tuple[Interval, Verdict]:
     """The treatment's mean less the control's, and its verdict. Both arms need at least two sessions."""
     q = quantile(p, min(control.n, treatment.n))
     control_low, control_high = limits(control, q)
@@ -110,7 +112,7 @@ def compare(control: Sample, treatment: Sample, p: float, margin: float) -> tupl
     high = difference + math.hypot(treatment_high - treatment.mean, control.mean - control_low)
     interval = Interval(difference, low, high)
 
-    verdict = verdict_of(interval, margin)
+    verdict = verdict_of(interval, margin, clearance)
     if verdict == "no_worse" and difference - _unseen_loss(control, treatment, p) <= -margin:
         verdict = "inconclusive"
     return interval, verdict

@@ -1,6 +1,7 @@
 """One look at two arms' finished sessions."""
 
 import csv
+import math
 
 import pytest
 
@@ -97,3 +98,12 @@ def test_swe_bench(samples, control, treatment, interval, ratio):
     found = look(by_model[control], by_model[treatment])
     assert found.interval == pytest.approx(interval, abs=5e-5)
     assert found.cost_ratio.estimate == pytest.approx(ratio, abs=5e-4)
+
+
+def test_unpaired_pass_rates_differ_falsely_at_most_one_time_in_twenty():
+    """By enumeration, at the pass rate and a size where the interval alone misses 5.2% of the time."""
+    arms = [[session(None, float(index < passes)) for index in range(30)] for passes in range(31)]
+    chance = [math.comb(30, passes) / 2**30 for passes in range(31)]
+    looks = [(look(arms[a], arms[b]), chance[a] * chance[b]) for a in range(31) for b in range(31)]
+    assert sum(weight for found, weight in looks if not found.interval.low <= 0 <= found.interval.high) > 0.05
+    assert 0.02 < sum(weight for found, weight in looks if found.verdict in ("better", "worse")) <= 0.05
