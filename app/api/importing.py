@@ -1,45 +1,77 @@
 """`import`: transcripts, tables and journals, in bulk."""
 
-from collections.abc import Iterable, Mapping
-from os import PathLike
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Literal
 
-from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.notices import logger
-from effortgate.tracking.formats.findings import Options
-from effortgate.tracking.harnesses.registry import canonical_harness
 from effortgate.tracking.importing.batch import ImportResult, Progress, import_into
+from effortgate.tracking.importing.options import reading_options
+from effortgate.tracking.importing.sources import Inputs, as_inputs
 from effortgate.workspace.opening import open_workspace, syncing
 
 
 def import_(
-    paths: str | PathLike[str] | Iterable[str | PathLike[str]] = (),
+    paths: Inputs = (),
     *,
     category: str | None = None,
     harness: str | None = None,
     columns: Mapping[str, str] | None = None,
+    set_fields: Mapping[str, object] | None = None,
+    reward_scale: tuple[float, float] | str | None = None,
+    split_effort: bool = False,
     date_order: Literal["dmy", "mdy"] | None = None,
+    join: bool = False,
     dry_run: bool = False,
     sync: bool = True,
     progress: Progress | None = None,
     home: HomeLike = None,
 ) -> ImportResult:
-    """Import files and folders, by default the harnesses' usual ones. Good records land; the rest are listed."""
-    named = [Path(paths)] if isinstance(paths, str | PathLike) else [Path(path) for path in paths]
-    options = Options(dict(columns or {}), date_order and values.choice(date_order, "date order", ("dmy", "mdy")))
-    category = values.text(category, "category") if category else None
-    harness = canonical_harness(values.text(harness, "harness")) if harness else None
+    """Import transcripts, tables and journals. What is refused is listed in the result, and the rest lands.
+
+    Args:
+        paths: A file, a folder or a pandas DataFrame, or several. By default, the harnesses' usual folders.
+        category: For sessions that have none. Importing the same path again corrects it.
+        harness: For rows that name none.
+        columns: Which column holds a field, as in `{"reward": "tests_ok"}`; or `{"notes": "tag"}` or `"ignore"`.
+        set_fields: Values for what a table lacks, as in `{"effort": "high", "tag:prompt": "v2"}`.
+        reward_scale: The lowest and the highest score possible, which become the rewards 0 and 1.
+        split_effort: Read a model such as `gpt-5.5-high` as a model and an effort.
+        date_order: For dates such as 01/02/2026.
+        join: Take rows without ids that equal another table's for the same sessions.
+        dry_run: Say what would happen, and store nothing.
+        sync: False leaves MLflow to a later `sync`.
+        progress: Called with a step's name, how much more of it is done, and its total if that is known.
+        home: The home to use.
+
+    Example:
+        effortgate.import_("scores.csv", set_fields={"effort": "high"}, reward_scale=(1, 5))
+    """
+    inputs = as_inputs(paths)
+    options = reading_options(
+        category=category,
+        harness=harness,
+        columns=columns,
+        set_fields=set_fields,
+        reward_scale=reward_scale,
+        split_effort=split_effort,
+        date_order=date_order,
+        join=join,
+    )
     with open_workspace(home, scratch=dry_run) as workspace:
         workspace.refuse_demo()
-        result = import_into(workspace.ledger, named, options, category, harness, progress)
+        result = import_into(workspace.ledger, inputs, options, progress)
     if sync and syncing() and not dry_run:
-        from effortgate.api.sync import sync as sync_now
-
-        try:
-            sync_now(progress=progress, home=home)
-        except StoreError as error:
-            logger.warning("%s", error)
+        _sync_or_warn(progress, home)
     return result
+
+
+def _sync_or_warn(progress: Progress | None, home: HomeLike) -> None:
+    """The sessions are safe in the ledger, so a store that cannot be reached is no error."""
+    from effortgate.api.sync import sync
+
+    try:
+        sync(progress=progress, home=home)
+    except StoreError as error:
+        logger.warning("%s", error)

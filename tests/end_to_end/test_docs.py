@@ -104,4 +104,4 @@ def test_the_reference_lists_exactly_each_commands_options():
 
 def test_the_reference_lists_every_name_of_a_column():
     names = {name for field, others in NAMES.items() for name in (field, *others.split())} | {RECORD}
-    assert names <= set(re.findall(r"`(\w+)`", (ROOT / "docs/formats.md").read_text()))
+    assert names <= set(re.findall(r"`(\w+)`", (ROOT / "docs/tables.md").read_text()))

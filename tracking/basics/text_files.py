@@ -1,6 +1,5 @@
 """Reading and writing text files as people and their editors save them."""
 
-import codecs
 import io
 import os
 import unicodedata
@@ -22,38 +21,6 @@ def decode(data: bytes) -> str:
     from bs4 import UnicodeDammit
 
     return UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-
-
-def wide_encoding(head: bytes) -> str | None:
-    """The UTF-16 or UTF-32 codec for a file that starts with these bytes, if it is either."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    even, odd = head[0:64:2], head[1:64:2]
-    if len(odd) >= 2 and odd.count(0) > len(odd) / 2 and 0 not in even:
-        return "utf-16-le"
-    if len(odd) >= 2 and even.count(0) > len(even) / 2 and 0 not in odd:
-        return "utf-16-be"
-    return None
-
-
-def encoding_of(path: Path) -> str:
-    """UTF-8 if the whole file is valid as that, else UTF-16 or Windows' Western code page."""
-    with path.open("rb") as file:
-        chunk = file.read(2**20)
-        if wide := wide_encoding(chunk):
-            return wide
-        name = "utf-8-sig" if chunk.startswith(codecs.BOM_UTF8) else "utf-8"
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        try:
-            while chunk:
-                decoder.decode(chunk)
-                chunk = file.read(2**20)
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError:
-            return "cp1252" if name == "utf-8" else name
-        return name
 
 
 def unreadable(error: OSError, path: Path) -> InputError:

@@ -1,20 +1,24 @@
 """The formats that effortgate reads. A format is told by a file's content, never by its name."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import chunks, first_object, load_document, objects
 from effortgate.tracking.basics.notices import Notice
+from effortgate.tracking.basics.text_files import NOT_TEXT
 from effortgate.tracking.formats import gptme_sessions
-from effortgate.tracking.formats.findings import Finding, Options, Reader
+from effortgate.tracking.formats.findings import Options, Reader
 from effortgate.tracking.formats.harbor import atif
-from effortgate.tracking.formats.tables import table
-from effortgate.tracking.formats.tables.columns import header_score
+from effortgate.tracking.formats.tables.delimited import read_delimited
+from effortgate.tracking.formats.tables.grid import NOT_A_TABLE, Grid
+from effortgate.tracking.formats.tables.json_rows import is_row, read_json, read_json_lines
+from effortgate.tracking.formats.tables.typed import read_parquet
+from effortgate.tracking.formats.tables.workbook import read_workbook
 from effortgate.tracking.harnesses.harness import Harness
 from effortgate.tracking.harnesses.reading import TranscriptReader
 from effortgate.tracking.harnesses.registry import known_harnesses
@@ -26,21 +30,39 @@ READERS = (
 )
 """To add a format that is no harness's own, write a module with a `Reader` and list it here."""
 
-_UNKNOWN = "is not a known transcript, nor a table with a reward, model, effort or cost column (see --column)"
+_WORKBOOK_MAGIC = b"PK\x03\x04"
+_OLD_WORKBOOK_MAGIC = b"\xd0\xcf\x11\xe0"
+_PARQUET_MAGIC = b"PAR1"
 
-_ReadTable = Callable[[Path, Options], Iterator[Finding]]
+
+class TableFormat(NamedTuple):
+    """One of the ways in which a table is saved."""
+
+    read_grid: Callable[[Path, Mapping[str, str]], Grid]
+    """Takes the file, and what `--column` said."""
 
 
-def reader_for(path: Path, options: Options) -> Reader:
+def format_of(path: Path, options: Options) -> Reader | TableFormat:
     """Raises InputError for a file of no known format, and OSError for one that cannot be read."""
-    head = _head_of_text_file(path)
+    with closing(chunks(path, 4096)) as content:
+        head = next(content, b"").lstrip()
+    if not head:
+        raise InputError("is empty", path)
+    if head.startswith(_WORKBOOK_MAGIC):
+        return TableFormat(read_workbook)
+    if head.startswith(_PARQUET_MAGIC):
+        return TableFormat(read_parquet)
+    if head.startswith(_OLD_WORKBOOK_MAGIC):
+        raise InputError("is an old or a password-protected workbook; save it as .xlsx or CSV", path)
+    if head.count(b"\0") > len(head) / 10:
+        raise InputError(NOT_TEXT, path)
     first_line = head.partition(b"\n")[0].strip()
     is_array = head.startswith(b"[") and head[1:].lstrip()[:1] in b"{[]"
     if is_array or first_line == b"{":
-        return _reader_of_document(path, options)
+        return _format_of_document(load_document(path), options)
     if head.startswith(b"{") or b'\n{"' in head:
-        return _reader_of_json_lines(path, options)
-    return _table_reader(table.read_delimited)
+        return _format_of_json_lines(path, options)
+    return TableFormat(read_delimited)
 
 
 def usual_files() -> Iterator[Path]:
@@ -50,50 +72,43 @@ def usual_files() -> Iterator[Path]:
             yield from harness.reader.usual_files("*", os.environ)
 
 
-def _head_of_text_file(path: Path) -> bytes:
-    with closing(chunks(path, 4096)) as content:  # type: ignore[type-var]
-        head = next(content, b"").lstrip()
-    if not head:
-        raise InputError("is empty", path)
-    if head.startswith(b"PK\x03\x04"):
-        raise InputError("is a workbook or an archive; save the sheet as CSV", path)
-    if head.startswith(b"PAR1") or head.count(b"\0") > len(head) / 10:
-        raise InputError("is not a text file", path)
-    return head
-
-
-def _reader_of_document(path: Path, options: Options) -> Reader:
-    document = load_document(path)
+def _format_of_document(document: Any, options: Options) -> Reader | TableFormat:
     row = document[0] if isinstance(document, list) and document else document
-    if isinstance(row, dict) and (reader := _recognise(row, options, table.read_json)):
-        return reader
-    raise InputError(_UNKNOWN, path)
+    if isinstance(row, dict) and (found := _recognise(row, options, TableFormat(read_json))):
+        return found
+    raise InputError(NOT_A_TABLE)
 
 
-def _reader_of_json_lines(path: Path, options: Options) -> Reader:
-    row = first_object(path, lambda row: _recognise(row, options, table.read_json_lines))
-    if row and (reader := _recognise(row, options, table.read_json_lines)):
-        return reader
+def _format_of_json_lines(path: Path, options: Options) -> Reader | TableFormat:
+    table = TableFormat(read_json_lines)
+    row = first_object(path, lambda row: _recognise(row, options, table))
+    found = _recognise(row, options, table) if row else None
+    if isinstance(found, Reader):
+        return found
     line, first = next(objects(path))
+    if isinstance(first, Notice) and (document := _as_document(path)) is not None:
+        return _format_of_document(document, options)
+    if found:
+        return found
     if isinstance(first, Notice):
         raise InputError(first.reason, path, line)
-    raise InputError(_UNKNOWN, path)
+    raise InputError(NOT_A_TABLE)
 
 
-def _recognise(row: dict[str, Any], options: Options, read_table: _ReadTable) -> Reader | None:
-    """The reader that one JSON object from the start of a file calls for."""
+def _as_document(path: Path) -> Any:
+    """A first line that is no JSON may start one value that goes on over the others. None if it does not."""
+    try:
+        return load_document(path)
+    except InputError:
+        return None
+
+
+def _recognise(row: dict[str, Any], options: Options, table: TableFormat) -> Reader | TableFormat | None:
+    """The format that one JSON object from the start of a file shows."""
     for reader in _all_readers(known_harnesses()):
         if reader.recognises(row):
             return reader
-    # Rows with a `type` and a body are some agent's event stream, whose text must not become tags.
-    is_event = "type" in row and row.keys() & {"message", "payload", "subtype", "item"}
-    if not is_event and header_score(row, options.columns):
-        return _table_reader(read_table)
-    return None
-
-
-def _table_reader(read: _ReadTable) -> Reader:
-    return Reader(lambda row: True, read, is_transcript=False)
+    return table if is_row(row, options.columns) else None
 
 
 @cache

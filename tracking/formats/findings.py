@@ -9,7 +9,7 @@ from msgspec import Struct
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.harnesses.reading import no_companions
 from effortgate.tracking.harnesses.threads import ThreadLog
-from effortgate.tracking.sessions.record import Record
+from effortgate.tracking.sessions.record import Record, SessionKey
 
 
 class Statement(Struct, tag=True):
@@ -30,10 +30,10 @@ class Statement(Struct, tag=True):
     """The whole record, from an export."""
     priced: bool = False
     """Whether the export's cost was priced from tokens."""
-    loose_id: str | None = None
-    """The column of the id, where its name does not say that it is a session's."""
     anonymous: bool = False
-    """Whether the id was made from the row's content."""
+    """Whether the row had no id, and was given this one."""
+    replaces: SessionKey | None = None
+    """The session that the same row gave when its table was last read."""
 
 
 class Source(Struct, tag=True):
@@ -46,10 +46,20 @@ Finding = ThreadLog | Statement | Notice | Source
 
 
 class Options(NamedTuple):
-    """What the user said about the tables to import."""
+    """What the user said about the files to read. `importing.options.reading_options` checks it and makes one."""
 
     columns: Mapping[str, str] = {}
+    """Fields to the names of their columns; or columns to `tag` or `ignore`."""
     date_order: str | None = None
+    set_fields: Mapping[str, str] = {}
+    """Values for the rows that lack their own, by the name of the field or as `tag:NAME`."""
+    reward_scale: tuple[float, float] | None = None
+    """The scores that become the rewards 0 and 1."""
+    split_effort: bool = False
+    join: bool = False
+    """Whether rows without ids that equal another table's are the same sessions."""
+    category: str | None = None
+    harness: str | None = None
 
 
 class Reader(NamedTuple):

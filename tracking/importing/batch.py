@@ -3,33 +3,46 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.formats.detection import usual_files
 from effortgate.tracking.formats.findings import Finding, Options
-from effortgate.tracking.importing import files
+from effortgate.tracking.formats.tables.table import Table
+from effortgate.tracking.importing.files import Content, UnknownFile
+from effortgate.tracking.importing.finding_files import EVERYWHERE, Found, find_files, find_usual_files
 from effortgate.tracking.importing.importer import Importer
+from effortgate.tracking.importing.known_tables import KnownTables
+from effortgate.tracking.importing.loose_ids import refuse_reused_ids
+from effortgate.tracking.importing.other_options import merge_former_sessions
+from effortgate.tracking.importing.reading_ahead import FILES_PER_TASK, reading
+from effortgate.tracking.importing.row_identity import RowIdentity
+from effortgate.tracking.importing.sources import DATAFRAME, Input, read_frame
+from effortgate.tracking.ledger.billing import correct_history, reading_version
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
-from effortgate.tracking.ledger.seen_files import Seen, state_of
+from effortgate.tracking.ledger.seen_files import FileState, KnownTable, Seen, state_of
 from effortgate.tracking.sessions.record import stamp_now
 
 Progress = Callable[[str, int, int | None], None]
 """Called with a step's name, how much more of it is done, and its total if that is known."""
 
 FINDINGS_PER_TRANSACTION = 1000
-
 TRANSACTION_SECONDS = 0.15
 """Others who log must wait for a transaction, so each is kept short."""
+TABLE_READING = "table 2"
+"""Change this when the same table would be read differently: every table is then read again."""
+_JOURNAL_READING = "journal"
 
 
 class ImportResult(Result):
+    """What an import did. A notice in `skipped` or `warnings` has a `path`, a `line` and a `reason`."""
+
     new: int
     updated: int
     unchanged: int
@@ -46,125 +59,79 @@ class ImportResult(Result):
     """The others, by their first reason."""
 
 
+class Pending(NamedTuple):
+    """A file or a DataFrame that is about to be taken in."""
+
+    found: Found
+    state: FileState
+    earlier: Seen | None = None
+
+    @property
+    def path(self) -> Path:
+        return self.found.path
+
+    @property
+    def is_same_file(self) -> bool:
+        """Whether it has not changed since it was last read."""
+        return self.earlier is not None and self.earlier.states[0] == self.state
+
+    def stamp(self) -> int:
+        """How new it is. A file is newer than its former self, even if it was restored with an older time."""
+        saved = min(self.state.modified_ns // 1000, stamp_now())
+        return max(saved, self.earlier.stamp + 1000 if self.earlier else 1)
+
+
 def import_into(
-    ledger: Ledger,
-    named: Sequence[Path],
-    options: Options,
-    category: str | None = None,
-    harness: str | None = None,
-    progress: Progress | None = None,
+    ledger: Ledger, inputs: Sequence[Input], options: Options, progress: Progress | None = None
 ) -> ImportResult:
-    run = _Import(ledger, options, category, harness, progress or (lambda *_: None))
-    run.read(named)
-    return run.result()
+    """Import files, folders and DataFrames; with none, the harnesses' usual folders."""
+    batch = Batch(ledger, options, progress)
+    batch.read(inputs)
+    return batch.result()
 
 
-class _Import:
-    def __init__(
-        self, ledger: Ledger, options: Options, category: str | None, harness: str | None, progress: Progress
-    ) -> None:
-        self._ledger, self._options, self._progress = ledger, options, progress
-        self._intake, self._seen = Intake(ledger), ledger.files
-        self._importer = Importer(self._intake, category, harness)
-        self._digest = digest([dict(options.columns), options.date_order, category, harness])
-        self._named: set[Path] = set()
+class Batch:
+    """One import."""
+
+    def __init__(self, ledger: Ledger, options: Options, progress: Progress | None = None) -> None:
+        self.refused_files: list[Notice] = []
+        """Why each input that was refused whole was."""
+        self._ledger, self._options = ledger, options
+        self._progress = progress or (lambda step, done, total: None)
+        self._intake = Intake(ledger)
+        self._importer = Importer(self._intake, options.category, options.harness)
+        self._notices = self._importer.notices
+        self._known_tables = KnownTables(ledger.files)
+        self._options_digest = _digest_of(options)
+        self._transcript_reading = reading_version()
         self._passed_over: list[Notice] = []
         self._unchanged: set[int] = set()
 
-    def read(self, named: Sequence[Path]) -> None:
-        logs, journals, size = [], [], 0
-        for path in self._expand(named):
-            seen = self._seen.get(path)
-            if seen and seen.unchanged(self._digest):
-                self._unchanged.update(seen.rows)
-            elif path.suffix.lower() in files.JOURNAL_SUFFIXES:
-                journals.append(path)
-            else:
-                state = state_of(path)
-                # A file that was changed is newer than its former self, even if it was restored with an older time.
-                stamp = max(min(state[2] // 1000, stamp_now()), seen.stamp + 1000 if seen else 1)
-                logs.append((path, state, stamp, seen))
-                size += state[1]
-        total = len(logs) + len(journals)
-        with files.reading([path for path, *_ in logs], size, self._options) as contents:
-            work, count = zip(logs, contents, strict=True), files.FILES_PER_TASK
-            while batch := list(islice(work, count)):
-                began = time.monotonic()
-                with self._ledger.transaction():
-                    for (path, state, stamp, seen), findings in batch:
-                        self._take(path, state, stamp, seen, findings)
-                quick = time.monotonic() - began < TRANSACTION_SECONDS  # a commit costs as much as twenty files
-                count = min(2 * count, FINDINGS_PER_TRANSACTION) if quick else max(1, count // 2)
-                self._progress("Reading", len(batch), total)
-        for start in range(0, len(journals), files.FILES_PER_TASK):  # last, so that their sessions are there
+    def read(self, inputs: Sequence[Input]) -> None:
+        correct_history(self._intake)
+        paths = [item for item in inputs if isinstance(item, Path)]
+        pending = self._changed(find_files(paths, self._notices) if inputs else find_usual_files())
+        self._take_files([file for file in pending if not file.found.is_journal], len(pending))
+        for frame in (item for item in inputs if not isinstance(item, Path)):
+            state = FileState(os.fsencode(DATAFRAME), 0, time.time_ns(), 0)
             with self._ledger.transaction():
-                for path in journals[start : start + files.FILES_PER_TASK]:
-                    self._take_journal(path)
-                    self._progress("Reading", 1, total)
-
-    def _expand(self, named: Sequence[Path]) -> list[Path]:
-        found: list[Path] = [] if named else sorted(usual_files())
-        problems: list[tuple[Path, Notice]] = []
-        for path in named:
-            if os.path.isdir(path):
-                found += files.walk(path, problems)
-            else:
-                self._named.add(path)
-                found += [path] if path.suffix.lower() in files.JOURNAL_SUFFIXES else files.with_companions(path)
-        for path, problem in problems:
-            self._importer.take(path, [problem])
-        return list({os.path.abspath(path): path for path in found}.values())
-
-    def _take(
-        self,
-        path: Path,
-        state: tuple[bytes, int, int, int],
-        stamp: int,
-        earlier: Seen | None,
-        findings: Iterable[Finding],
-    ) -> None:
-        importer, rows, remaining = self._importer, list[int](), iter(findings)
-        importer.sources, before = [], len(importer.notices)
-        while part := list(islice(remaining, FINDINGS_PER_TRANSACTION)):
-            if isinstance(part[0], files.UnknownFile) and path not in self._named:
-                self._passed_over.append(Notice(part[0].reason, part[0].line, False).in_file(path))
-                return
-            rows += importer.take(path, part, stamp)
-            if len(part) == FINDINGS_PER_TRANSACTION:
-                self._ledger.let_others_write()
-                self._progress("Rows", len(part), None)
-        # A file with a refused record is read again next time, so that the refusal is reported again.
-        complete = not any(notice.refused for notice in importer.notices[before:])
-        if earlier and earlier.states[0] == state and earlier.options != self._digest:
-            whole = complete and bool(earlier.options)
-            importer.read_again(path, earlier.rows, list(dict.fromkeys(rows)), whole, bool(self._options.columns))
-        self._seen.note(self._digest if complete else "", [state, *map(state_of, importer.sources)], rows, stamp)
-
-    def _take_journal(self, path: Path) -> None:
-        state = state_of(path)
-        try:
-            row = self._importer.journal(path)
-        except InputError as error:
-            self._importer.notices.append(Notice(error.reason, error.line, True).in_file(path))
-            return
-        if row is not None:
-            self._seen.note(self._digest, [state], [row], 0)
-            return
-        reason = "the journal matches no session, by its front matter, its name or a journal_path"
-        named = path in self._named
-        (self._importer.notices if named else self._passed_over).append(Notice(reason, None, named).in_file(path))
+                self._take(
+                    Pending(Found(DATAFRAME, EVERYWHERE, is_named=True), state), read_frame(frame, self._options)
+                )
+        # Journals come last, so that their sessions are there.
+        self._take_journals([file for file in pending if file.found.is_journal], len(pending))
 
     def result(self) -> ImportResult:
         changes = dict.fromkeys(self._unchanged, "unchanged") | self._intake.changes
         counts: Counter[str] = Counter()
         gaps: Counter[str | None] = Counter()
-        for row_id, state, session in self._ledger.briefs_by_id(changes):
+        for entry_id, state, session in self._ledger.briefs_by_id(changes):
             if state == "waiting":
                 counts["waiting"] += 1
             elif session is not None:
-                counts[changes[row_id]] += 1
+                counts[changes[entry_id]] += 1
                 gaps["deleted" if state == "deleted" else session.gap] += 1
-        notices = list(dict.fromkeys(self._importer.notices))
+        notices = list(dict.fromkeys(self._notices))
         refused = [notice for notice in notices if notice.refused]
         return ImportResult(
             new=counts["new"],
@@ -177,3 +144,153 @@ class _Import:
             usable=gaps.pop(None, 0),
             unusable={reason: count for reason, count in gaps.most_common() if reason},
         )
+
+    def take_table(self, file: Pending, table: Table) -> None:
+        """Store a table's rows. Call it inside a transaction."""
+        own_entries = set(file.earlier.rows if file.earlier else ())
+        try:
+            refuse_reused_ids(self._ledger, table, self._options.harness, own_entries, file.is_same_file)
+        except InputError as error:
+            self._refuse(file, error.reason, error.line)
+            return
+        identity = RowIdentity(self._ledger, self._known_tables, table, self._options)
+        if file.path is DATAFRAME:  # it has no path to be known by, only its rows
+            file = file._replace(state=file.state._replace(name=os.fsencode(f"{DATAFRAME} {identity.fingerprint}")))
+        known = identity.settle(file.state.name, file.is_same_file, len(own_entries))
+
+        def findings() -> Iterator[Finding]:
+            yield from (identity.apply(index, statement) for index, statement in table.statements())
+            yield from (*table.notices(), *identity.notices)
+
+        self._store(file, findings(), TABLE_READING, known)
+
+    def _changed(self, found_files: list[Found]) -> list[Pending]:
+        """The files that may say something new. The sessions of the others count as unchanged."""
+        pending = []
+        for found in found_files:
+            earlier = self._ledger.files.get(found.path)
+            if earlier and self._is_up_to_date(found, earlier):
+                self._unchanged.update(earlier.rows)
+            else:
+                pending.append(Pending(found, state_of(found.path), earlier))
+        return pending
+
+    def _is_up_to_date(self, found: Found, earlier: Seen) -> bool:
+        if self._options.join and earlier.table:
+            return False
+        # A journal's grade changes only with the journal, or by `regrade`.
+        is_read_alike = found.is_journal or earlier.reading in (self._transcript_reading, TABLE_READING)
+        return is_read_alike and earlier.unchanged(self._options_digest)
+
+    def _take_files(self, pending: list[Pending], total: int) -> None:
+        """Several files share a transaction, as a commit costs as much as twenty transcripts."""
+        size = sum(file.state.size for file in pending)
+        with reading([file.path for file in pending], size, self._options) as contents:
+            work = zip(pending, contents, strict=True)
+            count = FILES_PER_TASK
+            while part := _next_files(work, count):
+                began = time.monotonic()
+                with self._ledger.transaction():
+                    for file, content in part:
+                        self._take(file, content)
+                was_quick = time.monotonic() - began < TRANSACTION_SECONDS
+                count = min(2 * count, FINDINGS_PER_TRANSACTION) if was_quick else max(1, count // 2)
+                self._progress("Reading", len(part), total)
+
+    def _take(self, file: Pending, content: Content) -> None:
+        if isinstance(content, Table):
+            self.take_table(file, content)
+        elif isinstance(content, UnknownFile) and not file.found.is_named:
+            self._passed_over.append(Notice(content.reason, content.line, refused=False).in_file(file.path))
+        elif isinstance(content, Notice):
+            self._refuse(file, content.reason, content.line)
+        else:
+            self._store(file, iter(content), self._transcript_reading)
+
+    def _refuse(self, file: Pending, reason: str, line: int | None) -> None:
+        """Refuse a whole file. What is known of its earlier rows is kept, for when it is mended."""
+        self.refused_files.append(Notice(reason, line).in_file(file.path))
+        self._notices.append(self.refused_files[-1])
+
+    def _store(self, file: Pending, findings: Iterator[Finding], version: str, table: KnownTable | None = None) -> None:
+        """Put a file's findings in the ledger, and note that it was read."""
+        importer, stamp = self._importer, file.stamp()
+        importer.sources = []
+        importer.corrects_category = _corrects_category(file)
+        notices_before = len(self._notices)
+        entry_ids: list[int] = []
+        while part := list(islice(findings, FINDINGS_PER_TRANSACTION)):
+            entry_ids += importer.take(file.path, part, stamp)
+            if len(part) == FINDINGS_PER_TRANSACTION:
+                self._ledger.let_others_write()
+                self._progress("Rows", len(part), None)
+        entry_ids = list(dict.fromkeys(entry_ids))
+        is_complete = not any(notice.refused for notice in self._notices[notices_before:])
+        self._follow_other_options(file, entry_ids, is_complete)
+
+        scope = file.earlier.category_scope if file.earlier else None
+        if self._options.category and (scope is None or importer.corrects_category):
+            scope = file.found.scope
+        # A file with a refused record is read again next time, so that the refusal is reported again.
+        options = self._options_digest if is_complete else ""
+        states = list(dict.fromkeys([file.state, *map(state_of, importer.sources)]))
+        self._ledger.files.note(Seen(options, states, entry_ids, stamp, version, scope, table))
+
+    def _follow_other_options(self, file: Pending, entry_ids: list[int], is_complete: bool) -> None:
+        earlier = file.earlier
+        if not (earlier and file.is_same_file) or earlier.options == self._options_digest:
+            return
+        notice = merge_former_sessions(self._intake, earlier.rows, entry_ids, is_complete and bool(earlier.options))
+        if notice is None and self._options.columns and earlier.options and set(earlier.rows) == set(entry_ids):
+            reason = "it was imported before, and a value from then stays unless a column replaces it"
+            notice = Notice(reason, refused=False)
+        if notice:
+            self._notices.append(notice.in_file(file.path))
+
+    def _take_journals(self, pending: list[Pending], total: int) -> None:
+        for start in range(0, len(pending), FILES_PER_TASK):
+            with self._ledger.transaction():
+                for file in pending[start : start + FILES_PER_TASK]:
+                    self._take_journal(file)
+                    self._progress("Reading", 1, total)
+
+    def _take_journal(self, file: Pending) -> None:
+        try:
+            entry_id = self._importer.journals.take(file.path)
+        except InputError as error:
+            self._notices.append(Notice(error.reason, error.line).in_file(file.path))
+            return
+        if entry_id is not None:
+            self._ledger.files.note(Seen(self._options_digest, [file.state], [entry_id], 0, _JOURNAL_READING))
+            return
+        reason = "the journal matches no session, by its front matter, its name or a journal_path"
+        notices = self._notices if file.found.is_named else self._passed_over
+        notices.append(Notice(reason, refused=file.found.is_named).in_file(file.path))
+
+
+def _next_files(work: Iterable[tuple[Pending, Content]], count: int) -> list[tuple[Pending, Content]]:
+    """The files for one transaction. A table ends the list, so that only one is in memory at a time."""
+    part = []
+    for file, content in islice(work, count):
+        part.append((file, content))
+        if isinstance(content, Table):
+            break
+    return part
+
+
+def _digest_of(options: Options) -> str:
+    """Ledgers hold this, so an option that is left alone must not change it."""
+    parts: list[object] = [dict(options.columns), options.date_order, options.category, options.harness]
+    if options.set_fields or options.reward_scale or options.split_effort:
+        parts += [dict(options.set_fields), options.reward_scale, options.split_effort]
+    return digest(parts)
+
+
+def _corrects_category(file: Pending) -> bool:
+    """Importing a path again corrects its category. A wider import only fills gaps, and spares those set inside it."""
+    if file.earlier is None:
+        return file.path is DATAFRAME
+    scope, given_for = file.found.scope, file.earlier.category_scope
+    if given_for is None:
+        return scope != EVERYWHERE
+    return given_for == EVERYWHERE or (scope != EVERYWHERE and Path(scope).is_relative_to(given_for))

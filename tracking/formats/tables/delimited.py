@@ -1,94 +1,144 @@
-"""CSV and TSV as spreadsheets save them: any encoding and separator, with titles, blank rows and totals."""
+"""CSV and TSV as spreadsheets save them: with any separator, a title, comments and blank rows."""
 
 import csv
+import io
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from effortgate.tracking.basics.errors import InputError, quoted
-from effortgate.tracking.basics.json_lines import MAX_LINE_BYTES, TOO_LONG
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.json_lines import MAX_LINE_BYTES, TOO_LONG, raw_chunks
 from effortgate.tracking.basics.notices import Notice
-from effortgate.tracking.basics.text_files import encoding_of
-from effortgate.tracking.formats.tables.columns import header_score
+from effortgate.tracking.basics.text_files import decode
+from effortgate.tracking.formats.tables.columns import HEADER_WITHIN, header_score
+from effortgate.tracking.formats.tables.grid import (
+    NOT_A_TABLE,
+    ROWS_AT_A_TIME,
+    Grid,
+    RefusedRow,
+    refuse_repeated_headers,
+)
+from effortgate.tracking.formats.tables.totals import remove_totals
 
-HEADER_WITHIN = 30
-_SUMMARY = re.compile(r"(?:grand |sub)?totals?:?|sum|average|mean", re.I)
+MAX_TABLE_BYTES = 2**30
+_SEPARATORS = ",;\t|"
+_LONGEST_HEADER = 100_000
+_RULE = re.compile(r"[-=:+]{3,}")
+"""A cell of the line that Markdown or a database draws under a header."""
 
 
-class Delimited:
-    def __init__(self, path: Path, chosen: Mapping[str, str]) -> None:
-        self._path = path
-        self._encoding = encoding_of(path)
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-        best, self._header_line = (0, 0), 0
-        with closing(self._lines()) as lines:  # type: ignore[type-var]
-            head = [line[:100_000] for line in islice(lines, HEADER_WITHIN)]
-        for skipped, separator in product(range(len(head)), ",;	|"):
-            with suppress(csv.Error):
-                reader = self._split(iter(head[skipped:]), separator)
-                cells = [cell.strip() for cell in next(reader, [])]
-                number = skipped + reader.line_num  # a header's cell may hold a line break
-                score = header_score(cells, chosen), len(cells)
-                if score[0] > best[0] or (score[0] and score > best and number == self._header_line):
-                    best, self._header_line, self.separator, self.headers = score, number, separator, cells
-        if not best[0]:
-            raise InputError(
-                "is not a known transcript, nor a table with a reward, model, effort or cost column (see --column)",
-                path,
-            )
-        named = [header for header in self.headers if header]
-        if twice := next((header for header in named if named.count(header) > 1), None):
-            raise InputError(f"has two columns named {quoted(twice)}", path, self._header_line)
+class _Header(NamedTuple):
+    names: list[str]
+    separator: str
+    last_line: int
+    """A header's cell may hold a line break."""
 
-    def _lines(self) -> Iterator[str]:
-        with self._path.open(encoding=self._encoding, errors="replace", newline="") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), ""), 1):
-                if len(line) >= MAX_LINE_BYTES:
-                    raise InputError(TOO_LONG, self._path, number)
-                yield line.lstrip("\ufeff")
+    @property
+    def width(self) -> int:
+        """Up to its last named column."""
+        return max(position for position, name in enumerate(self.names, 1) if name)
 
-    @staticmethod
-    def _split(lines: Iterator[str], separator: str) -> Any:
-        return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
-    def _swallows_rows(self, cells: list[str], width: int) -> bool:
-        later_lines = [part for cell in cells for part in cell.splitlines()[1:]]
-        return bool(later_lines) and all(part.count(self.separator) == width - 1 for part in later_lines)
+def read_delimited(path: Path, chosen: Mapping[str, str]) -> Grid:
+    content = _content(path)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    header = _find_header([line[:_LONGEST_HEADER] for line in islice(_lines(content), HEADER_WITHIN)], chosen)
+    refuse_repeated_headers(header.names, header.last_line)
+    grid = Grid({name: [] for name in header.names if name}, separator=header.separator)
+    rows = _rows(content, header, grid.refused)
+    while batch := list(islice(rows, ROWS_AT_A_TIME)):
+        lines, cells = zip(*batch, strict=True)
+        columns = zip(header.names, zip(*cells, strict=False), strict=False)
+        grid.extend({name: column for name, column in columns if name}, lines)
+    remove_totals(grid, chosen)
+    return grid
 
-    def __iter__(self) -> Iterator[tuple[int, dict[str, Any] | Notice]]:
-        exhausted = False
 
-        def lines() -> Iterator[str]:
-            nonlocal exhausted
-            yield from islice(self._lines(), self._header_line, None)
-            exhausted = True
+def _content(path: Path) -> bytes:
+    """The whole file, as UTF-8."""
+    data = bytearray()
+    for chunk in raw_chunks(path):
+        data += chunk
+        if len(data) > MAX_TABLE_BYTES:
+            raise InputError(f"is larger than a table's limit of {MAX_TABLE_BYTES // 2**30} GiB; split it", path)
+    return decode(bytes(data)).encode(errors="replace")
 
-        reader = self._split(lines(), self.separator)
-        width = max(index for index, header in enumerate(self.headers, 1) if header)
-        start = self._header_line + 1
-        try:
-            for raw in reader:
-                line, start = start, self._header_line + reader.line_num + 1
-                if exhausted:  # only a row with an open quote reads past its own last line
-                    yield line, Notice("a quote is never closed, so the rest of the file cannot be read", line)
-                    return
-                cells = [cell.strip() for cell in raw]
-                filled = [cell for cell in cells if cell]
-                if cells == self.headers or all(re.fullmatch(r"[-=:+]{3,}", cell) for cell in filled):
-                    continue
-                if cells[0].startswith("#") and (len(filled) == 1 or len(cells) < width):
-                    continue
-                if _SUMMARY.fullmatch(filled[0]) and all(re.search(r"\d", cell) for cell in filled[1:]):
-                    yield line, Notice(f"the {quoted(filled[0])} row is not a session", line, refused=False)
-                elif len(cells) < width or any(cells[width:]):
-                    found = "one cell" if len(cells) == 1 else f"{len(cells)} cells"
-                    yield line, Notice(f"the row has {found} and the header has {width}", line)
-                elif start > line + 1 and width > 2 and self._swallows_rows(cells, width):
-                    yield line, Notice(f"a stray quote joins this row and those up to line {start - 1}", line)
-                else:
-                    yield line, {header: cell for header, cell in zip(self.headers, cells, strict=False) if header}
-        except csv.Error as error:
-            raise InputError(f"is not valid CSV: {error}", self._path, start) from None
+
+def _lines(content: bytes) -> Iterator[str]:
+    for number, line in enumerate(io.TextIOWrapper(io.BytesIO(content), encoding="utf-8", newline=""), 1):
+        if len(line) >= MAX_LINE_BYTES:
+            raise InputError(TOO_LONG, None, number)
+        yield line.lstrip("\ufeff")  # files that were joined keep each one's mark
+
+
+def _find_header(head: list[str], chosen: Mapping[str, str]) -> _Header:
+    """The first line, and the separator, that name the most fields."""
+    best, best_score = None, 0
+    for skipped in range(len(head)):
+        for separator in _SEPARATORS:
+            reader = csv.reader(head[skipped:], delimiter=separator, skipinitialspace=True)
+            try:
+                header = _Header([cell.strip() for cell in next(reader)], separator, skipped + reader.line_num)
+            except csv.Error:
+                continue
+            score = header_score(header.names, chosen)
+            splits_finer = best and header.last_line == best.last_line and len(header.names) > len(best.names)
+            if score > best_score or (score == best_score and splits_finer):
+                best, best_score = header, score
+    if best is None:
+        raise InputError(NOT_A_TABLE)
+    return best
+
+
+def _rows(content: bytes, header: _Header, refused: list[RefusedRow]) -> Iterator[tuple[int, list[str]]]:
+    """Each row that fits the header, with its line. The others are added to `refused`."""
+    is_exhausted = False
+
+    def lines() -> Iterator[str]:
+        nonlocal is_exhausted
+        yield from islice(_lines(content), header.last_line, None)
+        is_exhausted = True
+
+    reader = csv.reader(lines(), delimiter=header.separator, skipinitialspace=True)
+    width = header.width
+    next_line = header.last_line + 1
+    try:
+        for raw in reader:
+            line, next_line = next_line, header.last_line + reader.line_num + 1
+            cells = list(map(str.strip, raw))
+            fault = None
+            if is_exhausted:  # only a row with an open quote reads past its own last line
+                fault = "a quote is never closed, so the rest of the file cannot be read"
+            elif cells == header.names or _is_decoration(cells, width):
+                continue
+            elif len(cells) < width or any(cells[width:]):
+                found = "one cell" if len(cells) == 1 else f"{len(cells)} cells"
+                fault = f"the row has {found} and the header has {width}"
+            elif next_line > line + 1 and _swallows_rows(cells, header):
+                fault = f"a stray quote joins this row and those up to line {next_line - 1}"
+            if fault:
+                refused.append(RefusedRow(Notice(fault, line), dict(zip(header.names, cells, strict=False))))
+            else:
+                yield line, cells
+    except csv.Error as error:
+        raise InputError(f"is not valid CSV: {error}", None, next_line) from None
+
+
+def _is_decoration(cells: list[str], width: int) -> bool:
+    """Whether a row is blank, a ruled line or a comment."""
+    if cells and cells[0][:1].isalnum():
+        return False
+    filled = [cell for cell in cells if cell]
+    if all(_RULE.fullmatch(cell) for cell in filled):
+        return True
+    return cells[0].startswith("#") and (len(filled) == 1 or len(cells) < width)
+
+
+def _swallows_rows(cells: list[str], header: _Header) -> bool:
+    """Whether the further lines inside a row's cells look like rows themselves."""
+    further_lines = [part for cell in cells for part in cell.splitlines()[1:]]
+    if header.width <= 2 or not further_lines:
+        return False
+    return all(part.count(header.separator) == header.width - 1 for part in further_lines)

@@ -1,266 +1,170 @@
-"""Tables of results: CSV, TSV, JSON Lines or a JSON list, one session a row."""
+"""A table of results, read whole: one session to a row."""
 
-import json
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
-from effortgate.tracking.basics import values
-from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError, StoreError, quoted
-from effortgate.tracking.basics.json_lines import load_document, loads, objects
-from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, canonical_model
 from effortgate.tracking.basics.notices import Notice
-from effortgate.tracking.formats.export import unguard
-from effortgate.tracking.formats.findings import Finding, Options, Statement
-from effortgate.tracking.formats.tables.cells import Conventions, is_missing
-from effortgate.tracking.formats.tables.columns import IGNORE, RECORD, TAG_PREFIX, cached_inside_input, map_columns
-from effortgate.tracking.formats.tables.delimited import Delimited
-from effortgate.tracking.harnesses.registry import canonical_harness
+from effortgate.tracking.formats.findings import Options, Statement
+from effortgate.tracking.formats.tables.cells import is_missing
+from effortgate.tracking.formats.tables.columns import RECORD
+from effortgate.tracking.formats.tables.contents import row_contents
+from effortgate.tracking.formats.tables.fields import TASK_TAG, Fields
+from effortgate.tracking.formats.tables.grid import Cell, Grid, as_text
+from effortgate.tracking.formats.tables.layout import Layout
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.derive import derive
 from effortgate.tracking.sessions.record import Record, decode_record
 from effortgate.tracking.sessions.settings import Settings
 
-Rows = Iterable[tuple[int, dict[str, Any] | Notice]]
-
-_NUMBERS = {"reward", "blocked_rate", "cost_usd", "duration_s", *values.TOKEN_FIELDS}
-_DATES = {"started_at", "ended_at"}
-_STATUS_WORDS = {
-    **dict.fromkeys(("complete", "success", "succeeded", "ok", "done", "finished"), "completed"),
-    **dict.fromkeys(("timed_out", "timedout"), "timeout"),
-    **dict.fromkeys(("aborted", "cancelled", "canceled", "killed"), "interrupted"),
-    **dict.fromkeys(("infra_error", "api_error", "rate_limited"), "infra_failure"),
-}
+_ARM_FIELDS = ("harness", "model", "effort", "category")
 
 
-def read_delimited(path: Path, options: Options) -> Iterator[Finding]:
-    table = Delimited(path, options.columns)
-    return _read(lambda: table, options, semicolons=table.separator == ";", text_only=True)
+class Table:
+    """Making one raises InputError for a fault that refuses every row. A row is known by its index."""
 
+    def __init__(self, grid: Grid, options: Options) -> None:
+        self._grid, self._options = grid, options
+        self._layout = Layout(grid, options)
+        fields = Fields(grid, self._layout, options)
+        self._warnings = [*grid.notices, *self._layout.notices, *fields.notices]
+        self._faults = fields.faults
+        self._columns = dict(sorted(fields.columns.items()))
+        self.session_ids: list[str | None] = self._columns.pop("session_id", [None] * len(grid))
+        self.harnesses: list[str | None] = self._columns.pop("harness", [None] * len(grid))
+        self.loose_id = self._layout.loose_id
+        """The column of the ids, where its name does not say that they are those of sessions."""
+        self._refuse_empty_rows()
+        self._check_repeated_ids()
 
-def read_json_lines(path: Path, options: Options) -> Iterator[Finding]:
-    return _read(lambda: objects(path), options)
+    def __len__(self) -> int:
+        return len(self._grid)
 
+    @property
+    def field_names(self) -> set[str]:
+        return set(self._columns)
 
-def read_json(path: Path, options: Options) -> Iterator[Finding]:
-    """A JSON list of rows. Its "lines" are the positions in the list."""
-    document = load_document(path)
-    rows = [
-        (number, item if isinstance(item, dict) else Notice("the item is not a JSON object", number))
-        for number, item in enumerate(document if isinstance(document, list) else [document], 1)
-    ]
-    return _read(lambda: rows, options)
+    @property
+    def names_journals(self) -> bool:
+        """Whether its rewards may depend on journals that have yet to be graded. An export holds their grades."""
+        return any(self._columns.get("journal_path", ())) and RECORD not in self._layout.header_of
 
+    @cached_property
+    def contents(self) -> list[str]:
+        """A fingerprint of each row."""
+        return row_contents(self._grid, self._layout, self._options.set_fields)
 
-def _read(
-    rows: Callable[[], Rows], options: Options, semicolons: bool = False, text_only: bool = False
-) -> Iterator[Finding]:
-    table = _Table(options, semicolons, text_only)
-    for _, row in rows():
-        if isinstance(row, dict):
-            table.learn(row)
-    table.settle()
-    table.check_ids(rows)
-    for line, row in rows():
-        if isinstance(row, Notice):
-            yield row
-            continue
-        try:
-            yield table.statement(row, line)
-        except InputError as error:
-            yield Notice(error.reason, line)
-    yield from (Notice(warning, refused=False) for warning in sorted(table.warnings))
+    def good_rows(self) -> list[int]:
+        """The rows that are not refused."""
+        return [index for index in range(len(self)) if index not in self._faults]
 
+    def line_of(self, index: int) -> int:
+        return self._grid.lines[index]
 
-class _Clash(InputError):
-    """Two rows of one id disagree."""
+    def fields_of(self, index: int) -> dict[str, Any]:
+        """What a row says, as a record stores it."""
+        return {name: value for name, column in self._columns.items() if (value := column[index]) is not None}
 
-
-class _Table:
-    """Reads a table in two passes: first what its columns and conventions are, then its rows."""
-
-    def __init__(self, options: Options, semicolons: bool, text_only: bool) -> None:
-        self.warnings: set[str] = set()
-        self._options = options
-        self._text_only = text_only
-        self._conventions = Conventions(options.date_order, semicolons)
-        self._headers: dict[str, str | None] = {}
-        self._fields: dict[str, str] = {}
-        self._occurrences: Counter[str] = Counter()
-        self._ids: dict[tuple[str | None, str], tuple[int, dict[str, Any]]] = {}
-        self._usual: dict[str, str | None] = {}
-        """Each header's field without `--column`."""
-
-    def learn(self, row: dict[str, Any]) -> None:
-        for header, value in row.items():
-            if header not in self._headers:
-                mine = {a: b for a, b in self._options.columns.items() if header in (a, b)}
-                self._headers[header] = map_columns([header], mine).get(header)
-                self._usual[header] = map_columns([header], {}).get(header)
-            field = self._headers[header]
-            if field in _NUMBERS:
-                self._conventions.learn_number(field, value)
-            elif field in _DATES:
-                self._conventions.learn_date(value)
-
-    def settle(self) -> None:
-        if self._headers:
-            self._fields = map_columns(list(self._headers), self._options.columns)
-        self._cached_inside = cached_inside_input(self._fields)
-        self._id_column = next((header for header, field in self._fields.items() if field == "session_id"), "")
-        confirmed = "session" in self._id_column.lower() or "session_id" in (
-            *self._options.columns,
-            *self._options.columns.values(),
-        )
-        self._loose_id = None if confirmed else self._id_column
-
-    def check_ids(self, rows: Callable[[], Rows]) -> None:
-        """Refuse the whole table if its `id` numbers tasks. Its first rows would otherwise land under wrong ids."""
-        column = self._loose_id
-        if not column:
-            return
-        counts = Counter(str(row.get(column)) for _, row in rows() if isinstance(row, dict))
-        if counts.total() == len(counts):
-            return
-        for line, row in rows():
-            if isinstance(row, dict) and counts[str(row.get(column))] > 1:
+    def statements(self) -> Iterator[tuple[int, Statement]]:
+        """Each good row with its index. One without an id has an empty `session_id`, for the importer to fill."""
+        records = self._cells_of(RECORD)
+        cost_sources = self._grid.columns.get("cost_source")
+        for index in self.good_rows():
+            session_id = self.session_ids[index] or ""
+            statement = Statement(self.harnesses[index], session_id, self.fields_of(index), self._grid.lines[index])
+            if records and not is_missing(records[index]):
                 try:
-                    self.statement(row, line)
-                except _Clash as error:
-                    raise InputError(error.reason, None, line) from None
-                except InputError:
+                    statement.record = _record_of(records[index], statement)
+                except InputError as error:
+                    self._faults[index] = error.reason
                     continue
-        self._ids.clear()
-        self._occurrences.clear()
+                statement.priced = cost_sources is not None and cost_sources[index] in ("priced", "partial")
+            yield index, statement
 
-    def statement(self, row: dict[str, Any], line: int) -> Statement:
-        stated, tags = self._split(row)
-        record = _record(stated.pop(RECORD)) if RECORD in stated else None
-        harness = canonical_harness(values.text(stated.pop("harness"), "harness")) if "harness" in stated else None
-        session_id = values.text(_as_text(stated.pop("session_id")), "session_id") if "session_id" in stated else None
-        fields = values.checked(self._interpret(stated), tags)
-        if record:
-            if (harness, session_id) != record.key:
-                raise InputError(f"the harness or session_id was changed; empty its {RECORD} cell to import the row")
-            return Statement(
-                harness, record.session_id, fields, line, record=record, priced=row.get("cost_source") == "priced"
-            )
-        if session_id is None:
-            if all(name.startswith("tag.") for name in fields):
-                raise InputError("the row says nothing about a session")
-            content = self._identity(row)
-            self._occurrences[content] += 1
-            return Statement(harness, f"row-{content}-{self._occurrences[content]}", fields, line, anonymous=True)
-        # Rows may add to one session, but rows that disagree on what it was are not one session.
-        compared = [name for name in fields if self._loose_id or name in ("model", "effort")]
-        first, said_before = self._ids.setdefault((harness, session_id), (line, {}))
-        if differing := [name for name in compared if said_before.setdefault(name, fields[name]) != fields[name]]:
-            raise _Clash(
-                f"{self._id_column} {quoted(session_id)} is on line {first} too, with another {differing[0]}; "
-                f"if it is not a session id, pass --column {self._id_column}=tag"
-            )
-        return Statement(harness, session_id, fields, line, loose_id=self._loose_id)
+    def notices(self) -> list[Notice]:
+        """The refused rows in order, then the warnings. Ask after reading the statements, which may refuse more."""
+        refusals = [Notice(reason, self.line_of(index)) for index, reason in self._faults.items()]
+        refusals += [row.notice for row in self._grid.refused]
+        warnings = self._warnings if len(self) or refusals else [Notice("holds no session", refused=False)]
+        return sorted(refusals, key=lambda notice: notice.line or 0) + warnings
 
-    def _identity(self, row: dict[str, Any]) -> str:
-        """A row's content, however its file was saved and whatever `--column` makes of it."""
-        cells = []
-        for header, value in row.items():
-            field = self._usual[header]
-            if not is_missing(value):
-                with suppress(InputError):
-                    if field in _NUMBERS:
-                        value = values.number(self._conventions.number(field, value), field)
-                    elif field in _DATES:
-                        value = self._conventions.date(field, value).isoformat()
-                text = unicodedata.normalize("NFC", _as_text(value).strip())
-                cells.append(ascii((field or header.strip().casefold(), text.casefold() if field else text)))
-        return digest(sorted(cells), 20)
+    def refused_rows(self) -> Iterator[Statement]:
+        """For each refused row, what can be read of its arm, category and tags."""
+        for index in sorted(self._faults):
+            yield Statement(self.harnesses[index], "", _arm_part(self.fields_of(index)), self.line_of(index))
+        for row in self._grid.refused:
+            yield self._salvage(row.cells, row.notice.line)
 
-    def _split(self, row: dict[str, Any]) -> tuple[dict[str, Any], dict[str, str]]:
-        stated, tags = {}, {}
-        exported = RECORD in row
-        for header, value in row.items():
-            field = self._fields.get(header)
-            value = unguard(value) if exported and self._text_only else value
-            if field == IGNORE or value is None or value == "":
+    def _salvage(self, cells: Mapping[str, Cell], line: int | None) -> Statement:
+        """Read a row of the wrong length as a table of its own, with only the cells that name its arm."""
+        wanted = {self._layout.header_of.get(field) for field in _ARM_FIELDS} | set(self._layout.tags.values())
+        columns = {header: [cells.get(header) if header in wanted else None] for header in self._grid.columns}
+        with suppress(InputError):
+            alone = Table(Grid(columns, [line or 0]), self._options)
+            return Statement(alone.harnesses[0], "", _arm_part(alone.fields_of(0)), line)
+        return Statement(None, "", {}, line)
+
+    def _cells_of(self, field: str) -> list[Cell] | None:
+        header = self._layout.header_of.get(field)
+        return self._grid.columns[header] if header else None
+
+    def _refuse_empty_rows(self) -> None:
+        """Refuse the rows that have no id, no task and no field."""
+        telling = [column for name, column in self._columns.items() if name == TASK_TAG or not name.startswith("tag.")]
+        empty = list(range(len(self)))
+        for column in (self.session_ids, *telling):
+            empty = [index for index in empty if column[index] is None]
+        for index in empty:
+            self._faults.setdefault(index, "the row says nothing about a session")
+
+    def _check_repeated_ids(self) -> None:
+        """Rows may add to one session, but rows that disagree on what it was are not one session.
+
+        Where the id may just number tasks, that refuses the table: its first rows would land under wrong ids.
+        """
+        repeated = {name for name, count in Counter(self.session_ids).items() if name and count > 1}
+        if not repeated:
+            return
+        header = self._layout.header_of["session_id"]
+        first_lines: dict[tuple[str | None, str | None], int] = {}
+        said: dict[tuple[str | None, str | None], dict[str, Any]] = {}
+        for index in self.good_rows():
+            if self.session_ids[index] not in repeated:
                 continue
-            if field is None:
-                tags[header.removeprefix(TAG_PREFIX)] = value
-            elif field == "tags":
-                tags |= _tags(value)
-            elif field == "session_id" and not exported and str(value).lower() in ("none", "nan"):
+            key = self.harnesses[index], self.session_ids[index]
+            first_line = first_lines.setdefault(key, self.line_of(index))
+            fields, before = self.fields_of(index), said.setdefault(key, {})
+            compared = [name for name in fields if self.loose_id or name in ("model", "effort")]
+            differing = [name for name in compared if before.setdefault(name, fields[name]) != fields[name]]
+            if not differing:
                 continue
-            elif not is_missing(value) or (field == "session_id" and exported):
-                if isinstance(value, dict | list) and field not in ("lessons", RECORD):
-                    raise InputError(f"{header} {quoted(value)} is not a single value")
-                stated[field] = value
-        texts = {name: _as_text(value).strip() for name, value in tags.items() if value is not None}
-        for name in [name for name, value in texts.items() if len(value) > values.MAX_TAG_VALUE]:
-            self.warnings.add(f"values of {quoted(name)} over {values.MAX_TAG_VALUE:,} characters are not kept as tags")
-            del texts[name]
-        return stated, {name: value for name, value in texts.items() if value and name.strip()}
-
-    def _interpret(self, stated: dict[str, Any]) -> dict[str, Any]:
-        if (clock := stated.pop("time_of_day", None)) and "ended_at" in stated and ":" in str(clock):
-            stated["ended_at"] = f"{stated['ended_at']} {clock}"
-        for field, value in stated.items():
-            if field in _NUMBERS:
-                stated[field] = self._conventions.number(field, value)
-            elif field in _DATES:
-                stated[field] = self._conventions.date(field, value)
-        if "status" in stated:
-            word = str(stated["status"]).strip().lower().replace(" ", "_").replace("-", "_")
-            if word not in (*values.STATUSES, *_STATUS_WORDS):
-                raise InputError(
-                    f"status {quoted(stated['status'])} is not one of {', '.join(values.STATUSES)}; "
-                    "to keep the column as a tag, pass --column status=tag"
-                )
-            stated["status"] = _STATUS_WORDS.get(word, word)
-        if stated.get("category") in (UNCATEGORIZED, UNKNOWN):
-            del stated["category"]
-        if canonical_model(str(stated.get("model", "")), {}) is None:
-            stated.pop("model", None)
-        if str(stated.pop("effort_source", "")).lower() == "hint" and "effort" in stated:
-            stated.setdefault("selected_effort", stated.pop("effort"))
-        source = values.choice(stated.pop("reward_source", "explicit"), "reward_source", values.REWARD_SOURCES)
-        if source != "explicit" and "reward" in stated:
-            stated[f"reward_{source}"] = stated.pop("reward")
-        if self._cached_inside and "input_tokens" in stated:
-            prompt, cached = (values.count(stated.get(name, 0), name) for name in ("input_tokens", "cache_read_tokens"))
-            stated["input_tokens"] = prompt - cached if prompt >= cached else prompt
-        return stated
+            self._faults[index] = (
+                f"{header} {quoted(self.session_ids[index])} is on line {first_line} too, with another {differing[0]}; "
+                f"if it is not a session id, pass --column {header}=tag, or --column task={header} if it names a task"
+            )
+            if self.loose_id:
+                raise InputError(self._faults[index], None, self.line_of(index))
 
 
-def _as_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
+def _arm_part(fields: dict[str, Any]) -> dict[str, Any]:
+    wanted = (*_ARM_FIELDS, "selected_effort")
+    return {name: value for name, value in fields.items() if name in wanted or name.startswith("tag.")}
+
+
+def _record_of(cell: Cell, statement: Statement) -> Record:
+    """The whole record that an export put in a row."""
     try:
-        return value if isinstance(value, str) else json.dumps(value, sort_keys=True, ensure_ascii=False)
-    except RecursionError:
-        raise InputError("a value is nested too deeply") from None
-
-
-def _tags(value: Any) -> dict[str, Any]:
-    """A `tags` column is a JSON object of tags. Anything else in it is one tag of that name."""
-    try:
-        parsed = loads(value.encode()) if isinstance(value, str) and value.startswith("{") else value
-    except ValueError:
-        parsed = value
-    return parsed if isinstance(parsed, dict) else {"tags": value}
-
-
-def _record(value: object) -> Record:
-    try:
-        record = decode_record(_as_text(value))
+        record = decode_record(as_text(cell))
         msgspec.json.decode(msgspec.json.encode(derive(record, Settings())), type=SessionBrief)
     except StoreError as error:
         raise InputError(str(error)) from None
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:
         raise InputError(f"its {RECORD} cell is damaged ({error}); empty the cell to import the row") from None
+    if (statement.harness, statement.session_id) != record.key:
+        raise InputError(f"the harness or session_id was changed; empty its {RECORD} cell to import the row")
     return record

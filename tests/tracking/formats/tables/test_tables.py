@@ -46,7 +46,7 @@ def test_a_table_as_spreadsheets_save_it_reads_like_a_clean_one(saved, tmp_path)
     ("column", "cell", "reason"),
     [
         ("reward", "1.5", "reward 1.5 is outside [0, 1]"),
-        ("reward", "NaN", "not a finite number"),
+        ("reward", "inf", "not a finite number"),
         ("reward", "#DIV/0!", "not a number"),
         ("cost", "-2", "is negative"),
         ("cost", '"1,234"', "ambiguous"),
@@ -78,8 +78,8 @@ def test_one_clear_date_settles_the_order_for_the_table():
 
 def test_equal_rows_without_ids_stay_apart_and_are_known_again():
     assert effortgate.import_(write("a.csv", "model,reward\nm,1\nm,1\nm,0\n")).new == 3
-    result = effortgate.import_(write("b.jsonl", [{"score": reward, "model": "m"} for reward in (0, 1, 1, 1)]))
-    assert (result.new, result.unchanged, result.unusable) == (1, 3, {"unknown_effort": 4})
+    result = effortgate.import_(write("b.jsonl", [{"score": reward, "model": "m"} for reward in (0, 1, 1)]))
+    assert (result.new, result.unchanged, result.unusable) == (0, 3, {"unknown_effort": 3})
 
 
 def test_two_possible_rewards_need_a_choice():

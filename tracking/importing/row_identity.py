@@ -1,0 +1,213 @@
+"""Which session each row of a table is, where the rows have no ids.
+
+Files with identical rows are one table. A file at a path seen before is that table, revised. Any other file is a new
+table, whose rows are new sessions even where another table has equal ones, unless the user asks to join them.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from effortgate.tracking.basics.digests import digest
+from effortgate.tracking.basics.names import UNKNOWN
+from effortgate.tracking.basics.notices import Notice
+from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.formats.findings import Options, Statement
+from effortgate.tracking.formats.tables.table import Table
+from effortgate.tracking.importing.known_tables import KnownTables, fingerprint_of
+from effortgate.tracking.importing.pairing import pair_equal, pair_revised
+from effortgate.tracking.ledger.ledger import Ledger
+from effortgate.tracking.ledger.seen_files import KnownTable, Member
+from effortgate.tracking.sessions.record import SessionKey
+
+_TABLE_MARK_LENGTH = 8
+
+
+def overlap_notice(count: int, other: str) -> Notice:
+    return Notice(
+        f"{plural(count, 'row')} of it {'is' if count == 1 else 'are'} also in {other}, and both count; "
+        "if they are the same runs, pass --join",
+        refused=False,
+    )
+
+
+class RowIdentity:
+    """Works out the sessions of one table's rows. A row is known by its index."""
+
+    def __init__(self, ledger: Ledger, known: KnownTables, table: Table, options: Options) -> None:
+        self.notices: list[Notice] = []
+        self._ledger, self._known, self._table, self._options = ledger, known, table, options
+        self._rows = {
+            index: (self._harness_of(index), table.contents[index])
+            for index in table.good_rows()
+            if table.session_ids[index] is None
+        }
+        """The harness and the content of each row without an id."""
+        self.fingerprint = fingerprint_of(self._rows.values())
+        self._keys: dict[int, SessionKey] = {}
+        self._replaced: dict[int, SessionKey] = {}
+        """The sessions that rows used to be, which are to be merged into their new ones."""
+        self._emptied: dict[int, list[str]] = {}
+        """The fields whose cells were emptied in a revision."""
+
+    def settle(self, name: bytes, is_same_file: bool, had_rows: int) -> KnownTable | None:
+        """Give every row its session, and return what to remember. `had_rows` counts those of the earlier reading."""
+        if not self._rows and not had_rows:
+            return None
+        twin = self._known.twin_of(name, self.fingerprint) if self._rows else None
+        own = self._known.members_of(name) if is_same_file or twin in (None, name) else []
+        if not self._rows and not own:
+            return None
+        by_position = is_same_file and self._positions_hold(own, had_rows)
+        left_behind = self._follow_revision(own, by_position)
+        was_reread = bool(self._replaced) and is_same_file
+        if twin and twin != name:
+            self._take_over(self._pair(self._known.members_of(twin), self._rows, by_position=False), is_same_file)
+        if self._options.join:
+            self._join(name)
+        elif twin is None:
+            self._adopt_from_another_machine()
+            self._warn_of_overlap(name)
+        self._name_new_sessions()
+
+        members = [Member(content, *self._keys[index], index) for index, (_, content) in self._rows.items()]
+        earlier = self._known.all[name].fingerprints if own and not was_reread else []
+        table = KnownTable(list(dict.fromkeys([*earlier, self.fingerprint])), members + left_behind)
+        self._known.remember(name, table)
+        return table
+
+    def apply(self, index: int, statement: Statement) -> Statement:
+        """Put a row's session into its statement."""
+        if key := self._keys.get(index):
+            statement.harness, statement.session_id = key
+            statement.anonymous = True
+        statement.replaces = self._replaced.get(index)
+        if index in self._emptied:
+            statement.fields |= dict.fromkeys(self._emptied[index])
+        return statement
+
+    def _harness_of(self, index: int) -> str:
+        return self._table.harnesses[index] or self._options.harness or UNKNOWN
+
+    def _positions_hold(self, members: list[Member], had_rows: int) -> bool:
+        """Version 0.1.0 counted only the rows that it took, so its positions hold only if it took all."""
+        is_first_version = any(member.session_id.count("-") == 2 for member in members)
+        return not is_first_version or had_rows == len(self._table)
+
+    def _follow_revision(self, own: list[Member], by_position: bool) -> list[Member]:
+        """Keep the sessions of the file's earlier rows. Returns those whose rows are gone."""
+        if not own:
+            return []
+        pairs = self._pair(own, self._table.good_rows(), by_position)
+        for index, member in pairs.items():
+            harness, content = self._rows.get(index, (None, None))
+            # Other options give other ids, so that the file gets the same ones in every home.
+            if harness == member.harness and (content == member.content or not by_position):
+                self._keys[index] = member.key
+            else:
+                self._replaced[index] = member.key
+        paired = set(pairs.values())
+        gone = [member for member in own if member not in paired]
+        if newly_gone := sum(member.index is not None for member in gone):
+            sessions = plural(newly_gone, "session")
+            reason = f"its earlier import made {sessions} that this one does not; they still count"
+            self.notices.append(Notice(reason, refused=False))
+        return [Member(member.content, *member.key) for member in gone]
+
+    def _pair(self, members: list[Member], indexes: Iterable[int], by_position: bool) -> dict[int, Member]:
+        """Which member each of these rows is, for those that are one."""
+        pairs = pair_equal(self._rows, {member: (member.harness, member.content) for member in members})
+        paired = set(pairs.values())
+        members = [member for member in members if member.index is not None and member not in paired]
+        indexes = [index for index in indexes if index not in pairs]
+        if not members or not indexes:
+            return pairs
+        if by_position:
+            return pairs | pair_equal({index: index for index in indexes}, {member: member.index for member in members})
+        rows = {index: _with_harness(self._table.fields_of(index), self._harness_of(index)) for index in indexes}
+        earlier = {member: self._stored_fields(member) for member in members}
+        revised = pair_revised(rows, earlier)
+        withdrawable = {name for name in self._table.field_names if name != "lessons" and not name.startswith("tag.")}
+        for index, member in revised.items():
+            if emptied := withdrawable.intersection(earlier[member]).difference(rows[index]):
+                self._emptied[index] = sorted(emptied)
+        return pairs | revised
+
+    def _stored_fields(self, member: Member) -> dict[str, Any]:
+        entry = self._ledger.entry(member.key)
+        stated = entry.record.table if entry else {}
+        return _with_harness({name: value for name, value in stated.items() if value is not None}, member.harness)
+
+    def _take_over(self, pairs: dict[int, Member], merge_own: bool, spared: Iterable[SessionKey] = ()) -> None:
+        """Make rows the sessions of another table. With `merge_own`, those that they were are merged into these."""
+        kept = {*spared, *(member.key for member in pairs.values())}
+        for index, member in pairs.items():
+            own = self._keys.get(index)
+            self._keys[index] = member.key
+            if merge_own and own and own not in kept:
+                self._replaced[index] = own
+
+    def _join(self, name: bytes) -> None:
+        others = {
+            member.key: member for other, table in self._known.all.items() if other != name for member in table.members
+        }
+        holders = Counter(member.key for table in self._known.all.values() for member in table.members)
+        # Those that are joined already come first, so that every table picks the same ones.
+        ranked = sorted(others.values(), key=lambda member: (-holders[member.key], member.key))
+        pairs = pair_equal(self._rows, {member: (member.harness, member.content) for member in ranked})
+        taken = {member.key for member in pairs.values()}
+        for index in [index for index, key in self._keys.items() if key in taken and index not in pairs]:
+            del self._keys[index]
+        self._take_over(pairs, merge_own=True, spared=others)
+
+    def _adopt_from_another_machine(self) -> None:
+        """Keep the sessions that version 0.1.0 made of this very table elsewhere, if they came by sync or export."""
+        if self._keys or self._replaced:
+            return
+        keys = self._numbered("")
+        if all(self._ledger.entry(key) for key in keys.values()):
+            held = {member.key for table in self._known.all.values() for member in table.members}
+            if held.isdisjoint(keys.values()):
+                self._keys = keys
+
+    def _warn_of_overlap(self, name: bytes) -> None:
+        new_rows = Counter(row for index, row in self._rows.items() if index not in self._keys)
+        if not new_rows:
+            return
+        own_keys = set(self._keys.values())
+        for other, table in self._known.all.items():
+            if other == name:
+                continue
+            equal = (member for member in table.members if (member.harness, member.content) in new_rows)
+            theirs = Counter((member.harness, member.content) for member in equal if member.key not in own_keys)
+            if theirs:
+                self.notices.append(overlap_notice((theirs & new_rows).total(), os.fsdecode(other)))
+                return
+
+    def _name_new_sessions(self) -> None:
+        new_rows = [index for index in self._rows if index not in self._keys]
+        if not new_rows:
+            return
+        mark = self.fingerprint
+        while True:
+            keys = self._numbered(f"-{mark[:_TABLE_MARK_LENGTH]}")
+            in_use = self._ledger.entry(keys[new_rows[0]])
+            is_free = in_use is None or in_use.state != "merged"
+            if is_free and set(self._keys.values()).isdisjoint(keys[index] for index in new_rows):
+                break
+            mark = digest(mark)  # these ids were once given out, and have since been corrected
+        self._keys |= {index: keys[index] for index in new_rows}
+
+    def _numbered(self, suffix: str) -> dict[int, SessionKey]:
+        """A key for each row: its content, and a number that tells it from equal rows."""
+        counts: dict[str, int] = {}
+        keys = {}
+        for index, (harness, content) in self._rows.items():
+            number = counts[content] = counts.get(content, 0) + 1
+            keys[index] = SessionKey(harness, f"row-{content}-{number}{suffix}")
+        return keys
+
+
+def _with_harness(fields: dict[str, Any], harness: str) -> dict[str, Any]:
+    return fields if harness == UNKNOWN else fields | {"harness": harness}
