@@ -1,5 +1,6 @@
 """After an agent has ended: finding its transcript, and saying how the session ended."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,25 +42,34 @@ def read_own_transcript(plan: Plan, named: ExpectedFile, listing: Path) -> Trans
     path = named.if_written()
     if path is None and plan.note.own_id:
         path = find_transcript(plan.note.own_id, plan.environment)
-    if path is None:
-        path = _only_one_listed(listing, plan.job.folder)
-    if path is None:
-        return None
+    return _read(path) if path else _only_one_listed(listing, plan.job.folder)
+
+
+def _read(path: Path) -> Transcript | None:
+    """None for a file that holds no session, or only a subagent's thread."""
     findings = list(read_file(path, Options(), transcripts_only=True))
     key = transcript_session(path, findings)
-    if key is None:
-        return None
     threads = [finding for finding in findings if isinstance(finding, ThreadLog)]
-    own = [thread for thread in threads if thread.main and thread.session_id == key.session_id]
-    return Transcript(path, key, own[0] if own else None)
+    main_threads = [thread for thread in threads if thread.main and key and thread.session_id == key.session_id]
+    if key is None or (threads and not main_threads):
+        return None
+    return Transcript(path, key, main_threads[0] if main_threads else None)
 
 
-def _only_one_listed(listing: Path, folder: Path) -> Path | None:
-    """The transcript that the hook or a wrapper reported from inside this launch, if there is just one."""
-    paths = set(listing.read_text(encoding="utf-8").splitlines()) if listing.is_file() else set()
-    if len(paths) > 1:
-        logger.warning("the command ran %d sessions, and its result cannot be credited to one of them", len(paths))
-    return folder / paths.pop() if len(paths) == 1 else None
+def _only_one_listed(listing: Path, folder: Path) -> Transcript | None:
+    """The session that the hook or a wrapper reported from inside this launch, if there is just one."""
+    by_session: dict[SessionKey, Transcript] = {}
+    for path in sorted(_listed(listing, folder)):
+        if transcript := _read(path):
+            by_session.setdefault(transcript.key, transcript)
+    if len(by_session) > 1:
+        logger.warning("the command ran %d sessions, and its result cannot be credited to one", len(by_session))
+    return next(iter(by_session.values())) if len(by_session) == 1 else None
+
+
+def _listed(listing: Path, folder: Path) -> set[Path]:
+    lines = listing.read_bytes().splitlines() if listing.is_file() else []
+    return {folder / os.fsdecode(line) for line in lines if line.strip()}
 
 
 def status_of(ending: Ending, transcript: Transcript | None, always_writes_transcript: bool) -> str | None:

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from effortgate.runner.checkpoint_file import CheckpointFile
-from effortgate.runner.collect import ExpectedFile, Transcript, read_own_transcript, status_of
+from effortgate.runner.collect import ExpectedFile, read_own_transcript, status_of
+from effortgate.runner.mistakes import warn_of_permissions, warn_of_transcript
 from effortgate.runner.prepare import Plan
 from effortgate.runner.supervise import Ending, supervise
 from effortgate.runner.work_folder import starting_folder, work_folder
@@ -23,8 +24,6 @@ from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.kept_process import Stop
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now
-from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.harnesses.registry import permission_advice
 from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.sessions.session import Session
 from effortgate.workspace.launches import key_of, launched, log_launched, mark_running, save_note
@@ -55,6 +54,7 @@ def run_session(home: HomeLike, plan: Plan, scorer: Scorer | None, stop: Stop, s
             ending = running.launch(stop, cleanup)
             outcome = running.collect(ending)  # before the check, which may be slow or be interrupted
             session = running.score(outcome, scorer)
+        warn_of_permissions(session, outcome.transcript)
         workspace.sync_later(sync)
     return outcome._replace(session=session)
 
@@ -93,7 +93,7 @@ class _RunningSession:
         path, key = (transcript.path, transcript.key) if transcript else (None, None)
         session = log_launched(self._workspace.ledger, plan.note, path, key)
         if ending.cause != "not_launched":
-            _warn_of_mistakes(plan, transcript, session)
+            warn_of_transcript(plan, ending, transcript, session)
 
         folder = starting_folder(plan.launcher, plan.launch.arguments, plan.job.folder)
         if transcript and transcript.main_thread:
@@ -125,23 +125,3 @@ class _RunningSession:
             note.own_id = announced
             with suppress(OSError):  # the note serves only if this process dies
                 save_note(self._workspace.home, note)
-
-
-def _warn_of_mistakes(plan: Plan, transcript: Transcript | None, session: Session) -> None:
-    if transcript is None:
-        logger.warning("no transcript of session %s was found, so its effort is only a hint", session.session_id)
-        hook = plan.harness.hook if plan.harness and plan.launcher.needs_hook(plan.job.command) else None
-        if hook and hook.after_install:
-            logger.warning("the hook did not report it. %s", hook.after_install)
-    elif transcript.key.harness != plan.note.assignment.harness:
-        logger.warning(
-            "the arm was one of %s, but the command ran %s, which is credited with the session",
-            plan.note.assignment.harness,
-            transcript.key.harness,
-        )
-    if session.denied_edits:
-        logger.warning(
-            "the agent was denied %s, so this session says little about its arm. %s",
-            plural(session.denied_edits, "edit"),
-            permission_advice(session.harness),
-        )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from effortgate.tracking.basics.errors import InputError, quoted
@@ -72,6 +73,10 @@ class Launcher:
 
     def needs_hook(self, command: Sequence[str]) -> bool:
         """Whether only the harness's hook can say which session the command started."""
+        return False
+
+    def was_read_only(self, transcript: Path) -> bool:
+        """Whether a session could write nothing, for a harness that does not log every edit that this stops."""
         return False
 
     def lacks(self, command: Sequence[str], name: str) -> bool:

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.json_lines import first_object
+from effortgate.tracking.harnesses.codex.rows import dig
 from effortgate.tracking.harnesses.launching import (
     Launch,
     Launcher,
@@ -63,6 +66,11 @@ class CodexLauncher(Launcher):
 
     def needs_hook(self, command: Sequence[str]) -> bool:
         return _position_after_exec(command) is None
+
+    def was_read_only(self, transcript: Path) -> bool:
+        """A shell command that its sandbox stops from writing just fails, and is not logged as declined."""
+        turn = dig(first_object(transcript, lambda row: row.get("type") == "turn_context"), "payload")
+        return bool(dig(turn, "sandbox_policy", "type") == "read-only" and dig(turn, "approval_policy") == "never")
 
 
 def _position_after_exec(command: Sequence[str]) -> int | None:
