@@ -124,8 +124,10 @@ def json_facts():
     Path("checkpoints.jsonl").write_text(json.dumps(CHECKPOINT))
     Path("lessons").mkdir()
     Path("lessons/test.md").write_text(LESSON)
+    folders = dict.fromkeys(("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "EFFORTGATE_HOME"), os.getcwd())
+    runner = CliRunner(env=folders | {"EFFORTGATE_SYNC": "off"})
     for line in JSON_COMMANDS:
-        done = CliRunner().invoke(root, [*line.split(), "--json", "--home", "."], catch_exceptions=False)
+        done = runner.invoke(root, [*line.split(), "--json", "--home", "."], catch_exceptions=False)
         for key in _keys(json.loads(done.stdout)):
             yield f"json {line.partition(' -')[0]}: {key}"
 
@@ -146,6 +148,4 @@ def facts():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        os.environ |= dict.fromkeys(("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "EFFORTGATE_HOME"), folder)
-        os.environ["EFFORTGATE_SYNC"] = "off"
         sys.stdout.writelines(f"{fact}\n" for fact in sorted(facts()))
