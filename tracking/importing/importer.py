@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -124,5 +123,5 @@ class Importer:
         for file in with_companions(path):
             findings = read_file(file, Options())
             key = key or transcript_session(file, findings)
-            self.take(file, (replace(f, refused=False) if isinstance(f, Notice) else f for f in findings))
+            self.take(file, (found.as_warning() if isinstance(found, Notice) else found for found in findings))
         return key

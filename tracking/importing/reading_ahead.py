@@ -11,31 +11,41 @@ from pathlib import Path
 import msgspec
 
 from effortgate.tracking.basics.notices import Notice
-from effortgate.tracking.formats.findings import Options
+from effortgate.tracking.formats.findings import Finding, Options, Source, Statement
 from effortgate.tracking.harnesses.threads import ThreadLog
-from effortgate.tracking.importing.files import Content, read_content, read_file
+from effortgate.tracking.importing.files import Content, read_content
 
 PARALLEL_FROM_BYTES = 32 * 2**20
 FILES_PER_TASK = 32
 
-_Transcript = tuple[list[ThreadLog], list[Notice]]
-_unpack = msgspec.msgpack.Decoder(list[_Transcript]).decode
+
+class _PackedNotice(msgspec.Struct, tag=True):
+    """A notice on its way from a worker."""
+
+    reason: str
+    line: int | None
+    refused: bool
 
 
-def _read_plain_transcripts(paths: Sequence[Path]) -> bytes:
-    """In a worker: each file's threads and notices. A file without threads is left to the main process."""
-    results: list[_Transcript] = []
+_Packed = ThreadLog | Statement | Source | _PackedNotice
+_decode = msgspec.msgpack.Decoder(list[list[_Packed] | None]).decode
+
+
+def _read_transcripts(paths: Sequence[Path]) -> bytes:
+    """In a worker: each file's findings. None leaves a table, or a file that cannot be read, to the main process."""
+    results: list[list[_Packed] | None] = []
     for path in paths:
-        findings = read_file(path, Options())
-        threads = [finding for finding in findings if isinstance(finding, ThreadLog)]
-        notices = [finding for finding in findings if isinstance(finding, Notice)]
-        is_plain = len(threads) + len(notices) == len(findings)
-        results.append((threads, notices) if is_plain else ([], []))
+        content = read_content(path, Options(), transcripts_only=True)
+        results.append(list(map(_pack, content)) if isinstance(content, list) else None)
     return msgspec.msgpack.encode(results)
 
 
-def _as_findings(threads: list[ThreadLog], notices: list[Notice]) -> Content:
-    return [*threads, *notices]
+def _pack(finding: Finding) -> _Packed:
+    return _PackedNotice(finding.reason, finding.line, finding.refused) if isinstance(finding, Notice) else finding
+
+
+def _unpack(packed: _Packed) -> Finding:
+    return Notice(packed.reason, packed.line, packed.refused) if isinstance(packed, _PackedNotice) else packed
 
 
 @contextmanager
@@ -53,10 +63,10 @@ def reading(paths: Sequence[Path], size: int, options: Options) -> Iterator[Iter
     tasks = [paths[start : start + step] for start in range(0, len(paths), step)]
     pool = ProcessPoolExecutor(workers, get_context("fork"), _follow_parent, (os.getpid(),))
     try:
-        results = (findings for packed in pool.map(_read_plain_transcripts, tasks) for findings in _unpack(packed))
+        results = (result for encoded in pool.map(_read_transcripts, tasks) for result in _decode(encoded))
         yield (
-            _as_findings(threads, notices) if threads else read_content(path, options)
-            for path, (threads, notices) in zip(paths, results, strict=True)
+            read_content(path, options) if packed is None else list(map(_unpack, packed))
+            for path, packed in zip(paths, results, strict=True)
         )
     finally:
         pool.shutdown(cancel_futures=True)

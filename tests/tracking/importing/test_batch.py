@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import effortgate
-from effortgate.tracking.importing import batch
+from effortgate.tracking.importing import batch, reading_ahead
 from support import at, only_session, reply, write
 
 
@@ -52,3 +52,15 @@ def test_a_dataframe_imports_like_its_csv():
     assert effortgate.import_(pd.DataFrame({"a": [1]})).skipped[0].path == "DataFrame"
     with pytest.raises(effortgate.InputError, match="neither a path"):
         effortgate.import_([{"reward": 1}])
+
+
+def test_reading_ahead_in_other_processes_finds_the_same(tmp_path, monkeypatch):
+    write("logs/s.jsonl", [reply("s", "m1"), "cut"])
+    write("logs/t.csv", "model,reward\nm,1\nm,x\n")
+    write("logs/other.json", "{}")
+    write("logs/trial/result.json", '{"id": "t", "task_name": "a", "verifier_result": {"rewards": {"reward": 1}}}')
+    alone = effortgate.import_("logs", home=tmp_path / "alone")
+    monkeypatch.setattr(reading_ahead, "PARALLEL_FROM_BYTES", 0)
+    monkeypatch.setattr(reading_ahead.threading, "active_count", lambda: 1)
+    assert effortgate.import_("logs") == alone
+    assert effortgate.sessions() == effortgate.sessions(home=tmp_path / "alone")

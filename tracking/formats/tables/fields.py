@@ -45,6 +45,7 @@ class Fields:
         self._separate_hints()
         self._separate_reward_sources()
         self._take_cache_out_of_input()
+        self._drop_partial_costs()
 
     def _read_tags(self) -> None:
         for name, header in self._layout.tags.items():
@@ -177,6 +178,18 @@ class Fields:
         for index, (prompt, cached) in enumerate(zip(inputs, reads, strict=True)):
             if prompt and cached and prompt >= cached:
                 inputs[index] = prompt - cached
+
+    def _drop_partial_costs(self) -> None:
+        """Only a whole record can say that a cost is partial. Without one, the cost would pass for the whole bill."""
+        sources = self._grid.columns.get("cost_source", ())
+        if self._is_export or "partial" not in sources:
+            return
+        partial_rows = [index for index, source in enumerate(sources) if source == "partial"]
+        for field in self.columns.keys() & {"cost_usd", *values.TOKEN_FIELDS}:  # tokens would be priced in its place
+            for index in partial_rows:
+                self.columns[field][index] = None
+        rows = plural(len(partial_rows), "row has", "rows have")
+        self._warn(f"{rows} only part of a cost, so no cost or tokens are read there; an export to CSV keeps them")
 
 
 def supplied_value(name: str, text: str) -> tuple[str, Any]:

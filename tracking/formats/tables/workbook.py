@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,9 +44,8 @@ def read_workbook(path: Path, chosen: Mapping[str, str]) -> Grid:
         if sum(is_alike) > 1:
             sheet.grid.columns.setdefault(SHEET_COLUMN, [sheet.title] * len(sheet.grid))
         grid.extend(sheet.grid.columns, sheet.grid.lines)
-        grid.notices += (
-            replace(note, reason=f"in {quoted(sheet.title)}, {note.reason}") for note in sheet.grid.notices
-        )
+        for notice in sheet.grid.notices:
+            grid.notices.append(Notice(f"in {quoted(sheet.title)}, {notice.reason}", notice.line, notice.refused))
     return grid
 
 

@@ -114,3 +114,9 @@ def test_an_effort_in_a_name_is_pointed_out_and_splitting_it_later_doubles_nothi
     assert "--split-effort" in effortgate.import_(write("t.csv", "model,reward\ngpt-5.2-high,1\n")).warnings[0].reason
     effortgate.import_("t.csv", split_effort=True)
     assert (only_session().model, only_session().effort) == ("gpt-5.2", "high")
+
+
+def test_a_partial_cost_does_not_come_back_as_the_whole_bill():
+    write("t.csv", "model,cost_usd,cost_source,input_tokens,output_tokens\ngpt-5,2,partial,100,100\n")
+    assert "part of a cost" in effortgate.import_("t.csv").warnings[0].reason
+    assert only_session().cost_usd is None
