@@ -9,6 +9,7 @@ from importlib import import_module
 TYPE_CHECKING = False  # importing `typing` would slow the hook
 if TYPE_CHECKING:
     from effortgate.api.arms import arms
+    from effortgate.api.compare import compare
     from effortgate.api.demo import demo
     from effortgate.api.diagnosis import doctor, trace
     from effortgate.api.experiment import (
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from effortgate.gates.readout.arm_table import ArmSummary
     from effortgate.gates.readout.results import CellResult, Readout
     from effortgate.mirroring.sync import SyncResult
+    from effortgate.reports.comparison.result import Comparison
     from effortgate.tracking.basics.errors import EffortgateError, InputError, NotFoundError, StoreError
     from effortgate.tracking.importing.batch import ImportResult
     from effortgate.tracking.scoring.journal.grading import Grade
@@ -64,6 +66,7 @@ _MODULE_OF = {
     "Audit": "gates.grader.audit",
     "CellResult": "gates.readout.results",
     "Checkpoint": "gates.guard.judging",
+    "Comparison": "reports.comparison.result",
     "Diagnosis": "gates.diagnosis.doctor",
     "EffortgateError": "tracking.basics.errors",
     "Experiment": "experiments.definition",
@@ -89,6 +92,7 @@ _MODULE_OF = {
     "Trace": "gates.diagnosis.trace",
     "arms": "api.arms",
     "audit": "api.grading",
+    "compare": "api.compare",
     "demo": "api.demo",
     "doctor": "api.diagnosis",
     "experiment_extend": "api.experiment",
@@ -128,6 +132,7 @@ __all__ = [
     "Audit",
     "CellResult",
     "Checkpoint",
+    "Comparison",
     "Diagnosis",
     "EffortgateError",
     "Experiment",
@@ -153,6 +158,7 @@ __all__ = [
     "Trace",
     "arms",
     "audit",
+    "compare",
     "demo",
     "doctor",
     "experiment_extend",

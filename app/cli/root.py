@@ -20,6 +20,7 @@ COMMANDS = {
         "export": "sessions",
     },
     "Compare arms": {
+        "compare": "compare",
         "ui": "viewing",
         "experiment": "experiment",
         "gate": "gate",

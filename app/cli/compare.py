@@ -1,0 +1,78 @@
+"""`compare`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import effortgate
+from effortgate.cli.gate import EXIT_STATUS, LABEL_WIDTH
+from effortgate.cli.options import FILE, command
+from effortgate.cli.output import say, show_json, table
+from effortgate.cli.reading import table_options
+from effortgate.tracking.basics.values import REWARD_SOURCES
+
+if TYPE_CHECKING:
+    from effortgate.reports.comparison.result import Comparison
+
+
+@command("compare", "effortgate compare results.csv", "effortgate compare results.csv --vary model -o report.html")
+@click.argument("paths", nargs=-1, type=FILE, metavar="[PATH]...")
+@click.option("--control", help="The arm to beat. By default the highest effort, or else the arm that costs most.")
+@click.option("--treatment", "treatments", multiple=True, help="An arm to set against it. By default all others.")
+@click.option(
+    "--vary", default="effort", show_default=True, help="effort, model, harness, or a tag's or column's name."
+)
+@click.option("--harness", help="Only this harness. Table rows that name none are taken to be its.")
+@click.option("--model", "models", multiple=True, help="Only this model. May be repeated.")
+@click.option("--effort", help="Only this effort, where something else varies.")
+@click.option("--category", "categories", multiple=True, help="Only this category. May be repeated.")
+@click.option("--margin", default=0.10, show_default=True, help="The loss of reward that still counts as no worse.")
+@click.option("--reward-source", type=click.Choice(REWARD_SOURCES), help="Use only this kind of reward.")
+@table_options
+@click.option("--output", "-o", type=FILE, help="Write the report: HTML, or Markdown for .md. - prints Markdown.")
+def compare(home: str | None, as_json: bool, paths: tuple[str, ...], output: str | None, **arguments: Any) -> None:
+    """Compare arms by task, in one look at finished results.
+
+    It reads tables, transcripts and Harbor job folders, and stores nothing. With no PATH it uses the home's sessions.
+    The exit status is 0 if every comparison has a verdict, and 3 if not.
+    """
+    to_terminal = output == "-"
+    if to_terminal and as_json:
+        raise click.UsageError("--json and -o - both want standard output.")
+    comparison = effortgate.compare(paths or None, **arguments, output=None if to_terminal else output, home=home)
+    if as_json:
+        show_json(comparison)
+    elif to_terminal:
+        click.echo(comparison.to_markdown(), nl=False)
+    else:
+        _show(comparison)
+        if output:
+            _fact("Wrote", output)
+    raise SystemExit(EXIT_STATUS[comparison.state])
+
+
+def _show(comparison: "Comparison") -> None:
+    from effortgate.gates.compare.left_out import lines_by_arm
+    from effortgate.reports.comparison.sections import legend, sections_of
+
+    say(comparison.summary, lead=True)
+    for section in sections_of(comparison):
+        say()
+        say(section.heading, lead=True)
+        table(*section.arm_table)
+        say()
+        table(*section.difference_table)
+        for note in section.notes:
+            say(note)
+    say()
+    if comparison.cells:
+        _fact("Terms", legend(comparison))
+        for index, line in enumerate(lines_by_arm(comparison.excluded_by_arm)):
+            _fact("" if index else "Left out", line)
+    for warning in comparison.warnings:
+        _fact("Warning", warning)
+    _fact("Next", comparison.next_step)
+
+
+def _fact(label: str, text: str) -> None:
+    say(text, label.ljust(LABEL_WIDTH))
