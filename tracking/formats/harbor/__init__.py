@@ -1,1 +1,1 @@
-"""Harbor's trials and their ATIF trajectories."""
+"""Harbor's job folders. `trial.py` makes one session of a trial's result, trajectory and client's log."""

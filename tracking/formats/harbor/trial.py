@@ -1,166 +1,162 @@
-"""The `result.json` of a Harbor trial: its verifier's reward, and how it ended."""
+"""A Harbor trial as one session, from whichever of its result, its trajectory and its client's log are there."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import msgspec
-from msgspec import Struct
-
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
-from effortgate.tracking.basics.json_lines import load_document
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.notices import Notice
-from effortgate.tracking.formats.findings import Finding, Statement
-from effortgate.tracking.harnesses.registry import canonical_harness
-from effortgate.tracking.harnesses.threads import Cost, Count
-
-FILE = "result.json"
-_STATUSES = {
-    "AgentTimeoutError": "timeout",
-    "CancelledError": "interrupted",
-    "NonZeroAgentExitCodeError": "interrupted",
-    "AgentSafetyRefusalError": "completed",
-    "ContentPolicyViolationError": "completed",
-    "ContextLengthExceededError": "completed",
-    "ContextWindowExceededError": "completed",
-    "OutputLengthExceededError": "completed",
-    "OutputTokenExceededError": "completed",
-}
-"""The exceptions that are the agent's own result. Any other is a failure of the provider, sandbox or verifier,
-unless the result itself says that its reward is valid."""
-
-
-class _Model(Struct):
-    name: str | None = None
-
-
-class _Agent(Struct):
-    name: str = UNKNOWN
-    model_info: _Model | None = None
-
-
-class _AgentConfig(Struct):
-    kwargs: dict[str, Any] = {}
-
-
-class _Config(Struct):
-    agent: _AgentConfig | None = None
-
-
-class _Spent(Struct):
-    n_input_tokens: Count = None
-    n_cache_tokens: Count = None
-    n_output_tokens: Count = None
-    cost_usd: Cost = None
-
-
-class _Verifier(Struct):
-    rewards: dict[str, float] | None = None
-
-
-class _Policy(Struct):
-    has_valid_reward: bool
-
-
-class _Exception(Struct):
-    exception_type: str
-    policy: _Policy | None = None
-
-    @property
-    def status(self) -> str:
-        valid = self.policy and self.policy.has_valid_reward
-        if valid is False and self.exception_type != "CancelledError":
-            return "infra_failure"
-        return _STATUSES.get(self.exception_type, "interrupted" if valid else "infra_failure")
-
-
-class _Step(Struct):
-    agent_result: _Spent | None = None
-    exception_info: _Exception | None = None
-
-
-class _Timing(Struct):
-    started_at: str | None = None
-    finished_at: str | None = None
-
-
-class Trial(_Timing):
-    id: str | None = None
-    trial_name: str | None = None
-    task_name: str | None = None
-    source: str | None = None
-    config: _Config | None = None
-    agent_info: _Agent | None = None
-    agent_result: _Spent | None = None
-    agent_execution: _Timing | None = None
-    verifier_result: _Verifier | None = None
-    exception_info: _Exception | None = None
-    step_results: list[_Step] | None = None
-
-    @property
-    def identity(self) -> str | None:
-        return self.id or self.trial_name
-
-    def findings(self, harness: str, session_id: str, formerly: str | None = None, **more: object) -> Iterator[Finding]:
-        rewards = (self.verifier_result and self.verifier_result.rewards) or {}
-        reward = rewards.get("reward", next(iter(rewards.values())) if len(rewards) == 1 else None)
-        if rewards and reward is None:
-            yield Notice(f"the trial has several rewards and none is named 'reward': {', '.join(rewards)}")
-        raised = [self.exception_info, *(step.exception_info for step in self.step_results or ())]
-        statuses = [exception.status for exception in raised if exception]
-        timing = self.agent_execution or self
-        asked = self.config.agent.kwargs if self.config and self.config.agent else {}
-        fields = {
-            "model": self.agent_info and self.agent_info.model_info and self.agent_info.model_info.name,
-            "selected_effort": asked.get("reasoning_effort"),
-            "reward_check": reward,
-            "status": max(statuses, key=values.STATUSES.index, default=None),
-            "started_at": timing.started_at,
-            "ended_at": timing.finished_at,
-        }
-        tags = {name: value for name, value in (("task", self.task_name), ("dataset", self.source)) if value}
-        try:
-            yield Statement(harness, session_id, values.checked(fields | more, tags), formerly=formerly)
-        except InputError as error:
-            yield Notice(f"in the trial's {FILE}: {error.reason}")
-
-    def alone(self, session_id: str | None) -> Iterator[Finding]:
-        """The trial as a session, for an agent that wrote no trajectory."""
-        if session_id is None:
-            raise InputError("is a trial result without an id, a trial_name or a trajectory")
-        spent = self.agent_result or _sum([step.agent_result for step in self.step_results or () if step.agent_result])
-        return self.findings(
-            canonical_harness((self.agent_info or _Agent()).name),
-            values.text(session_id, "id"),
-            input_tokens=spent.n_input_tokens and max(0, spent.n_input_tokens - (spent.n_cache_tokens or 0)),
-            cache_read_tokens=spent.n_cache_tokens,
-            output_tokens=spent.n_output_tokens,
-            cost_usd=spent.cost_usd,
-        )
-
-
-def _sum(steps: list[_Spent]) -> _Spent:
-    """A total is unknown where any step's share of it is."""
-    columns = zip(*map(msgspec.structs.astuple, steps), strict=True)
-    return _Spent(*(None if None in column else sum(column) for column in columns))
+from effortgate.tracking.formats.findings import Finding, Options, Reader, Source, Statement
+from effortgate.tracking.formats.harbor import failures, layout, threads
+from effortgate.tracking.formats.harbor.calls import Spending, spending_in
+from effortgate.tracking.formats.harbor.contents import Contents, contents_of
+from effortgate.tracking.formats.harbor.result import Spent, TrialResult
+from effortgate.tracking.formats.harbor.trajectory import Chain
+from effortgate.tracking.harnesses.registry import canonical_harness, harness_named
+from effortgate.tracking.harnesses.threads import Ending
+from effortgate.tracking.sessions.record import SessionKey
 
 
 def recognises(document: dict[str, Any]) -> bool:
-    return "verifier_result" in document or ("trial_name" in document and "agent_info" in document)
+    return layout.is_trajectory(document) or layout.is_trial_result(document)
 
 
-def load(path: Path) -> Trial:
-    try:
-        return msgspec.convert(load_document(path), Trial)
-    except (msgspec.ValidationError, UnicodeError) as error:
-        raise InputError(f"is not a valid trial result: {error}", path) from None
+def read(path: Path, options: Options) -> Iterator[Finding]:
+    """The whole trial that a file belongs to."""
+    contents = contents_of(path)
+    yield from (Source(str(source)) for source in contents.sources)
+    yield from contents.notices
+    if not (contents.result or contents.chains or contents.logs):
+        return
+    key, *other_keys = _keys_of(contents)
+    ending = _ending_of(contents)
+    spending = {prefix: spending_in(chain) for prefix, chain in _without_resumed(contents.chains).items()}
+
+    yield from _trajectory_threads(contents, key, spending, ending)
+    for log in contents.logs:
+        if log.name == threads.MAIN and SessionKey(log.harness, log.session_id) != key:
+            log.name = log.session_id  # a session has one thread of each name
+        yield log
+    fields: dict[str, Any] = {}
+    if contents.result:
+        fields, notices = _stated_in(contents.result, ending)
+        fields |= _stated_spending(contents.result.spent, list(spending.values()))
+        yield from notices
+    if cost := _cost_without_tokens(list(spending.values())):
+        fields["cost_usd"] = cost
+    yield Statement(*key, fields)
+    # An import of fewer of its files may have stored it under any of these.
+    for other in other_keys:
+        yield Statement(*key, {}, replaces=other)
 
 
-def beside(trajectory: Path, candidates: list[Path]) -> Trial | None:
-    """The result that belongs to a trajectory: in its folder, or above its `agent` folder."""
-    for path in candidates if trajectory.resolve().parent.name == "agent" else candidates[:1]:
-        if path.is_file() and isinstance(document := load_document(path), dict) and recognises(document):
-            return load(path)
-    return None
+def _keys_of(contents: Contents) -> list[SessionKey]:
+    """Every identity that the trial's files give it. The first is the session's."""
+    chain = next(iter(contents.chains.values()), None)
+    result = contents.result
+    logs = sorted(contents.logs, key=lambda log: (not log.main, log.started is None, log.started))
+    results_harness = canonical_harness((result.agent_name if result else None) or UNKNOWN)
+    harness = results_harness
+    if chain:
+        harness = canonical_harness(chain.agent_name)
+    elif logs:
+        harness = logs[0].harness
+
+    keys = []
+    if contents.has_steps:  # it has one reward, and until it ends only its folder names it
+        keys += [SessionKey(name, contents.folder.name) for name in (harness, results_harness)]
+    elif chain and chain.session_id:
+        keys.append(SessionKey(harness, chain.session_id))
+    keys += [SessionKey(log.harness, log.session_id) for log in logs]
+    if result and result.identity:
+        keys += [SessionKey(name, result.identity) for name in (harness, results_harness)]
+    if chain and not chain.session_id and not contents.has_steps:
+        keys.append(SessionKey(harness, chain.id_from_content()))
+    if not keys:
+        raise InputError("is a trial result without an id, a trial_name or a trajectory")
+    return list(dict.fromkeys(SessionKey(key.harness, values.text(key.session_id, "session_id")) for key in keys))
+
+
+def _without_resumed(chains: dict[str, Chain]) -> dict[str, Chain]:
+    """A step that resumes the session of an earlier one repeats its calls, so only the longest of them counts."""
+    longest: dict[str, str] = {}
+    for prefix in sorted(chains, key=lambda prefix: sum(len(part.steps) for part in chains[prefix].parts)):
+        longest[chains[prefix].session_id or prefix] = prefix
+    return {prefix: chain for prefix, chain in chains.items() if prefix in longest.values()}
+
+
+def _trajectory_threads(
+    contents: Contents, key: SessionKey, spending: dict[str, Spending], ending: Ending | None
+) -> Iterator[Finding]:
+    may_have_log = bool(contents.logs) or harness_named(key.harness).reader is not None
+    for prefix, chain in contents.chains.items():
+        if prefix in spending:
+            thread = threads.thread_of_steps(key, prefix, chain, spending[prefix], may_have_log)
+            thread.failure = ending.failure if ending else None
+            yield thread
+        if prefix:
+            yield threads.emptied_totals(key, prefix)
+    yield from threads.threads_of_totals(key, spending)
+
+
+def _ending_of(contents: Contents) -> Ending | None:
+    """How the result says that the trial ended. Of a mere crash, the client's log or its output may know the cause."""
+    result = contents.result
+    if result is None:
+        return None
+    cause = None
+    if result.has_crashed:
+        cause = next((log.ending for log in contents.logs if log.main and log.failure), None)
+        for folder in layout.agent_folders(contents.folder):
+            cause = cause or failures.cause_of_crash(failures.end_of_output(folder / f"{result.agent_name}.txt"))
+    return result.ending(cause)
+
+
+def _stated_in(result: TrialResult, ending: Ending | None) -> tuple[dict[str, Any], list[Notice]]:
+    """The result's fields, each checked on its own, so that one bad value does not cost the trial its reward."""
+    reward = result.reward(ending)
+    notices = []
+    if result.rewards and reward is None:
+        notices.append(Notice(f"the trial has several rewards and none is named 'reward': {', '.join(result.rewards)}"))
+    groups: list[tuple[dict[str, object], dict[str, object]]] = [
+        ({"model": result.model}, {}),
+        ({"selected_effort": result.asked_effort}, {}),
+        ({"reward_check": reward}, {}),
+        ({"status": ending.status if ending else None}, {}),
+        ({"started_at": result.working_time.started_at, "ended_at": result.working_time.finished_at}, {}),
+        *(({}, {name: value}) for name, value in (("task", result.task_name), ("dataset", result.source)) if value),
+    ]
+    stated: dict[str, Any] = {}
+    for fields, tags in groups:
+        try:
+            stated |= values.checked(fields, tags)
+        except InputError as error:
+            notices.append(Notice(f"in the trial's {layout.RESULT}: {error.reason}"))
+    return stated, notices
+
+
+def _stated_spending(spent: Spent, in_trajectories: list[Spending]) -> dict[str, Any]:
+    """The result's own figures, where the trajectory lacks them. A client's log overrules its tokens in turn."""
+    totals = [total for spending in in_trajectories for total in spending.total]
+    fields: dict[str, object] = {}
+    if not any(total.prompt_size or total.output for total in totals):
+        if spent.prompt_tokens is not None:
+            fields["input_tokens"] = max(0, spent.prompt_tokens - (spent.cached_tokens or 0))
+        fields |= {"cache_read_tokens": spent.cached_tokens, "output_tokens": spent.output_tokens}
+    has_no_price = spent.cost_usd == 0 and (spent.output_tokens or totals)
+    if not has_no_price and (not totals or any(total.reported_cost is None for total in totals)):
+        fields["cost_usd"] = spent.cost_usd
+    return values.checked(fields)
+
+
+def _cost_without_tokens(in_trajectories: list[Spending]) -> float | None:
+    """The cost of an agent that reports nothing else."""
+    totals = [total for spending in in_trajectories for total in spending.total]
+    if any(total.prompt_size or total.output for total in totals):
+        return None
+    return sum(total.reported_cost or 0.0 for total in totals)
+
+
+READER = Reader(recognises, read)
