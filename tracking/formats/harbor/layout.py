@@ -19,10 +19,11 @@ RESULT = "result.json"
 TRAJECTORY = "trajectory.json"
 AGENT = "agent"
 CLIENT_LOGS = "sessions"
+ARTIFACTS = "artifacts"
 STEPS = "steps"
 OWN_FILES = (RESULT, "config.json", "lock.json")
 """What Harbor writes at the top of a job's folder, and of each trial's."""
-_SUBFOLDERS = (AGENT, "verifier", "artifacts", "user-agent")
+_SUBFOLDERS = (AGENT, "verifier", ARTIFACTS, "user-agent")
 _LOG_SUFFIXES = (".jsonl", ".jsonl.zst")
 
 
