@@ -11,7 +11,7 @@ before=$(cksum 2>/dev/null <"${journal:-/dev/null}" || true)
 
 # An unknown effort is empty, and then the flag is left out.
 status=0
-claude -p "$prompt" --session-id "$session" --model "$EFFORTGATE_MODEL" \
+claude -p "$prompt" --permission-mode acceptEdits --session-id "$session" --model "$EFFORTGATE_MODEL" \
     ${EFFORTGATE_EFFORT:+--effort "$EFFORTGATE_EFFORT"} || status=$?
 
 # The assignment says what was selected, and the transcript, found by its id, what really ran.

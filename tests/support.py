@@ -139,6 +139,6 @@ def free_port():
 def install_stand_ins(folder):
     """Returns a PATH with no coding client on it but the stand-in."""
     source = (Path(__file__).parent / "stand_in_agent.py").read_text()
-    for name in ("claude", "codex", "my-agent"):
+    for name in ("claude", "codex", "gptme", "my-agent"):
         write(folder / name, f"#!{sys.executable}\n{source}").chmod(0o755)
     return os.pathsep.join([str(folder), str(BIN), os.defpath])

@@ -56,7 +56,7 @@ def commands(group=root, path=()):
 def test_examples_run(page, agents, monkeypatch):
     monkeypatch.setenv("EFFORTGATE_HOME", str(Path.cwd()))
     shutil.copytree(ROOT / "docs", "docs")
-    write("Makefile", "test:\n\ttrue\n")
+    write("Makefile", "test:\n\trm arguments.json\n")  # passes only if the stand-in agent has just run
     for info, content in blocks(page):
         if "file=" in info:
             write(info.partition("file=")[2], content)
