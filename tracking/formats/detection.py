@@ -13,7 +13,7 @@ from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import NOT_TEXT
 from effortgate.tracking.formats import gptme_sessions
 from effortgate.tracking.formats.findings import Options, Reader
-from effortgate.tracking.formats.harbor import atif
+from effortgate.tracking.formats.harbor import layout, trial
 from effortgate.tracking.formats.tables.delimited import read_delimited
 from effortgate.tracking.formats.tables.grid import NOT_A_TABLE, Grid
 from effortgate.tracking.formats.tables.json_rows import is_row, read_json, read_json_lines
@@ -25,8 +25,7 @@ from effortgate.tracking.harnesses.registry import known_harnesses
 
 READERS = (
     gptme_sessions.READER,
-    atif.READER,
-    atif.TRIAL_READER,
+    trial.READER,
 )
 """To add a format that is no harness's own, write a module with a `Reader` and list it here."""
 
@@ -44,6 +43,8 @@ class TableFormat(NamedTuple):
 
 def format_of(path: Path, options: Options) -> Reader | TableFormat:
     """Raises InputError for a file of no known format, and OSError for one that cannot be read."""
+    if layout.is_record_of_a_trial(path):  # a client's log is then part of the trial, and no session of its own
+        return trial.READER
     with closing(chunks(path, 4096)) as content:
         head = next(content, b"").lstrip()
     if not head:

@@ -16,6 +16,7 @@ from effortgate.tracking.formats.findings import Finding, Options
 from effortgate.tracking.formats.tables.table import Table
 from effortgate.tracking.importing.files import Content, UnknownFile
 from effortgate.tracking.importing.finding_files import EVERYWHERE, Found, find_files, find_usual_files
+from effortgate.tracking.importing.harbor_jobs import one_file_for_each_trial
 from effortgate.tracking.importing.importer import Importer
 from effortgate.tracking.importing.known_tables import KnownTables
 from effortgate.tracking.importing.loose_ids import refuse_reused_ids
@@ -110,7 +111,11 @@ class Batch:
     def read(self, inputs: Sequence[Input]) -> None:
         correct_history(self._intake)
         paths = [item for item in inputs if isinstance(item, Path)]
-        pending = self._changed(find_files(paths, self._notices) if inputs else find_usual_files())
+        if inputs:
+            found = one_file_for_each_trial(find_files(paths, self._notices), self._ledger, self._notices)
+        else:
+            found = find_usual_files()
+        pending = self._changed(found)
         self._take_files([file for file in pending if not file.found.is_journal], len(pending))
         for frame in (item for item in inputs if not isinstance(item, Path)):
             state = FileState(os.fsencode(DATAFRAME), 0, time.time_ns(), 0)

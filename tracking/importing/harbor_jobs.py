@@ -4,6 +4,7 @@ import os
 from functools import cache
 from pathlib import Path
 
+from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.formats.harbor import layout
@@ -17,7 +18,7 @@ def one_file_for_each_trial(found_files: list[Found], ledger: Ledger, notices: l
     """The same files, with one in place of all those of a trial, and without a job's own."""
     is_trial, is_job, leading_file = cache(layout.is_trial), cache(layout.is_job), cache(layout.leading_file)
     kept: dict[str, Found] = {}
-    harbors_files = []
+    harbors_files, trials = [], set()
     for found in found_files:
         trial = next(filter(is_trial, layout.possible_trials(found.path)), None)
         is_a_jobs = trial is None and found.path.name in layout.OWN_FILES and is_job(found.path.parent)
@@ -27,9 +28,12 @@ def one_file_for_each_trial(found_files: list[Found], ledger: Ledger, notices: l
         harbors_files.append(found.path)
         if trial and (leader := leading_file(trial)):
             kept.setdefault(str(leader), Found(leader, found.scope, is_named=True))
+            trials.add(trial)
 
-    if count := _delete_phantoms(ledger, harbors_files):
-        reason = f"an earlier version mistook Harbor's files for {plural(count, 'session')}, now set aside as deleted"
+    if phantoms := _phantoms_of_files(ledger, harbors_files) | _blends_of(ledger, trials):
+        _mark_deleted(ledger, phantoms)
+        sessions = plural(len(phantoms), "session")
+        reason = f"an earlier version mistook Harbor's files for {sessions} that never ran, now marked as deleted"
         notices.append(Notice(reason, refused=False).in_file(os.path.commonpath(map(os.path.abspath, harbors_files))))
     return list(kept.values())
 
@@ -42,27 +46,35 @@ def _is_wanted_for_itself(found: Found) -> bool:
     return not is_json or layout.ARTIFACTS in found.path.parts or not os.path.isfile(found.path)
 
 
-def _delete_phantoms(ledger: Ledger, paths: list[Path]) -> int:
-    """Mark as deleted the sessions that version 0.1.0 made of these files and that never ran. Returns how many."""
+def _phantoms_of_files(ledger: Ledger, paths: list[Path]) -> set[int]:
+    """The entries that version 0.1.0 made of these files, and that are no sessions."""
     phantoms = set()
     for path in paths:
         seen = ledger.files.get(path)
         if seen and not seen.reading and layout.ARTIFACTS not in path.parts:
             entries = map(ledger.entry_by_id, seen.rows)
-            phantoms |= {entry.id for entry in entries if entry and _is_phantom(entry, path)}
-    if phantoms:
-        with ledger.transaction():
-            for entry in map(ledger.entry_by_id, sorted(phantoms)):
-                if entry:
-                    ledger.save(entry.record, entry, deleted=True)
-    return len(phantoms)
+            phantoms |= {entry.id for entry in entries if entry and _is_phantom(entry)}
+    return phantoms
 
 
-def _is_phantom(entry: Entry, path: Path) -> bool:
-    """It is a blend of all trials with one id such as `unknown`, or a file such as `reward.json` read as a table."""
+def _is_phantom(entry: Entry) -> bool:
+    """It blends all trials with one id such as `unknown`, or it is a file such as `reward.json` read as a table."""
     record = entry.record
-    if entry.state != "live":
-        return False
-    if path.name in (layout.RESULT, layout.TRAJECTORY):
-        return is_placeholder(record.session_id, record.harness)
-    return record.session_id.startswith("row-") and record.origins <= {"table", "fill"}
+    is_row = record.session_id.startswith("row-") and record.origins <= {"table", "fill"}
+    return entry.state == "live" and (is_row or is_placeholder(record.session_id, record.harness))
+
+
+def _blends_of(ledger: Ledger, trials: set[Path]) -> set[int]:
+    """The commonest blend again, told by its task, in case the job's folder has moved since."""
+    blends = [entry for entry in ledger.entries_named(UNKNOWN) if entry.state == "live" and entry.record.threads]
+    if not blends:
+        return set()
+    tasks = {str(layout.object_in(trial / layout.RESULT).get("task_name")) for trial in trials}
+    return {entry.id for entry in blends if entry.record.table.get("tag.task") in tasks}
+
+
+def _mark_deleted(ledger: Ledger, entry_ids: set[int]) -> None:
+    with ledger.transaction():
+        for entry in map(ledger.entry_by_id, sorted(entry_ids)):
+            if entry:
+                ledger.save(entry.record, entry, deleted=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from effortgate.tracking.basics.errors import InputError
@@ -66,7 +66,7 @@ class Contents:
 
     def _note(self, path: Path, notice: Notice) -> None:
         if path.resolve() != self.named.resolve():
-            notice = replace(notice, reason=str(notice.in_file(path)), line=None)
+            notice = Notice(str(notice.in_file(path)), refused=notice.refused)
         self.notices.append(notice)
 
 
