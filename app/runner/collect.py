@@ -8,6 +8,7 @@ from effortgate.runner.prepare import Plan
 from effortgate.runner.supervise import TIMED_OUT, Ending
 from effortgate.tracking.basics.kept_process import NOT_EXECUTABLE, NOT_FOUND
 from effortgate.tracking.basics.notices import logger
+from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.importing.files import read_file, transcript_session
@@ -42,7 +43,13 @@ def read_own_transcript(plan: Plan, named: ExpectedFile, listing: Path) -> Trans
     path = named.if_written()
     if path is None and plan.note.own_id:
         path = find_transcript(plan.note.own_id, plan.environment)
-    return _read(path) if path else _only_one_listed(listing, plan.job.folder)
+    listed = _listed_sessions(listing, plan.job.folder)
+    own = _read(path) if path else None
+    if path is None and len(listed) == 1:
+        (own,) = listed.values()
+    if others := [key for key in listed if own is None or key != own.key]:
+        logger.warning("the cost logged here leaves out %s that the command ran", plural(len(others), "other session"))
+    return own
 
 
 def _read(path: Path) -> Transcript | None:
@@ -56,20 +63,14 @@ def _read(path: Path) -> Transcript | None:
     return Transcript(path, key, main_threads[0] if main_threads else None)
 
 
-def _only_one_listed(listing: Path, folder: Path) -> Transcript | None:
-    """The session that the hook or a wrapper reported from inside this launch, if there is just one."""
-    by_session: dict[SessionKey, Transcript] = {}
-    for path in sorted(_listed(listing, folder)):
-        if transcript := _read(path):
-            by_session.setdefault(transcript.key, transcript)
-    if len(by_session) > 1:
-        logger.warning("the command ran %d sessions, and its result cannot be credited to one", len(by_session))
-    return next(iter(by_session.values())) if len(by_session) == 1 else None
-
-
-def _listed(listing: Path, folder: Path) -> set[Path]:
+def _listed_sessions(listing: Path, folder: Path) -> dict[SessionKey, Transcript]:
+    """The sessions that the hook or a wrapper reported from inside this launch, each with its first file."""
     lines = listing.read_bytes().splitlines() if listing.is_file() else []
-    return {folder / os.fsdecode(line) for line in lines if line.strip()}
+    sessions: dict[SessionKey, Transcript] = {}
+    for path in sorted({folder / os.fsdecode(line) for line in lines if line.strip()}):
+        if transcript := _read(path):
+            sessions.setdefault(transcript.key, transcript)
+    return sessions
 
 
 def status_of(ending: Ending, transcript: Transcript | None, always_writes_transcript: bool) -> str | None:

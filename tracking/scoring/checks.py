@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import subprocess
 import tempfile
 import time
@@ -10,11 +11,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from effortgate.tracking.basics import values
-from effortgate.tracking.basics.errors import InputError, quoted
+from effortgate.tracking.basics.errors import quoted
 from effortgate.tracking.basics.kept_process import NOT_EXECUTABLE, NOT_FOUND, KeptProcess, Stop, Stream
 
 _STANDARD_ERROR = 2
+_DECIMAL = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 
 
 class Scored(NamedTuple):
@@ -72,11 +73,10 @@ class Check(NamedTuple):
 
 def score_in(last_line: str) -> Scored:
     """The reward that a score command's last line gives."""
-    try:
-        return Scored(values.share(last_line, "score"))
-    except InputError:
-        printed = f"printed {quoted(last_line)} last" if last_line else "printed nothing"
-        return Scored(None, f"the score command {printed}, and only a number from 0 to 1 gives a reward")
+    if _DECIMAL.fullmatch(last_line) and float(last_line) <= 1:
+        return Scored(float(last_line))
+    printed = f"printed {quoted(last_line)} last" if last_line else "printed nothing"
+    return Scored(None, f"the score command {printed}, and only a number from 0 to 1 gives a reward")
 
 
 def _pass_on(printed: IO[bytes], output: int) -> str:

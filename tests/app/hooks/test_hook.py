@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 import effortgate
-from support import EFFORTGATE, cli, eventually, only_session, reply, runs_in, write
+from support import EFFORTGATE, cli, codex_start, codex_tokens, eventually, only_session, reply, runs_in, write
 
 
 def event(path):
@@ -72,3 +72,36 @@ def test_settings_that_cannot_be_read_are_left_alone(tmp_path):
     path = write(tmp_path / "claude/settings.json", '{\n"a": 1,}')
     assert "settings.json:2:" in cli("hook", "install", status=1).stderr
     assert path.read_text() == '{\n"a": 1,}'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b'{"name": "Zo\xc3\xab",\n"x": "\xff"}', b'{\n"name": "Zo\xeb"}', '{\n"name": "Zoë"}'.encode("utf-16")],
+    ids=["stray byte", "cp1252", "utf-16"],
+)
+@pytest.mark.parametrize("edit", [effortgate.hook_install, effortgate.hook_uninstall])
+def test_settings_that_are_not_utf8_are_refused_and_untouched(tmp_path, content, edit):
+    path = write(tmp_path / "claude/settings.json", content)
+    with pytest.raises(effortgate.InputError, match="is not valid UTF-8"):
+        edit()
+    assert path.read_bytes() == content
+
+
+def test_codex_has_a_hook_of_its_own(tmp_path):
+    assert "ask once to trust it" in " ".join(cli("hook", "install", "--harness", "Codex").stdout.split())
+    (group,) = json.loads((tmp_path / "codex/hooks.json").read_text())["hooks"]["SessionEnd"]
+    rollout = write("rollout.jsonl", [*codex_start("s"), codex_tokens(100, 100)])
+    subprocess.run(group["hooks"][0]["command"], shell=True, check=True, input=event(rollout).encode())
+    assert (only_session().harness, only_session().effort) == ("codex", "low")
+    assert [effortgate.hook_uninstall(harness=name).changed for name in (None, "codex")] == [False, True]
+
+
+def test_a_harness_without_hooks_is_refused():
+    with pytest.raises(effortgate.InputError, match="'gptme' has no hook"):
+        effortgate.hook_install(harness="gptme")
+
+
+def test_a_note_of_the_first_release_is_taken_in(home):
+    note = {"transcript_path": str(write("s.jsonl", [reply("s", "m1")]).resolve()), "reason": "other", "category": "c"}
+    write(home / "mlruns/inbox/1-1.json", json.dumps(note))
+    assert (only_session().harness, only_session().category) == ("claude-code", "c")
