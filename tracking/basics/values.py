@@ -24,6 +24,8 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 def text(value: object, name: str, limit: int = MAX_NAME) -> str:
     """Trimmed text in one Unicode form, so that two spellings of a name are one name."""
     result = str(value).strip()
+    if result.isascii() and result.isprintable() and 0 < len(result) <= limit:
+        return result
     if _UNSTORABLE.search(result):
         raise InputError(f"{name} {quoted(value)} contains a NUL or bytes that are not text")
     if not 0 < len(result) <= limit:

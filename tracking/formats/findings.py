@@ -30,8 +30,6 @@ class Statement(Struct, tag=True):
     """The whole record, from an export."""
     priced: bool = False
     """Whether the export's cost was priced from tokens."""
-    anonymous: bool = False
-    """Whether the row had no id, and was given this one."""
     replaces: SessionKey | None = None
     """The session that the same row gave when its table was last read."""
 

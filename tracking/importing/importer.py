@@ -75,7 +75,7 @@ class Importer:
             claims.claim("fill", {"ended_at": statement.recorded_at}, stamp)
         if self._category:
             self._with_category(claims)
-        if "journal_path" in statement.fields or "blocked_rate" in statement.fields:
+        if _bears_on_a_journal(statement):
             named = statement.fields.get("journal_path")
             self.journals.grade_for_row(path, statement, self._find(path, named) if named else None, claims)
         entry_id = self._intake.add(claims)
@@ -86,10 +86,10 @@ class Importer:
         return entry_id
 
     def _session_of(self, path: Path, statement: Statement) -> SessionKey:
-        if statement.anonymous and statement.harness:
-            return SessionKey(statement.harness, statement.session_id)
         if statement.transcript and (key := self._take_transcript(path, statement.transcript)):
             return key
+        if statement.harness and not _bears_on_a_journal(statement):
+            return SessionKey(statement.harness, statement.session_id)  # if it was merged, the intake passes it on
         stands_alone = "model" in statement.fields
         return self._intake.key_for(statement.session_id, statement.harness or self._harness, stands_alone)
 
@@ -125,3 +125,7 @@ class Importer:
             key = key or transcript_session(file, findings)
             self.take(file, (found.as_warning() if isinstance(found, Notice) else found for found in findings))
         return key
+
+
+def _bears_on_a_journal(statement: Statement) -> bool:
+    return "journal_path" in statement.fields or "blocked_rate" in statement.fields

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.ledger.seen_files import KnownTable, Member, Seen, SeenFiles
+from effortgate.tracking.sessions.record import SessionKey
 
 _FIRST_FORM_OF_ID = re.compile(r"row-([0-9a-f]{20})-\d+")
 """Version 0.1.0 named a row by its content alone, so equal rows of different tables share one session there."""
@@ -32,6 +33,10 @@ class KnownTables:
     def remember(self, name: bytes, table: KnownTable) -> None:
         self.all[name] = table
         self._may_share.discard(name)
+
+    def holds_any(self, keys: Iterable[SessionKey]) -> bool:
+        """Whether any of these sessions is a row of a known table."""
+        return not set(keys).isdisjoint(member.key for table in self.all.values() for member in table.members)
 
     def twin_of(self, name: bytes, fingerprint: str) -> bytes | None:
         """A file that has, or once had, exactly these rows. That may be the file itself."""

@@ -50,6 +50,7 @@ class RowIdentity:
         """The sessions that rows used to be, which are to be merged into their new ones."""
         self._emptied: dict[int, list[str]] = {}
         """The fields whose cells were emptied in a revision."""
+        self._changed_rewards = 0
 
     def settle(self, name: bytes, is_same_file: bool, had_rows: int) -> KnownTable | None:
         """Give every row its session, and return what to remember. `had_rows` counts those of the earlier reading."""
@@ -61,7 +62,8 @@ class RowIdentity:
             return None
         by_position = is_same_file and self._positions_hold(own, had_rows)
         left_behind = self._follow_revision(own, by_position)
-        was_reread = bool(self._replaced) and is_same_file
+        # A copy of an earlier version is still this table, unless the sessions no longer say what that one says.
+        outdates_copies = self._changed_rewards > 0 or (bool(self._replaced) and is_same_file)
         if twin and twin != name:
             self._take_over(self._pair(self._known.members_of(twin), self._rows, by_position=False), is_same_file)
         if self._options.join:
@@ -72,7 +74,7 @@ class RowIdentity:
         self._name_new_sessions()
 
         members = [Member(content, *self._keys[index], index) for index, (_, content) in self._rows.items()]
-        earlier = self._known.all[name].fingerprints if own and not was_reread else []
+        earlier = self._known.all[name].fingerprints if own and not outdates_copies else []
         table = KnownTable(list(dict.fromkeys([*earlier, self.fingerprint])), members + left_behind)
         self._known.remember(name, table)
         return table
@@ -81,7 +83,6 @@ class RowIdentity:
         """Put a row's session into its statement."""
         if key := self._keys.get(index):
             statement.harness, statement.session_id = key
-            statement.anonymous = True
         statement.replaces = self._replaced.get(index)
         if index in self._emptied:
             statement.fields |= dict.fromkeys(self._emptied[index])
@@ -107,6 +108,12 @@ class RowIdentity:
                 self._keys[index] = member.key
             else:
                 self._replaced[index] = member.key
+        if self._changed_rewards > 1:
+            reason = (
+                f"{self._changed_rewards:,} of its rewards replace those of its earlier import; "
+                "if that was another run, import it again from a file of another name"
+            )
+            self.notices.append(Notice(reason, refused=False))
         paired = set(pairs.values())
         gone = [member for member in own if member not in paired]
         if newly_gone := sum(member.index is not None for member in gone):
@@ -132,6 +139,8 @@ class RowIdentity:
         for index, member in revised.items():
             if emptied := withdrawable.intersection(earlier[member]).difference(rows[index]):
                 self._emptied[index] = sorted(emptied)
+            if earlier[member].get("reward") not in (None, rows[index].get("reward")):
+                self._changed_rewards += 1
         return pairs | revised
 
     def _stored_fields(self, member: Member) -> dict[str, Any]:
@@ -166,10 +175,8 @@ class RowIdentity:
         if self._keys or self._replaced:
             return
         keys = self._numbered("")
-        if all(self._ledger.entry(key) for key in keys.values()):
-            held = {member.key for table in self._known.all.values() for member in table.members}
-            if held.isdisjoint(keys.values()):
-                self._keys = keys
+        if all(self._ledger.entry(key) for key in keys.values()) and not self._known.holds_any(keys.values()):
+            self._keys = keys
 
     def _warn_of_overlap(self, name: bytes) -> None:
         new_rows = Counter(row for index, row in self._rows.items() if index not in self._keys)
@@ -192,12 +199,15 @@ class RowIdentity:
         mark = self.fingerprint
         while True:
             keys = self._numbered(f"-{mark[:_TABLE_MARK_LENGTH]}")
-            in_use = self._ledger.entry(keys[new_rows[0]])
-            is_free = in_use is None or in_use.state != "merged"
-            if is_free and set(self._keys.values()).isdisjoint(keys[index] for index in new_rows):
+            if self._are_free([keys[index] for index in new_rows]):
                 break
             mark = digest(mark)  # these ids were once given out, and have since been corrected
         self._keys |= {index: keys[index] for index in new_rows}
+
+    def _are_free(self, keys: list[SessionKey]) -> bool:
+        """Sessions that no table here holds may be these very rows: from another machine, or an import cut short."""
+        first = self._ledger.entry(keys[0])
+        return first is None or (first.state != "merged" and not self._known.holds_any(keys))
 
     def _numbered(self, suffix: str) -> dict[int, SessionKey]:
         """A key for each row: its content, and a number that tells it from equal rows."""

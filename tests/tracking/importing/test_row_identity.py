@@ -78,6 +78,26 @@ def test_equal_files_with_other_supplied_values_are_other_tables_and_a_slip_can_
     assert [(task, effort) for task, _, effort, _ in results()] == [(t, e) for t in "ab" for e in ("high", "low")]
 
 
+def test_a_run_that_was_saved_over_is_pointed_out_and_can_be_brought_back():
+    effortgate.import_(write("t.csv", passes(1)))
+    assert "another run" in effortgate.import_(write("t.csv", passes(4))).warnings[0].reason
+    effortgate.import_(write("first.csv", passes(1)))
+    assert sorted(session.reward for session in effortgate.sessions()) == [0] * 5 + [1] * 5
+
+
+def test_cells_that_a_revision_empties_are_withdrawn():
+    header = "task,model,status,cost,seconds,input_tokens,output_tokens\n"
+    effortgate.import_(write("t.csv", header + "a,gpt-5,timeout,1,2,3,4\n"))
+    effortgate.import_(write("t.csv", header + "a,gpt-5,,,,,\n"))
+    (session,) = effortgate.sessions()
+    assert (session.status, session.cost_usd, session.duration_s, session.input_tokens) == (
+        "completed",
+        None,
+        None,
+        None,
+    )
+
+
 def test_a_refused_revision_forgets_nothing():
     effortgate.import_(write("t.csv", RUNS))
     assert effortgate.import_(write("t.csv", RUNS.replace(",0\n", ",7\n"))).refused == 1

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import cached_property
 
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.values import TOKEN_FIELDS
@@ -25,6 +26,10 @@ _BEYOND_DOUBT = re.compile(r"\d+|0\.\d+|\d+\.(?:\d\d?|\d{4,})", re.A)
 _LAST_MARK = re.compile(r"[\d.,]*([.,])\d+")
 _CLOCK = re.compile(r"(\d{1,6}):(\d\d):(\d\d(?:\.\d+)?)")
 _SPACE_FOR_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}\b)")
+
+
+class AmbiguousNumberError(InputError):
+    """A mark in a number may be for decimals or for thousands."""
 
 
 def is_missing(cell: Cell) -> bool:
@@ -50,16 +55,20 @@ def tidy(text: str) -> str:
 class Numbers:
     """Reads a table's numbers, with the decimal mark that it learns from the cells that leave no doubt."""
 
-    def __init__(self, has_semicolons: bool) -> None:
+    def __init__(self, has_semicolons: bool = False, columns: Sequence[tuple[str, Sequence[Cell]]] = ()) -> None:
+        """`columns` holds the field and the cells of each column of numbers."""
         self._has_semicolons = has_semicolons
-        self._marks: dict[str, set[str]] = {}
+        self._columns = columns
 
-    def learn(self, field: str, cells: Iterable[Cell]) -> None:
-        for cell in cells:
-            if isinstance(cell, str) and (found := _LAST_MARK.search(cell)):
-                mark = found[1]
-                if field == "reward" or not _GROUPED[mark].fullmatch(found[0]):
-                    self._marks.setdefault(field, set()).add(mark)
+    @cached_property
+    def _marks(self) -> dict[str, set[str]]:
+        """Each field's decimal marks. They are looked for only once a cell is in doubt."""
+        marks: dict[str, set[str]] = {}
+        for field, cells in self._columns:
+            for found in (_LAST_MARK.search(cell) for cell in cells if isinstance(cell, str)):
+                if found and (field == "reward" or not _GROUPED[found[1]].fullmatch(found[0])):
+                    marks.setdefault(field, set()).add(found[1])
+        return marks
 
     def read(self, cell: Cell, field: str) -> Cell:
         """The number in a cell, which `values` has yet to check."""
@@ -97,7 +106,9 @@ class Numbers:
             return text.replace(last, "")
         decimal_mark = self._decimal_mark(field, last)
         if decimal_mark is None:
-            raise InputError(f"{field} {quoted(text)} is ambiguous: the {last!r} may mark decimals or thousands")
+            raise AmbiguousNumberError(
+                f"{field} {quoted(text)} is ambiguous: the {last!r} may mark decimals or thousands"
+            )
         return text.replace(",", ".") if decimal_mark == last else text.replace(last, "")
 
     def _decimal_mark(self, field: str, in_doubt: str) -> str | None:

@@ -1,7 +1,9 @@
 """From a cell to the value of a field. Each function here raises InputError for a cell that it cannot read."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -10,7 +12,7 @@ from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.json_lines import loads
 from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, canonical_model
-from effortgate.tracking.basics.times import iso
+from effortgate.tracking.basics.times import iso, utc
 from effortgate.tracking.formats.tables.cells import NUMBER_FIELDS, Numbers, is_missing, is_no_number, is_share_already
 from effortgate.tracking.formats.tables.dates import DATE_FIELDS, read_date
 from effortgate.tracking.formats.tables.grid import Cell, Nested, as_cell, as_text
@@ -28,6 +30,13 @@ _STATUS_WORDS = {
     **dict.fromkeys(("aborted", "cancelled", "canceled", "killed"), "interrupted"),
     **dict.fromkeys(("infra_error", "api_error", "rate_limited"), "infra_failure"),
 }
+
+_PLAIN_COUNT = re.compile(r"\d{1,15}", re.A).fullmatch
+_PLAIN_AMOUNT = re.compile(r"0\.\d+|\d{1,8}(?:\.\d\d?|\.\d{4,})?", re.A).fullmatch
+"""Not with three decimals, which could be thousands."""
+_PLAIN_SHARE = re.compile(r"0\.\d+", re.A).fullmatch
+_PLAIN_NAME = re.compile(rf"[!-~]{{5,{values.MAX_NAME}}}").fullmatch
+"""Longer than any word for a missing value."""
 
 
 class OffScaleError(InputError):
@@ -53,7 +62,11 @@ def converter(
         read = _TEXTS.get(field) or partial(_checked, field)
     says_nothing = is_no_number if field in NUMBER_FIELDS or field in DATE_FIELDS else is_missing
 
+    shortcut = _shortcut(field, scale)
+
     def convert(cell: Cell) -> Any:
+        if type(cell) is str and (value := shortcut(cell)) is not None:
+            return value
         if says_nothing(cell):
             return None
         if isinstance(cell, Nested):
@@ -61,6 +74,28 @@ def converter(
         return read(cell)
 
     return convert
+
+
+def _shortcut(field: str, scale: tuple[float, float] | None) -> Callable[[str], Any]:
+    """Reads a cell as programs write it, which nearly every cell of a large table is. Gives None for any other."""
+    if field in values.TOKEN_FIELDS:
+        return lambda cell: int(cell) if _PLAIN_COUNT(cell) else None
+    if field in ("cost_usd", "duration_s"):
+        return lambda cell: float(cell) if _PLAIN_AMOUNT(cell) else None
+    if field == "reward" and scale is None:
+        return lambda cell: float(cell) if _PLAIN_SHARE(cell) else None
+    if field in DATE_FIELDS:
+        return _plain_time
+    if field in ("session_id", "task"):
+        return lambda cell: cell if _PLAIN_NAME(cell) else None
+    return lambda cell: None
+
+
+def _plain_time(cell: str) -> str | None:
+    try:
+        return iso(utc(datetime.fromisoformat(cell))) if cell[4:5] == "-" else None
+    except ValueError:
+        return None
 
 
 def tag_value(name: str, cell: Cell) -> str | None:

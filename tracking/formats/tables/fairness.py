@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.values import TOKEN_FIELDS
+from effortgate.tracking.formats.tables.cells import AmbiguousNumberError
 from effortgate.tracking.formats.tables.conversion import FAILED, OffScaleError, status_word
 from effortgate.tracking.formats.tables.grid import Cell
 
@@ -34,6 +35,9 @@ def refuse_biased_faults(field: str, header: str, faults: Sequence[Fault]) -> No
     off_scale = [fault for fault in faults if isinstance(fault.error, OffScaleError)]
     if len(off_scale) > 1:
         _refuse(off_scale, "pass --reward-scale LOW:HIGH with the lowest and the highest score possible")
+    ambiguous = [fault for fault in faults if isinstance(fault.error, AmbiguousNumberError)]
+    if len(ambiguous) > 1:  # only large amounts can be
+        _refuse(ambiguous, "save the column with decimals, or without marks for thousands")
     counts = Counter(fault.cell for fault in faults)
     pattern = [fault for fault in faults if counts[fault.cell] > 1]
     if field in ("reward", "status"):

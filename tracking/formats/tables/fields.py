@@ -197,7 +197,7 @@ def supplied_value(name: str, text: str) -> tuple[str, Any]:
     if name == TASK or name.startswith(TAG_PREFIX):
         tag = values.text(name.removeprefix(TAG_PREFIX), "tag name")
         return f"tag.{tag}", values.text(text, f"tag {tag}", values.MAX_TAG_VALUE)
-    return name, conversion.converter(name, Numbers(has_semicolons=False))(text)
+    return name, conversion.converter(name, Numbers())(text)
 
 
 def _date_and_time(date: Cell, clock: Cell) -> Cell:

@@ -44,11 +44,10 @@ class Layout:
 
     @cached_property
     def numbers(self) -> Numbers:
-        numbers = Numbers(self._has_semicolons)
-        for header, field in self._possible_fields.items():
-            if field in NUMBER_FIELDS:
-                numbers.learn(field, self.distinct[header])
-        return numbers
+        found = [
+            (field, self.distinct[name]) for name, field in self._possible_fields.items() if field in NUMBER_FIELDS
+        ]
+        return Numbers(self._has_semicolons, found)
 
     @cached_property
     def date_order(self) -> str | None:
@@ -64,9 +63,9 @@ class Layout:
         return header
 
     @property
-    def _possible_fields(self) -> Mapping[str, str | None]:
+    def _possible_fields(self) -> Mapping[str, str]:
         """A column that lost its field to a better one still shows how the table writes numbers and dates."""
-        return {header: self._chosen.get(header) or columns.usual_field(header) for header in self._headers}
+        return {header: self._chosen.get(header) or columns.usual_field(header) or TAG for header in self._headers}
 
     def _warn(self, reason: str) -> None:
         self.notices.append(Notice(reason, refused=False))

@@ -11,7 +11,7 @@ from effortgate.tracking.formats.tables.grid import Cell, Grid, as_text
 
 _SUMS = {f"{start}total{end}" for start in ("", "sub", "grand ") for end in ("", "s", ":", "s:")} | {"sum"}
 _MEANS = {"average", "mean"}
-_LABELS = _SUMS | _MEANS
+_LABELS = {spell(word) for word in _SUMS | _MEANS for spell in (str.lower, str.upper, str.title, str.capitalize)}
 _FIGURE = re.compile(r"(?:US)?\W{0,2}\d")
 _RESULTS = ("reward", "cost_usd")
 
@@ -40,7 +40,7 @@ def _labelled_rows(grid: Grid) -> dict[int, str]:
     """The rows that start with a word such as `Total` and then hold only figures, each with that word's column."""
     found: dict[int, str] = {}
     for header, cells in grid.columns.items():
-        labels = {cell for cell in set(cells) if isinstance(cell, str) and cell.lower() in _LABELS}
+        labels = _LABELS.intersection(cells)
         if not labels:
             continue
         for index in (index for index, cell in enumerate(cells) if cell in labels):

@@ -21,6 +21,7 @@ def take(content, **options):
         ("status,score\nok,1\nmeh,0\nmeh,0\n", "status=tag"),
         ("status,score\nok,1\nfailed,\n", "the reward 0"),
         ("cost,score\n1,1\n-1,0\n-1,0\n", "cost=tag"),
+        ('seconds,score\n900,1\n"1,200",0\n"1,800",0\n', "thousands"),
     ],
 )
 def test_rows_are_not_refused_for_their_outcome_while_others_land(content, cure):
