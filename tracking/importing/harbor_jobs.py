@@ -11,7 +11,9 @@ from effortgate.tracking.formats.harbor import layout
 from effortgate.tracking.formats.harbor.trajectory import is_placeholder
 from effortgate.tracking.importing.finding_files import Found
 from effortgate.tracking.ledger.entries import Entry
+from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
+from effortgate.tracking.sessions.record import MERGED_INTO, Record, stamp_now
 
 
 def one_file_for_each_trial(found_files: list[Found], ledger: Ledger, notices: list[Notice]) -> list[Found]:
@@ -31,9 +33,9 @@ def one_file_for_each_trial(found_files: list[Found], ledger: Ledger, notices: l
             trials.add(trial)
 
     if phantoms := _phantoms_of_files(ledger, harbors_files) | _blends_of(ledger, trials):
-        _mark_deleted(ledger, phantoms)
+        _retire(ledger, phantoms)
         sessions = plural(len(phantoms), "session")
-        reason = f"an earlier version mistook Harbor's files for {sessions} that never ran, now marked as deleted"
+        reason = f"an earlier version mistook Harbor's files for {sessions} that never ran; they no longer count"
         notices.append(Notice(reason, refused=False).in_file(os.path.commonpath(map(os.path.abspath, harbors_files))))
     return list(kept.values())
 
@@ -73,8 +75,11 @@ def _blends_of(ledger: Ledger, trials: set[Path]) -> set[int]:
     return {entry.id for entry in blends if entry.record.table.get("tag.task") in tasks}
 
 
-def _mark_deleted(ledger: Ledger, entry_ids: set[int]) -> None:
+def _retire(ledger: Ledger, entry_ids: set[int]) -> None:
+    """Merge each into itself. Its record is kept, counts nowhere, and passes nothing on, also on other machines."""
+    intake = Intake(ledger)
     with ledger.transaction():
         for entry in map(ledger.entry_by_id, sorted(entry_ids)):
             if entry:
-                ledger.save(entry.record, entry, deleted=True)
+                key = entry.record.key
+                intake.add(Record(*key, claims={MERGED_INTO: (list(key), stamp_now())}))
