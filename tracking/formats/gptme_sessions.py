@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -19,6 +20,8 @@ _OWN_KEYS = {"trajectory_path", "trajectory_grade", "recommended_category", "llm
 _OUTCOMES = ("productive", "noop", "violated_policy", "failed", "unknown")
 _INFRASTRUCTURE = ("auth", "invalid_request", "rate_limit", "pre_response_api_failure")
 _TAGS = ("outcome", "recommended_category", "reasoning_profile", "failure_reason", "llm_judge_score")
+_LONGEST_OWN_ID = 150
+_TIMEOUT_EXIT_CODE = 124
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -61,12 +64,8 @@ def _statement(row: dict[str, Any], line: int, reward_key: str, seen: Counter[st
     if harness == "codex" and "input_tokens" in fields:
         fields["input_tokens"] = max(0, fields["input_tokens"] - fields.get("cache_read_tokens", 0))
 
-    # Its own ids are short and repeat, so they identify a session only together with the time.
     recorded = parse_time(row["timestamp"], "timestamp") if "timestamp" in row else None
-    own_id = values.text(row.get("session_id", "record"), "session_id", 150)
-    own_id += f"-{recorded:%Y%m%dT%H%M%S}" if recorded else ""
-    seen[own_id] += 1
-    own_id += f"-{seen[own_id]}" if seen[own_id] > 1 else ""
+    own_id = _own_id(row, recorded, seen)
     statement = Statement(harness, own_id, fields, line, recorded_at=iso(recorded) if recorded else None)
     if "trajectory_path" in row:
         statement.transcript = values.text(row["trajectory_path"], "trajectory_path", 4096)
@@ -74,17 +73,27 @@ def _statement(row: dict[str, Any], line: int, reward_key: str, seen: Counter[st
     return statement
 
 
+def _own_id(row: dict[str, Any], recorded: datetime | None, seen: Counter[str]) -> str:
+    """A record's ids are short and repeat, so one identifies a session only together with the time and a count."""
+    own_id = values.text(row.get("session_id", "record"), "session_id", _LONGEST_OWN_ID)
+    if recorded:
+        own_id += f"-{recorded:%Y%m%dT%H%M%S}"
+    seen[own_id] += 1
+    return own_id if seen[own_id] == 1 else f"{own_id}-{seen[own_id]}"
+
+
 def _id_in(transcript: str) -> str | None:
     """The session id that a transcript's path implies, for when the file itself is gone."""
     path = PurePosixPath(transcript.replace("\\", "/"))
     if path.name == "conversation.jsonl":
         return path.parent.name
-    uuid = _UUID.search(path.name)
-    return uuid[0] if uuid else None if path.name.startswith("trajectory") else path.name.removesuffix(".jsonl")
+    if uuid := _UUID.search(path.name):
+        return uuid[0]
+    return None if path.name.startswith("trajectory") else path.name.removesuffix(".jsonl")
 
 
 def _status(row: dict[str, Any]) -> str | None:
-    if row.get("exit_code") == 124 or row.get("failure_reason") == "timeout":
+    if row.get("exit_code") == _TIMEOUT_EXIT_CODE or row.get("failure_reason") == "timeout":
         return "timeout"
     if row.get("failure_reason") in _INFRASTRUCTURE:
         return "infra_failure"
@@ -92,6 +101,7 @@ def _status(row: dict[str, Any]) -> str | None:
 
 
 def recognises(row: dict[str, Any]) -> bool:
+    """Whether a row has this format's own keys, or its outcomes and none of a plain table's columns."""
     if "session_id" not in row or "reward" in row:
         return False
     like_a_table = row.keys() & {"effort", "ended_at", "score", "grade", "passed", "resolved", "status"}

@@ -154,7 +154,8 @@ class Batch:
         """Store a table's rows. Call it inside a transaction."""
         own_entries = set(file.earlier.rows if file.earlier else ())
         try:
-            refuse_reused_ids(self._ledger, table, self._options.harness, own_entries, file.is_same_file)
+            trusted = set() if self._may_have_blended(file) else own_entries
+            refuse_reused_ids(self._ledger, table, self._options.harness, trusted, file.is_same_file)
         except InputError as error:
             self._refuse(file, error.reason, error.line)
             return
@@ -168,6 +169,11 @@ class Batch:
             yield from (*table.notices(), *identity.notices)
 
         self._store(file, findings(), TABLE_READING, known)
+
+    def _may_have_blended(self, file: Pending) -> bool:
+        """Whether it is read just as version 0.1.0 read it, which let one numbered table overwrite another."""
+        earlier = file.earlier
+        return bool(earlier and file.is_same_file and not earlier.reading and earlier.options == self._options_digest)
 
     def _changed(self, found_files: list[Found]) -> list[Pending]:
         """The files that may say something new. The sessions of the others count as unchanged."""
@@ -245,7 +251,7 @@ class Batch:
         earlier = file.earlier
         if not (earlier and file.is_same_file) or earlier.options == self._options_digest:
             return
-        notice = merge_former_sessions(self._intake, earlier.rows, entry_ids, is_complete and bool(earlier.options))
+        notice = merge_former_sessions(self._intake, earlier, entry_ids, is_complete and bool(earlier.options))
         if notice is None and self._options.columns and earlier.options and set(earlier.rows) == set(entry_ids):
             reason = "it was imported before, and a value from then stays unless a column replaces it"
             notice = Notice(reason, refused=False)

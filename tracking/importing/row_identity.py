@@ -108,6 +108,10 @@ class RowIdentity:
                 self._keys[index] = member.key
             else:
                 self._replaced[index] = member.key
+        if by_position and self._replaced:
+            sessions = plural(len(self._replaced), "session")
+            reason = f"it was imported before with other options, so this reading replaces {sessions} from then"
+            self.notices.append(Notice(reason, refused=False))
         if self._changed_rewards > 1:
             reason = (
                 f"{self._changed_rewards:,} of its rewards replace those of its earlier import; "

@@ -112,6 +112,15 @@ def test_two_files_that_number_their_rows_are_refused_and_one_file_may_be_correc
     assert counts(effortgate.import_(write("a.csv", "id,model,reward\n1,m,1\n2,m,0.5\n"))) == (0, 1, 1)
 
 
+@pytest.mark.parametrize("order", [["old.csv", "new.csv"], ["new.csv", "old.csv"]])
+def test_numbered_tables_that_were_blended_come_apart(order):
+    os.utime(write("old.csv", "id,model,reward\n1,m,1\n"), (1e9, 1e9))
+    write("new.csv", "id,model,reward\n1,m,0\n")
+    effortgate.import_(order, columns={"session_id": "id"})
+    effortgate.import_(order, columns={"id": "tag"})
+    assert sorted(session.reward for session in effortgate.sessions()) == [0, 1]
+
+
 @pytest.fixture
 def released(home):
     """A home into which version 0.1.0 imported these files: 15 rows that it took for 7, and RUNS."""
