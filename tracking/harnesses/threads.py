@@ -131,6 +131,8 @@ class ThreadLog(Struct, tag="ThreadLog"):
     inherited_until: datetime | None = None
     """The time of the last call that its file shows to be copied from another session."""
     bills: list[Bill] = []
+    parents_bills: list[Bill] = []
+    """Those of the session that it was forked from, if the reader found that beside it."""
     pauses: list[Pause] = []
     failure: str | None = None
     denied_edits: int = 0

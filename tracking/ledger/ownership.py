@@ -58,7 +58,7 @@ def own_bill(log: ThreadLog, own: list[Call], relatives: Iterable[ThreadLog]) ->
     for bill in _final_bills(log.bills):
         carried_over = None
         if last_inherited and _began_before(bill, last_inherited):
-            carried_over = _parents_bill(bill, last_inherited, own, relatives)
+            carried_over = _carried_over(bill, last_inherited, own, _parents_bills(log, last_inherited, relatives))
             if carried_over is None:
                 return None
         parts += _less(bill, carried_over)
@@ -81,23 +81,25 @@ def _began_before(bill: Bill, call: Call) -> bool:
     return bill.counting_since is None or call.at is None or bill.counting_since <= call.at
 
 
-def _parents_bill(bill: Bill, last_inherited: Call, own: list[Call], relatives: Iterable[ThreadLog]) -> Bill | None:
-    """The state of a running total when the fork took it over from the session that made its last inherited call."""
+def _parents_bills(log: ThreadLog, last_inherited: Call, relatives: Iterable[ThreadLog]) -> list[Bill]:
+    """Those of the session that made the last call which a fork inherited."""
     holders = [other for other in relatives if any(call.key == last_inherited.key for call in other.calls)]
+    return log.parents_bills or (min(holders, key=seniority).bills if holders else [])
+
+
+def _carried_over(bill: Bill, last_inherited: Call, own: list[Call], parents_bills: list[Bill]) -> Bill | None:
+    """The state of a running total when the fork took it over."""
     forked_by = min((call.at for call in own if call.at), default=LATEST)
     left_for_the_parent = token_count(bill.by_model) - token_count(call for call in own if _is_in(call, bill))
-    for parent in sorted(holders, key=seniority)[:1]:
-        candidates = [
-            earlier
-            for earlier in parent.bills
-            if earlier.counting_since == bill.counting_since
-            and (earlier.at is None or earlier.at <= forked_by)
-            and token_count(earlier.by_model) <= max(0, left_for_the_parent)
-        ]
-        latest = max(candidates, key=_size, default=None)
-        if latest and _is_in(last_inherited, latest):
-            return latest
-    return None
+    candidates = [
+        earlier
+        for earlier in parents_bills
+        if earlier.counting_since == bill.counting_since
+        and (earlier.at is None or earlier.at <= forked_by)
+        and token_count(earlier.by_model) <= max(0, left_for_the_parent)
+    ]
+    latest = max(candidates, key=_size, default=None)
+    return latest if latest and _is_in(last_inherited, latest) else None
 
 
 def _is_in(call: Call, bill: Bill) -> bool:

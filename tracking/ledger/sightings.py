@@ -43,6 +43,7 @@ def combine(stored: ThreadLog, new: ThreadLog) -> ThreadLog:
         branch=last.branch or first.branch,
         copied=stored.copied or new.copied,
         bills=sorted(bills.values(), key=lambda bill: (bill.at or EARLIEST, token_count(bill.by_model))),
+        parents_bills=new.parents_bills or stored.parents_bills,
         pauses=_all_pauses(stored, new),
         denied_edits=max(stored.denied_edits, new.denied_edits),
         lessons=sorted({*stored.lessons, *new.lessons}),

@@ -39,6 +39,7 @@ def summarise(log: ThreadLog, relatives: list[ThreadLog], cut: datetime | None =
         reader=log.reader,
         bill=bill,
         billed_until=iso(billed_until) if billed_until else None,
+        bill_is_shared=bool(log.bills) and bill is None,
         failure=log.failure,
         denied_edits=log.denied_edits,
         lessons=log.lessons,

@@ -120,6 +120,8 @@ def _notes(threads: list[Thread], guard: Guarded) -> list[str]:
     for thread in threads:
         if thread.missing_parent:
             notes.append(f"tokens may include those of its parent {thread.missing_parent}; import that too")
+        if thread.bill_is_shared:
+            notes.append("its client's total is not used, as it includes its parent's; import the parent too")
     if guard.get("refused"):
         notes.append("its last checkpoint was refused, so its final progress is unknown")
     return notes

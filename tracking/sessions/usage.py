@@ -70,6 +70,8 @@ class Thread(Struct, omit_defaults=True):
     bill: list[Usage] | None = None
     """The client's own total for the whole session, by model, less what a fork inherits."""
     billed_until: str | None = None
+    bill_is_shared: bool = False
+    """Set for a fork whose client's total includes an unknown part of its parent's."""
     failure: str | None = None
     denied_edits: int = 0
     lessons: list[str] = []

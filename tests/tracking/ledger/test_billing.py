@@ -15,7 +15,7 @@ UNLISTED = "claude-unlisted-9"
 def bill(session, dollars, input, output, model=UNLISTED, since=-1, **more):
     used = {model: {"inputTokens": input, "outputTokens": output, "costUSD": dollars}}
     row = {"type": "cost-state", "sessionId": session, "totalCostUSD": dollars, "modelUsage": used}
-    return row | {"startTime": at(since).timestamp() * 1000} | more
+    return row | {"startTime": int(at(since).timestamp() * 1000)} | more
 
 
 def request(session, minute, **params):
@@ -96,6 +96,10 @@ def test_a_fork_without_its_parent_is_not_charged_for_it():
     rows = [opening("f", 10), *copied(turn("p", "m1", 0), "f"), *turn("f", "m2", 10), bill("f", 3, 1000, 100)]
     session = logged(*rows)
     assert (session.cost_usd, session.input_tokens) == (None, 100)
+    assert "import the parent" in session.notes[0]
+
+    write("p.jsonl", [*turn("p", "m1", 0), bill("p", 1, 900, 90)])
+    assert (logged(*rows).cost_usd, only_session().notes) == (2, [])
 
 
 def test_a_row_that_is_written_ahead_of_its_time_does_not_make_a_fork():

@@ -1,26 +1,39 @@
 """Claude Code transcripts: `<config>/projects/<project>/<session id>.jsonl`."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import first_object, typed_rows
 from effortgate.tracking.basics.notices import Notice
+from effortgate.tracking.basics.times import EARLIEST
 from effortgate.tracking.harnesses.claude_code.folders import config_folders
 from effortgate.tracking.harnesses.claude_code.rows import Row
 from effortgate.tracking.harnesses.claude_code.thread import ThreadRows
 from effortgate.tracking.harnesses.reading import TranscriptReader
-from effortgate.tracking.harnesses.threads import ThreadLog
+from effortgate.tracking.harnesses.threads import Bill, ThreadLog
 
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
 _UNDATED_BUT_READ = ("cost-state", "worktree-state")
+_END_BYTES = 2**18
+"""How much of a neighbouring file is searched for its last total."""
 _decoder = msgspec.json.Decoder(Row)
 
 
 def read(path: Path) -> Iterator[ThreadLog | Notice]:
     notices: list[Notice] = []
+    for log in _threads_in(path, notices):
+        if log.inherited_until and log.bills:
+            log.parents_bills = _parents_bills(path, log)
+        yield log
+    yield from notices
+
+
+def _threads_in(path: Path, notices: list[Notice]) -> list[ThreadLog]:
     threads: dict[tuple[str, str], ThreadRows] = {}
     session_id = None
     in_subagents_file = path.name.startswith("agent-")
@@ -35,8 +48,35 @@ def read(path: Path) -> Iterator[ThreadLog | Notice]:
         if key not in threads:
             threads[key] = ThreadRows(*key)
         threads[key].take(row)
-    yield from (thread.finish() for thread in threads.values() if thread.holds_a_session)
-    yield from notices
+    return [thread.finish() for thread in threads.values() if thread.holds_a_session]
+
+
+def _parents_bills(path: Path, fork: ThreadLog) -> list[Bill]:
+    """A fork's total includes its parent's. It does not name its parent, but both began to count at one time."""
+    counting_since = fork.bills[0].counting_since
+    inherited = [call.key for call in fork.calls if call.at == fork.inherited_until]
+    if counting_since is None or not inherited:
+        return []
+    mark = b"%d" % round(counting_since.timestamp() * 1000)
+    for other in path.parent.glob("*.jsonl"):
+        with suppress(OSError, InputError):
+            if other != path and mark in _end_of(other):
+                for log in _threads_in(other, []):
+                    if _made_the_call(log, inherited[-1]):
+                        return log.bills
+    return []
+
+
+def _made_the_call(log: ThreadLog, key: int) -> bool:
+    """Whether a thread holds a call as its own, and not as a copy."""
+    copies_end = log.inherited_until or EARLIEST
+    return any(call.key == key and call.at and call.at > copies_end for call in log.calls)
+
+
+def _end_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _END_BYTES))
+        return file.read()
 
 
 def _side_name(row: Row, path: Path) -> str:
