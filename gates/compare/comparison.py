@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from effortgate.experiments.definition import DIMENSIONS
 from effortgate.gates.compare import cautions, sentences
 from effortgate.gates.compare.grouping import Group, Setup, group_sessions
 from effortgate.gates.compare.left_out import LeftOut
@@ -98,7 +99,7 @@ def _way_to_a_comparison(sessions: Sequence[SessionBrief], question: Question) -
         return "Give `effortgate compare` a file or folder of results, or record sessions with `effortgate import`."
     if all(session.reward is None for session in sessions):
         return "No session has a reward. If a table holds them, --column reward=NAME reads them."
-    for dimension in ("effort", "model", "harness"):
+    for dimension in DIMENSIONS:
         values = {getattr(session, dimension) for session in sessions}
         if dimension != question.vary and sum(is_known(value) for value in values if value) > 1:
             return f"The sessions differ in {dimension}: --vary {dimension} compares that."

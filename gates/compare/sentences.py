@@ -30,7 +30,7 @@ def sections(cells: Sequence[ComparedCell]) -> list[list[ComparedCell]]:
 
 
 def place(cell: ComparedCell, cells: Sequence[ComparedCell]) -> str:
-    """Such as ` for triage on gpt-5.5`, or nothing. The harness is named only where the cells differ in it."""
+    """Such as ` for triage on gpt-5.5`, or nothing. The harness is named only where a model ran in two."""
     words = ""
     if cell.category != POOLED and any(other.category != UNCATEGORIZED for other in cells):
         words += f" for {cell.category}"
@@ -38,7 +38,7 @@ def place(cell: ComparedCell, cells: Sequence[ComparedCell]) -> str:
         words += f" on {cell.model}"
     if cell.effort:
         words += f" at {cell.effort} effort"
-    if cell.harness and any(other.harness != cell.harness for other in cells):
+    if cell.harness and any(other.model == cell.model and other.harness != cell.harness for other in cells):
         words += f" in {cell.harness}"
     return words
 
@@ -78,9 +78,10 @@ def summary(cells: Sequence[ComparedCell], question: Question, excluded: Mapping
     against = min(controls) if len(controls) == 1 else "their controls"
     overall = f"{plural(len(cells), 'comparison')} with {against}: {counts}"
     winners = [winner for section in sections(cells) if (winner := best_treatment(section))]
-    if not 0 < len(winners) <= MAX_FINDINGS:
+    leading = winners or [cell for cell in cells if cell.verdict != "inconclusive"]
+    if not 0 < len(leading) <= MAX_FINDINGS:
         return f"{overall}."
-    return "; ".join(finding(cell, cells, question.margin) for cell in winners) + f" ({overall})."
+    return "; ".join(finding(cell, cells, question.margin) for cell in leading) + f" ({overall})."
 
 
 def best_treatment(section: Sequence[ComparedCell]) -> ComparedCell | None:
@@ -102,7 +103,7 @@ def _advice(section: Sequence[ComparedCell], where: str) -> str | None:
     control = section[0].control
     if winner := best_treatment(section):
         if winner.all_tied:
-            return f"Use {winner.treatment}{where} only on work as easy or as hard as these tasks."
+            return f"Use {winner.treatment}{where} only for work like these tasks."
         rivals = [cell.treatment for cell in section if cell is not winner and supports_switch(cell)]
         also = f" ({', '.join(rivals)} passed too; treatments are not tested against each other)" if rivals else ""
         return f"Use {winner.treatment}{where}{also}."

@@ -38,7 +38,9 @@ class Section(NamedTuple):
 
 
 def sections_of(findings: Findings) -> list[Section]:
-    return [_section(cells, findings.margin) for cells in sentences.sections(findings.cells)]
+    """Those with a verdict come first, and those without even an interval last."""
+    ranked = sorted(sentences.sections(findings.cells), key=_lack_of_evidence)
+    return [_section(cells, findings.margin) for cells in ranked]
 
 
 def legend(findings: Findings) -> str:
@@ -50,6 +52,10 @@ def legend(findings: Findings) -> str:
     if any(cell.break_even_usd for cell in findings.cells):
         text += " A cheaper arm pays unless one failure costs you more than its break-even."
     return text
+
+
+def _lack_of_evidence(cells: Sequence[ComparedCell]) -> tuple[bool, bool]:
+    return all(cell.verdict == "inconclusive" for cell in cells), all(cell.low is None for cell in cells)
 
 
 def _section(cells: list[ComparedCell], margin: float) -> Section:
@@ -66,7 +72,7 @@ def _section(cells: list[ComparedCell], margin: float) -> Section:
         heading=_heading(cells),
         cells=cells,
         arms=[control, *treatments],
-        arm_table=Table(("arm", ">sessions", ">reward", ">cost", ">cost ratio", ">break-even"), arm_rows),
+        arm_table=Table(("arm", ">n", ">reward", ">cost", ">cost ratio", ">break-even"), arm_rows),
         difference_table=Table(
             ("treatment", ">difference", ">interval", ">won/lost/tied", "verdict"), list(map(_difference_row, cells))
         ),

@@ -218,7 +218,7 @@ def test_effort_runs(samples, model, treatment, expected, cost):
             3,
             "low against high is inconclusive on claude-4.5-opus (the interval is too wide",
         ),
-        ("effort_runs.csv", 3, "23 comparisons with their controls: 21 inconclusive, 2 worse."),
+        ("effort_runs.csv", 3, "minimal is worse than high on gemini-3-flash-preview, at 0.0"),
     ],
 )
 def test_each_published_file_needs_one_command(samples, arguments, status, answer):
