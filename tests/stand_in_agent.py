@@ -26,8 +26,8 @@ def as_codex():
     usage = {"input_tokens": 900, "cached_input_tokens": 400, "output_tokens": 50}
     turn = {"model": flag("-m"), "effort": (flag("-c") or "=").split("=")[1] or None}
     payloads = {
-        "session_meta": {"id": session, "timestamp": stamp},
-        "turn_context": turn | {"approval_policy": "never", "sandbox_policy": {"type": flag("-s") or "read-only"}},
+        "session_meta": {"id": session, "timestamp": stamp, "source": "exec" if "exec" in arguments else "cli"},
+        "turn_context": turn | {"sandbox_policy": {"type": flag("-s") or "read-only"}},
         "event_msg": {"type": "token_count", "info": {"total_token_usage": usage, "last_token_usage": usage}},
     }
     rows = [{"timestamp": stamp, "type": kind, "payload": payload} for kind, payload in payloads.items()]

@@ -69,8 +69,10 @@ class CodexLauncher(Launcher):
 
     def was_read_only(self, transcript: Path) -> bool:
         """A shell command that its sandbox stops from writing just fails, and is not logged as declined."""
-        turn = dig(first_object(transcript, lambda row: row.get("type") == "turn_context"), "payload")
-        return bool(dig(turn, "sandbox_policy", "type") == "read-only" and dig(turn, "approval_policy") == "never")
+        start = first_object(transcript, lambda row: row.get("type") == "session_meta")
+        turn = first_object(transcript, lambda row: row.get("type") == "turn_context")
+        nobody_to_ask = dig(start, "payload", "source") == "exec"
+        return bool(nobody_to_ask and dig(turn, "payload", "sandbox_policy", "type") == "read-only")
 
 
 def _position_after_exec(command: Sequence[str]) -> int | None:
