@@ -12,7 +12,7 @@ from clients.machine import PATIENCE
 
 ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|.)")
 ANSWERS = {b"\x1b[6n": b"\x1b[1;1R", b"\x1b[c": b"\x1b[?62c"}  # where the cursor is, and what kind of terminal this is
-ENTER, CTRL_C, CTRL_D = "\r", "\x03", "\x04"
+ENTER, CTRL_C = "\r", "\x03"
 
 
 def without_spaces(text):
@@ -37,6 +37,10 @@ class Terminal:
     def text(self):
         return ESCAPE_SEQUENCE.sub("", self._output.decode(errors="replace"))
 
+    @property
+    def last_words(self):
+        return " ".join(re.findall(r"[!-~]+", self.text))[-2000:]
+
     def _read(self):
         try:
             while chunk := os.read(self._ours, 65536):
@@ -51,17 +55,30 @@ class Terminal:
             self._closed = True
             self._changed.notify_all()
 
-    def expect(self, wanted):
-        """Wait until this text is printed, after whatever was last expected."""
+    def _comes(self, wanted, seconds):
+        """Whether this text is printed in time, after whatever was last found."""
         wanted = without_spaces(wanted)
 
         def position():
             return without_spaces(self.text).find(wanted, self._read_up_to)
 
         with self._changed:
-            self._changed.wait_for(lambda: position() >= 0 or self._closed, PATIENCE)
-            assert position() >= 0, f"{wanted!r} never came:\n{self.text[-3000:]}"
+            self._changed.wait_for(lambda: position() >= 0 or self._closed, seconds)
+            if position() < 0:
+                return False
             self._read_up_to = position() + len(wanted)
+        return True
+
+    def expect(self, wanted):
+        assert self._comes(wanted, PATIENCE), f"{wanted!r} never came: {self.last_words}"
+
+    def press_until(self, key, wanted):
+        """For a key that may be pressed twice. A dialog drops what is typed just as it opens."""
+        for _ in range(PATIENCE):
+            self.press(key)
+            if self._comes(wanted, 1):
+                return
+        raise AssertionError(f"{wanted!r} never came: {self.last_words}")
 
     def press(self, keys):
         os.write(self._ours, keys.encode())
@@ -76,4 +93,4 @@ class Terminal:
         try:
             return self.process.wait(PATIENCE)
         except psutil.TimeoutExpired:
-            raise AssertionError(f"it never ended:\n{self.text[-3000:]}") from None
+            raise AssertionError(f"it never ended: {self.last_words}") from None

@@ -14,24 +14,22 @@ LAST_WORDS = Step(text="Quokka.")
 CHECK = ("--check", "make test")
 
 
-def trust_folder(terminal):
-    terminal.expect("Trust and continue")
-    terminal.press(ENTER)
+def trust_folder(machine):
+    with (machine.codex_folder / "config.toml").open("a") as config:
+        config.write(f'\n[projects."{machine.repo}"]\ntrust_level = "trusted"\n')
 
 
 def trust_hook(terminal):
     """Answer Codex's question as its user would. The trust is stored in this test's CODEX_HOME."""
     terminal.expect("Trust all and continue")
-    terminal.expect("enter confirm")
-    terminal.press("2")
-    terminal.expect("› 2.")
+    terminal.press_until("2", "› 2.")
     terminal.press(ENTER)
 
 
 def leave_after_the_reply(terminal):
     terminal.expect(LAST_WORDS.text)
     terminal.submit("/exit")
-    assert terminal.exit_status() == 0, terminal.text
+    assert terminal.exit_status() == 0, terminal.last_words
 
 
 def hooks_have_finished(machine):
@@ -79,13 +77,14 @@ def test_a_resume_after_a_later_reward_does_not_change_the_arm(machine, api):
 
 
 def test_codexs_hook_logs_once_it_is_trusted(machine, api):
+    trust_folder(machine)
     assert "trust" in machine.effortgate("hook", "install", "--harness", "codex").stdout
     settings = ["-m", CODEX.model, "-c", "model_reasoning_effort=high"]
     machine.call(*CODEX.command(api.prompt("untrusted"), *settings)).check_returncode()
     assert effortgate.sessions() == []
 
     terminal = Terminal(machine, "codex", "-m", CODEX.model, api.prompt("terminal", LAST_WORDS))
-    trust_hook(terminal)  # `exec` with a writable sandbox has already marked the folder as trusted
+    trust_hook(terminal)
     leave_after_the_reply(terminal)
     eventually(effortgate.sessions)
     eventually(lambda: hooks_have_finished(machine))
@@ -101,12 +100,12 @@ def test_codexs_hook_logs_once_it_is_trusted(machine, api):
 
 
 def test_interactive_codex_under_run(machine, api):
+    trust_folder(machine)
     machine.effortgate("hook", "install", "--harness", "codex")
     prompt = api.prompt("fix", *CODEX.fix(), LAST_WORDS)
     terminal = Terminal(
         machine, "effortgate", *CODEX.run(*CHECK, effort="high"), "codex", "-s", "workspace-write", prompt
     )
-    trust_folder(terminal)
     trust_hook(terminal)
     leave_after_the_reply(terminal)
     session = only_session()
@@ -137,6 +136,7 @@ def test_clear_starts_a_second_session_with_a_bill_of_its_own(machine, api):
     terminal = interactive_claude_code(machine, api.prompt("first", Step(text="Wombat.")))
     terminal.expect("Wombat.")
     terminal.submit("/clear")
+    terminal.expect("Claude Code v")  # the new session's banner
     terminal.submit(api.prompt("second", Step(text=LAST_WORDS.text, tokens=Tokens(input=50_000))))
     leave_after_the_reply(terminal)
     machine.effortgate("import")

@@ -71,7 +71,7 @@ def test_ctrl_c_is_billed_but_not_checked(client, machine, api):
     terminal = Terminal(machine, "effortgate", *client.run(*CHECK), *client.command(prompt))
     eventually(is_hanging, PATIENCE)
     terminal.press(CTRL_C)
-    assert terminal.exit_status() == 130, terminal.text
+    assert terminal.exit_status() == 130, terminal.last_words
     session = only_session()
     assert (session.status, session.reward, session.effort, session.running) == ("interrupted", None, "low", False)
     assert_billed(machine, session)
