@@ -12,7 +12,7 @@ import psutil
 
 from clients.mock_api import MockApi
 
-PATIENCE = 120  # seconds; only a hang takes this long
+PATIENCE = 180  # seconds; only a hang takes this long
 KEY = "sk-made-up-for-the-mock-api-0000000000"
 INSTALLED = Path(os.environ.get("CLIENTS_DIR") or Path(__file__).parents[2] / ".clients").resolve()
 PROGRAMS = {
@@ -33,6 +33,10 @@ env_key = "MOCK_API_KEY"
 wire_api = "responses"
 request_max_retries = 0
 stream_max_retries = 0
+
+# As if the user had once declined the terminal UI's offer of a newer model.
+[notice.model_migrations]
+"gpt-5.5" = "gpt-6-sol"
 
 [analytics]
 enabled = false

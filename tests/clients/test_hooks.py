@@ -1,16 +1,19 @@
 """The clients' SessionEnd hooks, and their terminal UIs under `run`."""
 
+import json
+import re
+
 import pytest
 
 import effortgate
 from clients.bills import assert_billed
+from clients.machine import PATIENCE
 from clients.mock_api import Step, Tokens
 from clients.pinned import CLAUDE_CODE, CODEX
 from clients.terminal import ENTER, Terminal
 from effortgate.tracking.basics.home import Home
 from support import eventually, only_session
 
-LAST_WORDS = Step(text="Quokka.")
 CHECK = ("--check", "make test")
 
 
@@ -26,8 +29,23 @@ def trust_hook(terminal):
     terminal.press(ENTER)
 
 
-def leave_after_the_reply(terminal):
-    terminal.expect(LAST_WORDS.text)
+def wait_for_turns(machine, count):
+    """A reply shows on the screen before its turn is over, so ask the client's log."""
+
+    def turns_ended():
+        logs = [*machine.claude_folder.glob("projects/*/*.jsonl"), *machine.codex_folder.glob("sessions/**/*.jsonl")]
+        return sum(len(re.findall(r'"(?:turn_duration|task_complete)"', log.read_text())) for log in logs)
+
+    eventually(lambda: turns_ended() == count, PATIENCE)
+
+
+def wait_for_titles(machine, count):
+    """Claude Code's terminal UI asks for each session's title on the side, and bills it. A short prompt gets none."""
+    logs = machine.claude_folder / "projects"
+    eventually(lambda: sum('"ai-title"' in log.read_text() for log in logs.glob("*/*.jsonl")) == count, PATIENCE)
+
+
+def leave(terminal):
     terminal.submit("/exit")
     assert terminal.exit_status() == 0, terminal.last_words
 
@@ -83,9 +101,10 @@ def test_codexs_hook_logs_once_it_is_trusted(machine, api):
     machine.call(*CODEX.command(api.prompt("untrusted"), *settings)).check_returncode()
     assert effortgate.sessions() == []
 
-    terminal = Terminal(machine, "codex", "-m", CODEX.model, api.prompt("terminal", LAST_WORDS))
+    terminal = Terminal(machine, "codex", "-m", CODEX.model, api.prompt("terminal"))
     trust_hook(terminal)
-    leave_after_the_reply(terminal)
+    wait_for_turns(machine, 2)
+    leave(terminal)
     eventually(effortgate.sessions)
     eventually(lambda: hooks_have_finished(machine))
     assert_billed(machine, only_session(), api.requests_of("terminal"))
@@ -102,12 +121,13 @@ def test_codexs_hook_logs_once_it_is_trusted(machine, api):
 def test_interactive_codex_under_run(machine, api):
     trust_folder(machine)
     machine.effortgate("hook", "install", "--harness", "codex")
-    prompt = api.prompt("fix", *CODEX.fix(), LAST_WORDS)
+    prompt = api.prompt("fix", *CODEX.fix(), Step())
     terminal = Terminal(
         machine, "effortgate", *CODEX.run(*CHECK, effort="high"), "codex", "-s", "workspace-write", prompt
     )
     trust_hook(terminal)
-    leave_after_the_reply(terminal)
+    wait_for_turns(machine, 1)
+    leave(terminal)
     session = only_session()
     assert {request.effort for request in api.requests_of("fix")} == {"high"}
     assert (session.effort, session.effort_source, session.reward, session.category) == (
@@ -116,7 +136,7 @@ def test_interactive_codex_under_run(machine, api):
         1,
         "code",
     )
-    assert_billed(machine, session, api.requests_of("fix"))
+    assert_billed(machine, session, api.requests_of("fix"))  # Codex logs its request for a title nowhere
 
 
 def interactive_claude_code(machine, prompt):
@@ -125,21 +145,27 @@ def interactive_claude_code(machine, prompt):
 
 
 def test_interactive_claude_code_under_run(machine, api):
-    leave_after_the_reply(interactive_claude_code(machine, api.prompt("fix", *CLAUDE_CODE.fix(), LAST_WORDS)))
+    terminal = interactive_claude_code(machine, api.prompt("repair", *CLAUDE_CODE.fix(), Step()))
+    wait_for_turns(machine, 1)
+    wait_for_titles(machine, 1)
+    leave(terminal)
     session = only_session()
-    assert {request.effort for request in api.requests_of("fix")} == {"high"}
+    assert {request.effort for request in api.requests_of("repair")} == {"high"}
     assert (session.effort, session.reward, session.status) == ("high", 1, "completed")
     assert_billed(machine, session)
 
 
 def test_clear_starts_a_second_session_with_a_bill_of_its_own(machine, api):
-    terminal = interactive_claude_code(machine, api.prompt("first", Step(text="Wombat.")))
-    terminal.expect("Wombat.")
+    terminal = interactive_claude_code(machine, api.prompt("first"))
+    wait_for_turns(machine, 1)
+    wait_for_titles(machine, 1)
     terminal.submit("/clear")
-    terminal.expect("Claude Code v")  # the new session's banner
-    terminal.submit(api.prompt("second", Step(text=LAST_WORDS.text, tokens=Tokens(input=50_000))))
-    leave_after_the_reply(terminal)
+    eventually(lambda: len(list(machine.claude_folder.glob("projects/*/*.jsonl"))) == 2)
+    terminal.submit(api.prompt("second", Step(tokens=Tokens(input=50_000))))
+    wait_for_turns(machine, 2)
+    wait_for_titles(machine, 2)
+    leave(terminal)
     machine.effortgate("import")
-    first, second = sorted(effortgate.sessions(), key=lambda session: session.started_at)
-    assert_billed(machine, first, api.requests_of("first"))
-    assert_billed(machine, second, api.requests_of("second"))
+    for name, category in {"first": "code", "second": "uncategorized"}.items():
+        with_its_title = [request for request in api.requests if f"CASE:{name}" in json.dumps(request.body)]
+        assert_billed(machine, only_session(category=category), with_its_title)
