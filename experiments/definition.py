@@ -63,7 +63,7 @@ class Experiment(Result):
     started_at: datetime
     extensions: list[datetime] = []  # noqa: RUF012
     stopped_at: datetime | None = None
-    stored_as: dict[str, str] = Field({}, exclude=True)
+    stored_as: dict[str, str] = Field(default_factory=dict, exclude=True)
     """The stored name of each model whose canonical name has changed since the experiment started."""
 
     @property

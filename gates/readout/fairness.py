@@ -17,12 +17,14 @@ from effortgate.gates.readout.one_look import look_once
 from effortgate.gates.stats.order import interleaved
 
 IN_TURN = "the arms were not randomised, and do not alternate in time"
+SUSPECT_BELOW = 0.05
+"""A live verdict must survive the worst case for the arms' losses where they differ at this p-value."""
 MIN_LEAD = 4
 """One arm may always be this many tasks ahead of the other, since sessions run several at a time."""
 
 
-def check_fairness(experiment: Experiment, comparison: Comparison) -> None:
-    """Overrule the verdict that `decide` set, if its look cut the arms unfairly or a check rewarded crashes."""
+def check_fairness(experiment: Experiment, comparison: Comparison, opened_at: datetime) -> None:
+    """Overrule the verdict that `decide` set, if its look favoured an arm: by its cut, by crashes or by losses."""
     standing = comparison.looks[-1]
     comparison.unfair = unfair_cut(standing.control, standing.treatment)
     lacks_an_arm = standing.n == 0
@@ -35,11 +37,24 @@ def check_fairness(experiment: Experiment, comparison: Comparison) -> None:
 
     if comparison.unfair:
         comparison.withhold(f"{comparison.unfair}; `effortgate compare` takes one look at all of their sessions")
-    elif not comparison.objected:
-        control = arm_sessions(experiment.control, standing.control)
-        treatment = arm_sessions(comparison.treatment, standing.treatment)
-        if objection := validity.rewarded_crashes(control, treatment):
-            comparison.withhold(objection)
+    elif not comparison.objected and (objection := _objection_to_look(experiment, comparison, opened_at)):
+        comparison.withhold(objection)
+
+
+def _objection_to_look(experiment: Experiment, comparison: Comparison, opened_at: datetime) -> str | None:
+    look = comparison.looks[-1]
+
+    def at_look(name: str, arm: list[Observation]) -> ArmSessions:
+        inside = [seen for seen in arm if opened_at <= seen.ended and seen.entered <= look.at < seen.back_at]
+        return arm_sessions(name, inside)
+
+    control = at_look(experiment.control, comparison.control_seen)
+    treatment = at_look(comparison.treatment, comparison.treatment_seen)
+    if objection := validity.rewarded_crashes(control, treatment):
+        return objection
+    if validity.losses_differ(control, treatment, SUSPECT_BELOW):
+        return validity.verdict_rests_on_losses(control, treatment, look.interval, look.verdict, experiment.margin)
+    return None
 
 
 def _history(name: str, arm: list[Observation], started_at: datetime) -> ArmSessions:

@@ -184,17 +184,5 @@ def _objection(look: OneLook, control: ArmSessions, treatment: ArmSessions, marg
         or validity.mixed_reward_sources(used_control, used_treatment)
         or (None if look.paired else validity.different_category_mixes(control, treatment))
         or validity.rewarded_crashes(used_control, used_treatment)
-        or _verdict_rests_on_losses(look, control, treatment, margin)
+        or validity.verdict_rests_on_losses(control, treatment, look.interval, look.verdict, margin)
     )
-
-
-def _verdict_rests_on_losses(look: OneLook, control: ArmSessions, treatment: ArmSessions, margin: float) -> str | None:
-    """Losses too few to differ significantly can still make a narrow verdict, if they were all failures."""
-    if look.interval is None or look.verdict == "inconclusive":
-        return None
-    extra_share = abs(control.lost_share - treatment.lost_share)
-    widened = Interval(look.interval.estimate, look.interval.low - extra_share, look.interval.high + extra_share)
-    if verdict_of(widened, margin) == verdict_of(look.interval, margin):
-        return None
-    losses = validity.losses_in_words(control, treatment)
-    return f"the arms lost different shares of their sessions, by enough to change the verdict ({losses})"

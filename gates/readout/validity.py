@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from effortgate.gates.readout.arm_sessions import ArmSessions
-from effortgate.gates.stats.counts import distributed_differently, split_unevenly
+from effortgate.gates.stats.counts import DIFFERENT_BELOW, distributed_differently, split_unevenly
+from effortgate.gates.stats.intervals import Interval, Verdict, verdict_of
 from effortgate.tracking.sessions.brief import SessionBrief
 
 CRASHED = ("interrupted", "timeout")
@@ -12,14 +13,32 @@ CRASHED = ("interrupted", "timeout")
 
 
 def uneven_losses(control: ArmSessions, treatment: ArmSessions) -> str | None:
+    if not losses_differ(control, treatment, DIFFERENT_BELOW):
+        return None
+    return f"the arms lost different shares of their sessions ({_losses_in_words(control, treatment)})"
+
+
+def losses_differ(control: ArmSessions, treatment: ArmSessions, below: float) -> bool:
     lost = (control.lost, treatment.lost)
     kept = (len(control.counted), len(treatment.counted))
-    if not distributed_differently([lost, kept]):
+    return distributed_differently([lost, kept], below)
+
+
+def verdict_rests_on_losses(
+    control: ArmSessions, treatment: ArmSessions, interval: Interval | None, verdict: Verdict, margin: float
+) -> str | None:
+    """Losses too few to differ significantly can still make a narrow verdict, if they were all failures."""
+    if interval is None or verdict == "inconclusive":
         return None
-    return f"the arms lost different shares of their sessions ({losses_in_words(control, treatment)})"
+    extra_share = abs(control.lost_share - treatment.lost_share)
+    widened = Interval(interval.estimate, interval.low - extra_share, interval.high + extra_share)
+    if verdict_of(widened, margin) == verdict_of(interval, margin):
+        return None
+    losses = _losses_in_words(control, treatment)
+    return f"the arms lost different shares of their sessions, by enough to change the verdict ({losses})"
 
 
-def losses_in_words(control: ArmSessions, treatment: ArmSessions) -> str:
+def _losses_in_words(control: ArmSessions, treatment: ArmSessions) -> str:
     return ", ".join(f"{arm.name} lost {arm.lost} of {arm.lost + len(arm.counted)}" for arm in (control, treatment))
 
 

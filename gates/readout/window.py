@@ -68,7 +68,7 @@ def replay(experiment: Experiment, evidence: Evidence, now: datetime, rules: int
         for comparison in undecided:
             decide(experiment, comparison, opened_at or cutoff, cutoff)
             if rules >= 2:
-                check_fairness(experiment, comparison)
+                check_fairness(experiment, comparison, opened_at or cutoff)
         any_inconclusive = any(comparison.verdict == "inconclusive" for comparison in comparisons)
         window.state = "inconclusive" if any_inconclusive else "conclusive"
         window.released_at = releases_at

@@ -9,7 +9,7 @@ NEVER_UNEVEN = 4
 """Counts this close are never significant, which spares the slow import of the test."""
 
 
-def distributed_differently(counts: Iterable[tuple[int, int]]) -> bool:
+def distributed_differently(counts: Iterable[tuple[int, int]], below: float = DIFFERENT_BELOW) -> bool:
     """Whether two arms spread differently over some classes, given both arms' count in each class."""
     table = tuple(pair for pair in counts if any(pair))
     if len(table) < 2:
@@ -18,7 +18,7 @@ def distributed_differently(counts: Iterable[tuple[int, int]]) -> bool:
     treatment_total = sum(treatment for _, treatment in table)
     if control_total == 0 or treatment_total == 0:
         return False
-    return _p_value(table) < DIFFERENT_BELOW
+    return _p_value(table) < below
 
 
 @lru_cache(maxsize=1024)  # each stage of a window may test the same table again

@@ -156,3 +156,11 @@ def test_a_verdict_of_the_first_rules_keeps_its_digest_unless_it_was_wrong():
     digest, wrong = read_again(sorted_tasks(), "better")
     assert (wrong.digest != digest, wrong.cells[0].verdict, wrong.cells[0].first_verdict) == (True, "worse", "better")
     assert wrong.warnings[0].startswith("A correction to the gate's rule changed this readout.")
+
+
+@pytest.mark.parametrize(("lost", "verdict"), [(3, "no_worse"), (7, "inconclusive")])
+def test_a_narrow_live_verdict_must_survive_suspect_losses(lost, verdict):
+    sessions = run("high", [1] * 96, 0, 2, tasks=0) + run("medium", [1] * 96, 1, 2, tasks=0)
+    (cell,) = read(sessions + run("medium", [None] * lost, 10, 20, tasks=0), since=False, per_cell=96).cells
+    assert cell.verdict == verdict
+    assert verdict == "no_worse" or "by enough to change the verdict" in cell.reason
