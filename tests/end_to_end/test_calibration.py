@@ -1,17 +1,28 @@
 """Quick, seeded runs of the benchmarks' simulated worlds. docs/methods.md has the figures at full size."""
 
+from statistics import fmean
+
 import pytest
 
 import bench_bandits
 import bench_calibration
 import bench_guard
 import bench_lessons
+import table_worlds
 
 
 @pytest.mark.parametrize("world", bench_calibration.WORLDS)
 def test_the_gate_is_wrong_at_most_one_time_in_twenty(world):
     one_cell, _, four_cells, false_no_worse = bench_calibration.error_rates(world, trials=100, days=30)
     assert max(one_cell, four_cells, false_no_worse) <= 0.05
+
+
+def test_tables_that_fool_an_unchecked_gate_fool_neither_gate_nor_compare():
+    worlds = [table_worlds.table_error_rates(name, trials=20) for name in table_worlds.TABLE_WORLDS]
+    for kind in zip(*worlds, strict=True):
+        *checked, unchecked = (fmean(rates) for rates in zip(*kind, strict=True))
+        assert max(checked) <= 0.05 < unchecked
+        assert max(rate for world in kind for rate in world[:-1]) <= 0.2  # 5 of 20 is beyond chance at a rate of 5%
 
 
 def test_the_gate_finds_a_real_loss():

@@ -55,3 +55,13 @@ def test_effort_runs_read_out_as_published(samples):
         )
         readout = effortgate.gate(model)
         assert (readout.cells[0].verdict, readout.retrospective, readout.design) == (verdict, True, "observational")
+
+
+def test_effort_runs_keep_the_slow_arms_last_tasks(samples):
+    effortgate.import_(samples / "effort_runs.csv")
+    arms = {"control": "high", "treatments": "xhigh"}
+    effortgate.experiment_start("x", harness="openrouter-api", models="gpt-5.2", pool=True, since="2026-01-01", **arms)
+    (cell,) = effortgate.gate("x").cells
+    assert (cell.paired, cell.n_tasks, cell.verdict) == (True, 30, "inconclusive")
+    assert (cell.difference, cell.low, cell.high) == pytest.approx((-0.0333, -0.2264, 0.1597), abs=5e-5)
+    assert cell.cost_ratio == pytest.approx(1.143, abs=5e-4)
