@@ -14,10 +14,11 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.names import UNCATEGORIZED
 from effortgate.tracking.basics.notices import Notice
+from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.importing.options import reading_options
 from effortgate.tracking.importing.sources import Input, Inputs, as_inputs
-from effortgate.tracking.importing.without_storing import read_without_storing
+from effortgate.tracking.importing.without_storing import Reading, read_without_storing
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.settings import Settings, load_settings
 from effortgate.workspace.opening import open_workspace
@@ -109,21 +110,32 @@ def _compare_home(home: HomeLike, question: Question, options: Options) -> Compa
     with open_workspace(home) as workspace:
         findings = compare_sessions(workspace.ledger.briefs(deleted=True), question)
         labels = ["These sessions are simulated."] if workspace.home.simulated else []
-    return Comparison(**dict(findings) | {"warnings": labels + findings.warnings})
+    return Comparison.of(findings, labels)
 
 
 def _compare_inputs(inputs: Sequence[Input], question: Question, options: Options, settings: Settings) -> Comparison:
     if not inputs:
         raise InputError("the list of paths is empty; leave it out to compare the home's sessions")
     reading = read_without_storing(inputs, options, settings)
-    for notice in reading.refused_files:  # a verdict on the other files would be taken for one on all
-        raise InputError(notice.reason, notice.path or None, notice.line)
+    _raise_for_refused_file(reading, inputs)
     sessions, refused = reading.sessions, reading.refused_rows
     if len(question.categories) == 1 and all(session.category == UNCATEGORIZED for session in sessions):
         sessions, refused = (_in_category(part, question.categories[0]) for part in (sessions, refused))
     findings = compare_sessions(sessions, question, refused)
-    warnings = _first_notices(reading.notices) + findings.warnings
-    return Comparison(**dict(findings) | {"warnings": warnings}, notices=reading.notices)
+    warnings = _first_notices(reading.notices)
+    if reading.refused_files:
+        warnings.insert(0, f"This leaves out {plural(len(reading.refused_files), 'file')} that could not be read.")
+    return Comparison.of(findings, warnings, reading.notices)
+
+
+def _raise_for_refused_file(reading: Reading, inputs: Sequence[Input]) -> None:
+    """A verdict on the other files would be taken for one on all. But one bad trial must not stop a whole job."""
+    named = {item.resolve() for item in inputs if isinstance(item, Path)}
+    for notice in reading.refused_files:
+        path = Path(notice.path)
+        is_json_in_a_folder = path.suffix == ".json" and path.resolve() not in named
+        if not (is_json_in_a_folder and reading.sessions):
+            raise InputError(notice.reason, notice.path or None, notice.line)
 
 
 def _in_category(sessions: Sequence[SessionBrief], category: str) -> list[SessionBrief]:

@@ -1,5 +1,6 @@
 """What `compare` returns: its findings, able to show themselves."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -16,6 +17,12 @@ class Comparison(Findings):
 
     notices: list[Notice] = []  # noqa: RUF012
     """Everything that was wrong with the files read. `warnings` has the first few."""
+
+    @classmethod
+    def of(cls, findings: Findings, first_warnings: Sequence[str], notices: Sequence[Notice] = ()) -> "Comparison":
+        """The findings, with what there is to say about where their sessions came from."""
+        added = {"warnings": [*first_warnings, *findings.warnings], "notices": notices}
+        return cls.model_validate(dict(findings) | added)
 
     def to_html(self) -> str:
         """The report, as one self-contained page."""

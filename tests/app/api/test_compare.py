@@ -89,6 +89,15 @@ def test_one_refused_file_stops_the_comparison(results):
         effortgate.compare([results, "missing.csv"])
 
 
+def test_a_refused_json_file_in_a_folder_is_only_a_warning(results):
+    write("other.json", json.dumps(rows("low", [5, 4, 3])))
+    comparison = effortgate.compare(".")
+    assert comparison.warnings[0] == "This leaves out 1 file that could not be read."
+    assert [cell.treatment for cell in comparison.cells] == ["medium"]
+    with pytest.raises(InputError, match=r"other\.json"):
+        effortgate.compare([results, "other.json"])
+
+
 def test_a_typo_is_one_loss_of_its_arm():
     table = write_csv("typo.csv", rows("high", [1] * 100) + rows("low", [0] * 99 + ["O"]))
     comparison = effortgate.compare(table)
