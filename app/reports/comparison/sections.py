@@ -84,7 +84,8 @@ def _heading(cells: Sequence[ComparedCell]) -> str:
     """Such as `gpt-5.5 · codex: against high, on 30 shared tasks`."""
     first = cells[0]
     category = None if first.category in (POOLED, UNCATEGORIZED) else first.category
-    place = " · ".join(part for part in (category, first.model, first.effort, first.harness) if part)
+    effort = first.effort and f"{first.effort} effort"
+    place = " · ".join(part for part in (category, first.model, effort, first.harness) if part)
     heading = f"{place}: against {first.control}" if place else f"Against {first.control}"
     task_counts = {cell.n_tasks for cell in cells}
     if len(task_counts) > 1:
