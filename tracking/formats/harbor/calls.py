@@ -17,6 +17,8 @@ _CACHE_WRITE_KEYS = (
 """ATIF has no field for cache writes, so each converter has its own key under `extra`. Totals may add `total_`."""
 _WRITES_BESIDE_THE_PROMPT = ("mimo", "openclaw", "opencode", "opencode-v2", "rovodev-cli")
 """The converters that leave cache writes out of `prompt_tokens`."""
+_NO_MODEL = "<synthetic>"
+"""Marks a step that the client made up by itself, such as an error message."""
 _MAX_TOKENS = 10**12
 _TOKEN_KINDS = ("input", "output", "cache_read", "cache_write")
 
@@ -58,7 +60,8 @@ def spending_in(chain: Chain) -> Spending:
 
 def _calls_in(trajectory: Trajectory, agent_name: str, is_subagent: bool) -> Iterator[Call]:
     for step in trajectory.steps:
-        if not step.is_copied_context and (step.source == "agent" or step.metrics):
+        is_reply = step.source == "agent" or step.metrics
+        if is_reply and not step.is_copied_context and step.model_name != _NO_MODEL:
             metrics = step.metrics or Metrics()
             call = _call(metrics, _cache_writes(metrics), agent_name)
             call.model = step.model_name or trajectory.agent.model_name

@@ -13,9 +13,10 @@ from effortgate.tracking.formats.harbor import failures, layout, threads
 from effortgate.tracking.formats.harbor.calls import Spending, spending_in
 from effortgate.tracking.formats.harbor.contents import Contents, contents_of
 from effortgate.tracking.formats.harbor.result import Spent, TrialResult
+from effortgate.tracking.formats.harbor.surcharges import is_underestimate
 from effortgate.tracking.formats.harbor.trajectory import Chain
 from effortgate.tracking.harnesses.registry import canonical_harness, harness_named
-from effortgate.tracking.harnesses.threads import Ending
+from effortgate.tracking.harnesses.threads import Ending, ThreadLog
 from effortgate.tracking.sessions.record import SessionKey
 
 
@@ -33,6 +34,8 @@ def read(path: Path, options: Options) -> Iterator[Finding]:
     key, *other_keys = _keys_of(contents)
     ending = _ending_of(contents)
     spending = {prefix: spending_in(chain) for prefix, chain in _without_resumed(contents.chains).items()}
+    spent = contents.result.spent if contents.result else Spent()
+    _drop_underestimates(spent, list(spending.values()), contents.logs)
 
     yield from _trajectory_threads(contents, key, spending, ending)
     for log in contents.logs:
@@ -42,7 +45,7 @@ def read(path: Path, options: Options) -> Iterator[Finding]:
     fields: dict[str, Any] = {}
     if contents.result:
         fields, notices = _stated_in(contents.result, ending)
-        fields |= _stated_spending(contents.result.spent, list(spending.values()))
+        fields |= _stated_spending(spent, list(spending.values()))
         yield from notices
     if cost := _cost_without_tokens(list(spending.values())):
         fields["cost_usd"] = cost
@@ -87,6 +90,16 @@ def _without_resumed(chains: dict[str, Chain]) -> dict[str, Chain]:
     return {prefix: chain for prefix, chain in chains.items() if prefix in longest.values()}
 
 
+def _drop_underestimates(spent: Spent, in_trajectories: list[Spending], logs: list[ThreadLog]) -> None:
+    """Leave the tokens to be priced from the client's log, where that shows Harbor's cost to be too low."""
+    totals = [total for spending in in_trajectories for total in spending.total]
+    if is_underestimate(sum(total.reported_cost or 0.0 for total in totals), logs):
+        for total in totals:
+            total.reported_cost = None
+    if is_underestimate(spent.cost_usd, logs):
+        spent.cost_usd = None
+
+
 def _trajectory_threads(
     contents: Contents, key: SessionKey, spending: dict[str, Spending], ending: Ending | None
 ) -> Iterator[Finding]:
@@ -95,6 +108,8 @@ def _trajectory_threads(
         if prefix in spending:
             thread = threads.thread_of_steps(key, prefix, chain, spending[prefix], may_have_log)
             thread.failure = ending.failure if ending else None
+            if any(log.main and log.calls for log in contents.logs):
+                thread.calls = []  # the log names the arm
             yield thread
         if prefix:
             yield threads.emptied_totals(key, prefix)
@@ -126,8 +141,11 @@ def _stated_in(result: TrialResult, ending: Ending | None) -> tuple[dict[str, An
         ({"reward_check": reward}, {}),
         ({"status": ending.status if ending else None}, {}),
         ({"started_at": result.working_time.started_at, "ended_at": result.working_time.finished_at}, {}),
-        *(({}, {name: value}) for name, value in (("task", result.task_name), ("dataset", result.source)) if value),
     ]
+    if result.task_name:
+        groups.append(({}, {"task": result.task_name}))
+    if result.source:
+        groups.append(({}, {"dataset": result.source}))
     stated: dict[str, Any] = {}
     for fields, tags in groups:
         try:

@@ -280,3 +280,23 @@ def test_a_crash_is_the_providers_only_if_the_clients_last_event_says_so(last_ev
     message = output if place == "message" else "Command failed ... [truncated]"
     effortgate.import_(result(agent="codex", reward=0, exception="NonZeroAgentExitCodeError", message=message))
     assert (only_session().status, only_session().reward) == (status, reward)
+
+
+@pytest.mark.parametrize(("harbors", "cost"), [(0.375, 0.6), (0.65, 0.65)])
+def test_harbors_cost_gives_way_only_where_it_misses_a_surcharge_that_the_log_shows(harbors, cost):
+    written = {"cache_creation_input_tokens": 100_000}
+    totals = {"total_prompt_tokens": 100_000, "total_completion_tokens": 0, "total_cost_usd": harbors}
+    result("t", "claude-code", agent_result={"cost_usd": harbors})
+    atif = of_agent("claude-code", step(100_000, 0, written), session_id="s", final_metrics=totals)
+    write("t/agent/trajectory.json", atif)
+    effortgate.import_("t")
+    for_an_hour = written | {"cache_creation": {"ephemeral_1h_input_tokens": 100_000}}
+    write("t/agent/sessions/projects/-app/s.jsonl", [reply("s", "m1", input=0, output=0, usage=for_an_hour)])
+    effortgate.import_("t")
+    assert (only_session().cache_write_tokens, only_session().cost_usd) == (100_000, pytest.approx(cost))
+
+
+def test_a_step_that_the_client_made_up_names_no_model():
+    atif = of_agent("claude-code", step(100, 0), step(0, 0, model_name="<synthetic>"))
+    effortgate.import_(write("t.json", atif))
+    assert only_session().model == SONNET
