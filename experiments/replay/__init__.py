@@ -1,0 +1,1 @@
+"""Replaying tasks from a repository at several arms."""

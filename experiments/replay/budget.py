@@ -1,0 +1,62 @@
+"""What a replay has spent, and whether its budget allows one more attempt."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from math import fsum
+from statistics import fmean
+from typing import NamedTuple
+
+from effortgate.experiments.replay.attempts import Attempt
+from effortgate.tracking.sessions.brief import SessionBrief
+
+ROUNDING = 1e-9
+MAX_BLIND_ATTEMPTS = 3
+"""So many graded attempts may leave no record of their cost while there is none to judge them by."""
+
+
+class Spending(NamedTuple):
+    known: float
+    """The dollars of every attempt, whether it counts or not."""
+    assumed: float
+    """For the attempts that were cut short and left no record: each at the usual cost of its arm."""
+    usual: dict[str, float]
+    """For each arm, the mean cost of the attempts that ran to their end."""
+    unknown: list[Attempt]
+    """The attempts whose cost is needed and not known. With any of these, no budget can be kept."""
+
+    def expected(self, arm: str) -> float:
+        """What the next attempt will cost. An arm that has not run is taken to be like the dearest that has."""
+        return self.usual.get(arm, max(self.usual.values(), default=0.0))
+
+    def allows(self, budget: float, arms: Iterable[str]) -> bool:
+        """Whether the budget covers a further attempt on each of these arms: those in flight, and the new one."""
+        so_far = self.known + self.assumed
+        return so_far < budget and so_far + fsum(map(self.expected, arms)) <= budget + ROUNDING
+
+
+def spending_of(attempts: Sequence[Attempt]) -> Spending:
+    """The attempts in flight are left to `Spending.allows`, so leave them out here."""
+    costs = defaultdict(list)
+    known, unknown, unrecorded = [], [], []
+    for attempt in attempts:
+        session = attempt.session
+        if session is None:
+            continue
+        known.append(session.cost_usd or 0.0)
+        if attempt.cost is not None:
+            if session.rewards.check is not None:
+                costs[attempt.slot.arm].append(attempt.cost)
+        elif session.status == "completed" or _used_tokens(session):
+            unknown.append(attempt)
+        elif session.status != "infra_failure":
+            unrecorded.append(attempt)
+
+    spending = Spending(fsum(known), 0.0, {arm: fmean(seen) for arm, seen in costs.items()}, unknown)
+    blind = [attempt for attempt in unrecorded if attempt.reason is None]
+    if not costs and len(blind) >= MAX_BLIND_ATTEMPTS:
+        unknown += blind
+    return spending._replace(assumed=fsum(spending.expected(attempt.slot.arm) for attempt in unrecorded))
+
+
+def _used_tokens(session: SessionBrief) -> bool:
+    return bool(session.input_tokens or session.output_tokens or session.cache_read_tokens or session.cost_usd)

@@ -1,0 +1,1 @@
+"""What a replay lets you conclude."""
