@@ -51,11 +51,15 @@ def load_history(workspace: Workspace, replay: Replay, at: datetime = LATEST) ->
     events = [event for kind in KINDS for event in ledger.events.of(kind, replay.id) if event.at <= at]
     sessions: dict[str, SessionBrief] = {}
     for event in events:
-        if event.kind == ASSIGNMENT and (entries := ledger.entries_of_assignment(event.id)):
-            session = decode_brief(entries[0].derived)
-            if (session.ended_at or event.at) <= at:
-                sessions[event.id] = session
+        session = session_of(workspace, event.id) if event.kind == ASSIGNMENT else None
+        if session and (session.ended_at or event.at) <= at:
+            sessions[event.id] = session
     return history_of(replay, events, sessions)
+
+
+def session_of(workspace: Workspace, attempt_id: str) -> SessionBrief | None:
+    entries = workspace.ledger.entries_of_assignment(attempt_id)
+    return decode_brief(entries[0].derived) if entries else None
 
 
 def evaluate_replay(

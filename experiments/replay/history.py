@@ -101,7 +101,7 @@ def history_of(replay: Replay, events: Iterable[Event], sessions: Mapping[str, S
 
 
 def give_up_event(history: History, slot: Slot, at: datetime) -> Event:
-    """A task on which no agent ever started is dropped. On any other, the slot is lost, and counts as the worst case."""
+    """A task on which no agent ever started is dropped. On any other, the slot is lost for good."""
     if any(attempt.slot.task == slot.task for attempt in history.attempts):
         return Event(new_id(), LOSS, history.replay.id, at, {"slot": list(slot)})
     return Event(new_id(), DROP, history.replay.id, at, {"task": slot.task})

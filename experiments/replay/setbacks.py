@@ -1,4 +1,4 @@
-"""Attempts that gave no result: when to try again, when to give a slot up, and when to stop.
+"""Tries that gave no result: when to try again, when to give a slot up, and when to stop.
 
 A slot that keeps failing is set aside. If its arm then works on another, the slot gets one last try, and is given up if
 that fails too. If the arm fails on others as well, the fault is not the task's, so the replay stops and loses nothing.
@@ -6,14 +6,18 @@ that fails too. If the arm fails on others as well, the fault is not the task's,
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Literal
 
 from effortgate.experiments.replay.definition import Slot
+
+Fault = Literal["provider", "result", "setup"]
+"""The provider failed; the agent ran but gave nothing that counts; or no agent could be started on the task."""
 
 PROVIDER_TRIES = 4
 WAIT_FACTOR = 3
 """Each wait for the provider is this many times the one before."""
-MAX_SET_ASIDE = 3
-"""So many slots of one arm, with no result between them, show that the arm cannot work."""
+MAX_SET_ASIDE: dict[Fault, int] = {"provider": 3, "result": 3, "setup": 10}
+"""So many slots of one arm, with no result between them, show that the arm cannot work. A setup costs no money."""
 
 
 @dataclass
@@ -23,26 +27,30 @@ class Setbacks:
     first_wait: float
     not_before: float = 0.0
     """No attempt starts before this time: a provider that is down is down for every task."""
-    set_aside: set[Slot] = field(default_factory=set)
+    set_aside: dict[Slot, Fault] = field(default_factory=dict)
     _failures: Counter[Slot] = field(default_factory=Counter)
     _on_last_try: set[Slot] = field(default_factory=set)
 
     def note_result(self, slot: Slot) -> None:
-        waiting = {other for other in self.set_aside if other.arm == slot.arm}
-        self.set_aside -= waiting
-        self._on_last_try |= waiting
+        for waiting in [other for other in self.set_aside if other.arm == slot.arm]:
+            del self.set_aside[waiting]
+            self._on_last_try.add(waiting)
 
-    def note_failure(self, slot: Slot, by_provider: bool, now: float) -> bool:
+    def note_failure(self, slot: Slot, fault: Fault, now: float) -> bool:
         """Returns whether to give the slot up."""
         if slot in self._on_last_try:
             return True
         self._failures[slot] += 1
-        if by_provider and self._failures[slot] < PROVIDER_TRIES:
+        if fault == "provider" and self._failures[slot] < PROVIDER_TRIES:
             wait = self.first_wait * WAIT_FACTOR ** (self._failures[slot] - 1)
             self.not_before = max(self.not_before, now + wait)
         else:
-            self.set_aside.add(slot)
+            self.set_aside[slot] = fault
         return False
 
-    def arm_cannot_work(self, arm: str) -> bool:
-        return sum(slot.arm == arm for slot in self.set_aside) >= MAX_SET_ASIDE
+    def cannot_work(self, arm: str, has_worked: bool) -> bool:
+        """Whether to stop. An arm that has never worked gets only one round of waits for its provider."""
+        faults = Counter(fault for slot, fault in self.set_aside.items() if slot.arm == arm)
+        if faults["provider"] and not has_worked:
+            return True
+        return any(count >= MAX_SET_ASIDE[fault] for fault, count in faults.items())
