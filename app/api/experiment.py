@@ -6,13 +6,16 @@ from datetime import datetime
 from effortgate.experiments.definition import Experiment
 from effortgate.experiments.drafting import Draft, define, unseen_names
 from effortgate.experiments.model_families import refuse_families
+from effortgate.experiments.replay.definition import Replay
+from effortgate.experiments.replay.marks import is_replayed
 from effortgate.gates.readout.planning import Plan, plan
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now
 from effortgate.workspace import experiment_changes
-from effortgate.workspace.experiments import find_experiment, load_experiments
+from effortgate.workspace.experiments import all_experiments, find_experiment
 from effortgate.workspace.opening import open_workspace
+from effortgate.workspace.replays import stop_replay
 
 
 class StartedExperiment(Experiment):
@@ -89,7 +92,7 @@ def experiment_start(
     )
     with open_workspace(home) as workspace:
         experiment = define(draft, workspace.settings.aliases, now())
-        sessions = workspace.ledger.briefs()
+        sessions = [session for session in workspace.ledger.briefs() if not is_replayed(session)]
         refuse_families(experiment, sessions)
         expected = plan(experiment, sessions, experiment.started_at)
         experiment_changes.start(workspace, experiment, dry_run)
@@ -107,7 +110,7 @@ def experiment_list(*, home: HomeLike = None) -> list[Experiment]:
         [experiment.name for experiment in experiment_list()]
     """
     with open_workspace(home) as workspace:
-        return load_experiments(workspace)
+        return all_experiments(workspace)
 
 
 def experiment_show(name: str, *, home: HomeLike = None) -> Experiment:
@@ -145,6 +148,9 @@ def experiment_stop(name: str, *, sync: bool = True, home: HomeLike = None) -> E
     with open_workspace(home) as workspace:
         experiment = find_experiment(workspace, name)
         if experiment.stopped_at is None:
-            experiment = experiment_changes.stop(workspace, experiment)
+            if isinstance(experiment, Replay):
+                experiment = stop_replay(workspace, experiment)
+            else:
+                experiment = experiment_changes.stop(workspace, experiment)
             workspace.sync_later(sync)
         return experiment

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, overload
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now, parse_time
-from effortgate.workspace.experiments import evaluate, find_experiment, load_experiments
+from effortgate.workspace.experiments import all_experiments, evaluate, find_experiment
 from effortgate.workspace.opening import open_workspace
 
 if TYPE_CHECKING:
@@ -35,6 +35,6 @@ def gate(
         logger.warning("--at lies in the future: this is what the gate would say then if no further session ended")
     with open_workspace(home) as workspace:
         if name is None:
-            return evaluate(workspace, load_experiments(workspace), at=moment)
+            return evaluate(workspace, all_experiments(workspace), at=moment)
         (readout,) = evaluate(workspace, [find_experiment(workspace, name)], at=moment)
         return readout

@@ -9,7 +9,7 @@ from effortgate.cli.gate import NO_EXPERIMENT, show_readout
 from effortgate.cli.options import command, example, experiment_names
 from effortgate.cli.output import say, show_json, suggest, table
 from effortgate.tracking.basics.times import minute
-from effortgate.tracking.basics.wording import dollars
+from effortgate.tracking.basics.wording import dollars, plural
 
 if TYPE_CHECKING:
     from effortgate.api.experiment import StartedExperiment
@@ -145,8 +145,11 @@ def list_(home: str | None, as_json: bool) -> None:
 
 
 def _list_row(defined: "Experiment") -> list[str]:
+    from effortgate.experiments.replay.definition import Replay
+
+    replayed = f"; a replay of {plural(len(defined.tasks), 'task')}" if isinstance(defined, Replay) else ""
     stopped = "; stopped" if defined.stopped_at else ""
-    return [defined.name, f"{defined.started_at:%Y-%m-%d}", _question(defined) + stopped]
+    return [defined.name, f"{defined.started_at:%Y-%m-%d}", _question(defined) + replayed + stopped]
 
 
 @command("show", "effortgate experiment show triage-medium", group=experiment)
@@ -161,7 +164,7 @@ def show(home: str | None, as_json: bool, name: str) -> None:
     facts = {
         "Started": minute(found.started_at),
         "History since": minute(found.since) if found.since else None,
-        "Releases": f"after {found.days:g} days, or at {found.per_cell} sessions for every arm",
+        **_how_it_ends(found),
         "Margin": found.margin,
         "Reward source": found.reward_source,
         "Trusts hints": "yes" if found.trust_hint else None,
@@ -172,6 +175,19 @@ def show(home: str | None, as_json: bool, name: str) -> None:
     for label, value in facts.items():
         if value:
             say(value, f"  {label:<15}")
+
+
+def _how_it_ends(defined: "Experiment") -> dict[str, str]:
+    from effortgate.experiments.replay.definition import Replay
+
+    if not isinstance(defined, Replay):
+        return {"Releases": f"after {defined.days:g} days, or at {defined.per_cell} sessions for every arm"}
+    cost_limit = f" and {dollars(defined.cost_limit)}" if defined.cost_limit else ""
+    return {
+        "Replays": f"{plural(len(defined.tasks), 'task')} of {defined.task_file}, until a verdict",
+        "Order": f"seed {defined.seed}, with {plural(defined.repeats, 'repeat')} of each arm",
+        "Limits": f"{defined.timeout:g} s{cost_limit} an attempt",
+    }
 
 
 @command("extend", "effortgate experiment extend triage-medium", group=experiment)

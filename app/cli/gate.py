@@ -100,6 +100,8 @@ def _cell_fact(label: str, text: str) -> None:
 
 
 def _show_window(readout: "Readout") -> None:
+    from effortgate.gates.replay.results import ReplayReadout
+
     labels = [words(readout.state), readout.design]
     if readout.retrospective:
         labels.append("retrospective")
@@ -108,6 +110,8 @@ def _show_window(readout: "Readout") -> None:
     if readout.opened_at:
         end = f"to {minute(readout.released_at)}" if readout.released_at else "and still open"
         _fact("Window", f"from {minute(readout.opened_at)} {end}")
+    if isinstance(readout, ReplayReadout):
+        _fact("Spent", f"{dollars(readout.spent_usd)}, with any retries and attempts that were cut short")
 
 
 def _show_left_out(excluded_by_arm: dict[str, dict[str, int]]) -> None:
@@ -126,6 +130,8 @@ def show_cell(cell: "CellResult") -> None:
     say(f"{place}: {cell.treatment} against {cell.control}")
     if cell.verdict is None:
         _show_progress(cell)
+        _show_reward(cell)  # a replay's figures may be read at any time
+        _show_cost(cell)
         return
 
     verdict = words(cell.verdict)

@@ -4,7 +4,7 @@ from effortgate.experiments.definition import Experiment, covers, extend_event, 
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now
-from effortgate.workspace.experiments import evaluate, find_experiment, load_experiments
+from effortgate.workspace.experiments import all_experiments, evaluate, find_experiment
 from effortgate.workspace.opening import Workspace
 from effortgate.workspace.routing_state import standings
 
@@ -12,7 +12,7 @@ from effortgate.workspace.routing_state import standings
 def start(workspace: Workspace, experiment: Experiment, dry_run: bool) -> None:
     """Store a definition, if its name is free. A dry run only checks and warns."""
     with workspace.ledger.transaction():
-        if any(other.name == experiment.name for other in load_experiments(workspace)):
+        if any(other.name == experiment.name for other in all_experiments(workspace)):
             raise InputError(f"the experiment {quoted(experiment.name)} exists and cannot be edited; use a new name")
         for name in _open_for_same_work(workspace, experiment):
             logger.warning("%s is open for the same work; `run` and `select` serve it first, until it releases", name)

@@ -24,13 +24,22 @@ NAMES_TO_LIST = 8
 
 
 def load_experiments(workspace: Workspace) -> list[Experiment]:
-    """All definitions, the oldest first."""
+    """The live experiments, the oldest first. Replays are not among them."""
     events = workspace.ledger.events
     return experiments_from(events.of(START), events.of(EXTEND), events.of(STOP))
 
 
+def all_experiments(workspace: Workspace) -> list[Experiment]:
+    """The live experiments and the replays, the oldest first."""
+    from effortgate.workspace.replays import load_replays  # not at the top, since `select` loads this module
+
+    both = [*load_experiments(workspace), *load_replays(workspace)]
+    return sorted(both, key=lambda experiment: experiment.started_at)
+
+
 def find_experiment(workspace: Workspace, name: str) -> Experiment:
-    by_name = {experiment.name: experiment for experiment in load_experiments(workspace)}
+    """A live experiment or a replay."""
+    by_name = {experiment.name: experiment for experiment in all_experiments(workspace)}
     if found := by_name.get(unicodedata.normalize("NFC", name.strip())):
         return found
     latest = list(by_name)[-NAMES_TO_LIST:]
@@ -62,12 +71,18 @@ def evaluate(
     `sessions` are all of them, the deleted ones too, if the caller has them already. A readout `at` another time is
     neither kept nor compared with the one first given.
     """
-    from effortgate.gates.readout.gate import read_out  # not at the top, since `select` loads this module
+    # Not at the top, since `select` loads this module.
+    from effortgate.experiments.replay.definition import Replay
+    from effortgate.gates.readout.gate import read_out
+    from effortgate.workspace.replays import evaluate_replay
 
     if experiments and sessions is None:
         sessions = workspace.ledger.briefs(deleted=True)
-    readouts = []
+    readouts: list[Readout] = []
     for experiment in experiments:
+        if isinstance(experiment, Replay):
+            readouts.append(evaluate_replay(workspace, experiment, at, remember))
+            continue
         given = _first_given(workspace, experiment) if at is None else {}
         readout = read_out(experiment, sessions or (), assignments_of(workspace, experiment), at or now(), given)
         if remember and at is None and readout.released_at and readout.extensions not in given:

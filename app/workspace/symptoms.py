@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment
+from effortgate.experiments.replay.marks import ID_PREFIX, is_replayed
 from effortgate.gates.diagnosis.doctor import Problem, Symptoms
 from effortgate.hooks.settings_file import forced_effort
 from effortgate.tracking.basics.errors import InputError
@@ -18,11 +19,12 @@ HOOK_MEMORY_DAYS = 7
 
 
 def gather_symptoms(workspace: Workspace, recent: int, is_syncing: Callable[[Workspace], bool]) -> Symptoms:
-    """`recent` is how many sessions and assignments to look at."""
+    """`recent` is how many sessions and assignments to look at. A replay's are left out: it says its own faults."""
     ledger = workspace.ledger
-    all_sessions = ledger.briefs(deleted=True)
+    all_sessions = [session for session in ledger.briefs(deleted=True) if not is_replayed(session)]
     sessions = [session for session in all_sessions if not session.deleted][-recent:]
-    assignments = [Assignment.of(event) for event in ledger.events.latest(ASSIGNMENT, recent)]
+    latest = ledger.events.latest(ASSIGNMENT, recent)
+    assignments = [Assignment.of(event) for event in latest if not event.id.startswith(ID_PREFIX)]
     in_use = {session.harness for session in sessions} | {assignment.harness for assignment in assignments}
     return Symptoms(
         sessions=sessions,

@@ -4,6 +4,7 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct
 
+from effortgate.experiments.replay.marks import is_replayed
 from effortgate.tracking.basics.names import is_known
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -12,7 +13,7 @@ from effortgate.tracking.sessions.settings import Settings
 LEARNER = 2
 """Raise this when a rule, a type or a built-in default effort changes: older caches are then passed over."""
 
-Outcome = Literal["updated", "penalised", "held_back", "no_reward", "no_model"]
+Outcome = Literal["updated", "penalised", "held_back", "no_reward", "no_model", "replayed"]
 """What routing did with one session."""
 CellKey = tuple[str, Arm]
 """A category, and an arm whose effort is the one that ran, or None if that is unknown."""
@@ -94,6 +95,8 @@ class Learner:
         reward = session.reward
         if reward is None:
             return "no_reward"
+        if is_replayed(session):  # its tasks are not the work that is routed
+            return "replayed"
         arm_that_ran, arms_to_update = self._arms_of(session)
 
         streak = 0

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from effortgate.experiments.assignment import Assignment
 from effortgate.experiments.definition import Cell, Experiment
+from effortgate.experiments.replay.marks import is_replayed
 from effortgate.tracking.basics.names import is_known
 from effortgate.tracking.basics.times import LATEST
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -69,7 +70,7 @@ def gather(
     start = experiment.counts_from
     for session in sessions:
         ended = session.ended_at
-        if ended is not None and ended > now:
+        if is_replayed(session) or (ended is not None and ended > now):
             continue
         if ended is None or ended < start:
             cell, _ = _place(experiment, session)

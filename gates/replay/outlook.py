@@ -24,9 +24,10 @@ class World(NamedTuple):
     losses: float
 
 
-EQUAL = World(0.06, 0.06)
-"""Two models that scored alike on SWE-bench Verified differed on about this share of its tasks."""
-LARGE_LOSS = World(0.03, 0.28)
+EQUAL = World(0.07, 0.07)
+"""Two models that scored alike on SWE-bench Verified differed on these shares of its tasks."""
+LARGE_LOSS = World(0.04, 0.29)
+"""As did two whose scores there were 0.25 apart."""
 
 
 class Outlook(Result):
