@@ -68,7 +68,7 @@ def _notice_of(error: OSError | InputError | UnicodeError, path: Path, was_recog
         return Notice("holds a name that is not valid Unicode")
     kind = Notice if was_recognised and not error.reason.startswith("is not a known") else UnknownFile
     is_about_another_file = error.path is not None and Path(error.path) != path
-    return kind(str(error)) if is_about_another_file else kind(error.reason, error.line)
+    return kind(reason=str(error)) if is_about_another_file else kind(reason=error.reason, line=error.line)
 
 
 def _check_names(finding: ThreadLog | Statement) -> None:
