@@ -34,10 +34,12 @@ if TYPE_CHECKING:
         lessons_suggest,
     )
     from effortgate.api.log import log
+    from effortgate.api.rate import rate
     from effortgate.api.report import report
     from effortgate.api.run import RunResult, run
     from effortgate.api.select import select
     from effortgate.api.sessions import export, init, sessions, to_dataframe
+    from effortgate.api.spend import spend
     from effortgate.api.sync import sync
     from effortgate.api.ui import ui
     from effortgate.experiments.definition import Experiment
@@ -50,6 +52,7 @@ if TYPE_CHECKING:
     from effortgate.gates.lessons.probation import LessonDecision
     from effortgate.gates.readout.arm_table import ArmSummary
     from effortgate.gates.readout.results import CellResult, Readout
+    from effortgate.gates.spend.results import Spend
     from effortgate.mirroring.sync import SyncResult
     from effortgate.reports.comparison.result import Comparison
     from effortgate.tracking.basics.errors import EffortgateError, InputError, NotFoundError, StoreError
@@ -85,6 +88,7 @@ _MODULE_OF = {
     "RunResult": "api.run",
     "Selection": "experiments.routing.selection",
     "Session": "tracking.sessions.session",
+    "Spend": "gates.spend.results",
     "StartedExperiment": "api.experiment",
     "StoreError": "tracking.basics.errors",
     "Suggestion": "api.lessons",
@@ -117,11 +121,13 @@ _MODULE_OF = {
     "lessons_review": "api.lessons",
     "lessons_suggest": "api.lessons",
     "log": "api.log",
+    "rate": "api.rate",
     "regrade": "api.grading",
     "report": "api.report",
     "run": "api.run",
     "select": "api.select",
     "sessions": "api.sessions",
+    "spend": "api.spend",
     "sync": "api.sync",
     "to_dataframe": "api.sessions",
     "trace": "api.diagnosis",
@@ -151,6 +157,7 @@ __all__ = [
     "RunResult",
     "Selection",
     "Session",
+    "Spend",
     "StartedExperiment",
     "StoreError",
     "Suggestion",
@@ -183,11 +190,13 @@ __all__ = [
     "lessons_review",
     "lessons_suggest",
     "log",
+    "rate",
     "regrade",
     "report",
     "run",
     "select",
     "sessions",
+    "spend",
     "sync",
     "to_dataframe",
     "trace",

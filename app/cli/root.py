@@ -15,11 +15,13 @@ COMMANDS = {
         "log": "log",
         "import": "importing",
         "run": "routing",
+        "rate": "rate",
         "hook": "hook",
         "sessions": "sessions",
         "export": "sessions",
     },
     "Compare arms": {
+        "spend": "spend",
         "compare": "compare",
         "ui": "viewing",
         "experiment": "experiment",

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from effortgate.tracking.basics.notices import Notice
+from effortgate.tracking.harnesses.excerpt import Words, no_words
 from effortgate.tracking.harnesses.threads import ThreadLog
 
 
@@ -20,3 +21,5 @@ class TranscriptReader(NamedTuple):
     """The files in the harness's own folders for a session id, which is a glob pattern, under an environment."""
     companions: Callable[[Path], Iterable[Path]] = no_companions
     """The files of a transcript's subagents."""
+    words_in: Callable[[dict[str, Any]], Words | None] = no_words
+    """What was said in a row, for `rate` to show."""

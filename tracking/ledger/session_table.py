@@ -63,6 +63,11 @@ class SessionTable:
         """The sessions that have a guard's verdict, the latest first."""
         return select_entries(self._db, f"guarded AND {_LIVE} ORDER BY ended DESC LIMIT ?", limit)
 
+    def latest_ended(self, by: datetime, limit: int) -> list[Entry]:
+        """The dated sessions that had ended by a time, the latest first."""
+        where = f"{_LIVE} AND ended BETWEEN 0 AND ? ORDER BY ended DESC, id DESC LIMIT ?"
+        return select_entries(self._db, where, by.timestamp(), limit)
+
     def revisions(self, entry: Entry) -> list[Record]:
         """A session's earlier records, the oldest first."""
         query = "SELECT record FROM revisions WHERE session = ? ORDER BY revision"

@@ -14,6 +14,7 @@ from effortgate.tracking.basics.times import EARLIEST
 from effortgate.tracking.harnesses.claude_code.folders import config_folders
 from effortgate.tracking.harnesses.claude_code.rows import Row
 from effortgate.tracking.harnesses.claude_code.thread import ThreadRows
+from effortgate.tracking.harnesses.excerpt import Words, text_of
 from effortgate.tracking.harnesses.reading import TranscriptReader
 from effortgate.tracking.harnesses.threads import Bill, ThreadLog
 
@@ -113,4 +114,11 @@ def companions(path: Path) -> Iterator[Path]:
         yield from (other for other in beside if _owner(other) in own_ids)
 
 
-READER = TranscriptReader(recognises, read, usual_files, companions)
+def words_in(row: dict[str, Any]) -> Words | None:
+    message = row.get("message")
+    if not isinstance(message, dict) or row.get("isSidechain") or row.get("isMeta") or row.get("isCompactSummary"):
+        return None
+    return Words(row.get("type") == "user", text_of(message.get("content")))
+
+
+READER = TranscriptReader(recognises, read, usual_files, companions, words_in=words_in)

@@ -17,6 +17,7 @@ from effortgate.tracking.harnesses.codex.failures import ending_of
 from effortgate.tracking.harnesses.codex.folders import codex_home
 from effortgate.tracking.harnesses.codex.meter import Meter
 from effortgate.tracking.harnesses.codex.rows import Payload, Row, dig, text_at
+from effortgate.tracking.harnesses.excerpt import Words, text_of
 from effortgate.tracking.harnesses.reading import TranscriptReader
 from effortgate.tracking.harnesses.threads import COMPLETED, INTERRUPTED, LONG_PAUSE, ThreadLog
 
@@ -161,4 +162,13 @@ def companions(path: Path) -> Iterator[Path]:
             yield other
 
 
-READER = TranscriptReader(recognises, read, usual_files, companions)
+def words_in(row: dict[str, Any]) -> Words | None:
+    payload = row.get("payload")
+    if dig(payload, "type") in ("user_message", "agent_message") and row.get("type") == "event_msg":
+        return Words(dig(payload, "type") == "user_message", text_of(dig(payload, "message")))
+    if dig(payload, "item", "type") in ("UserMessage", "AgentMessage"):
+        return Words(dig(payload, "item", "type") == "UserMessage", text_of(dig(payload, "item", "content")))
+    return None
+
+
+READER = TranscriptReader(recognises, read, usual_files, companions, words_in=words_in)

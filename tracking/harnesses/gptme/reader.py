@@ -15,6 +15,7 @@ from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import utc
 from effortgate.tracking.basics.values import MAX_NAME
+from effortgate.tracking.harnesses.excerpt import Words, text_of
 from effortgate.tracking.harnesses.gptme import HARNESS
 from effortgate.tracking.harnesses.gptme.failures import ending_of
 from effortgate.tracking.harnesses.reading import TranscriptReader
@@ -126,4 +127,10 @@ def usual_files(session_id: str, environment: Mapping[str, str]) -> Iterator[Pat
     return folder.glob(f"{session_id}/{LOG_NAME}")
 
 
-READER = TranscriptReader(recognises, read, usual_files)
+def words_in(row: dict[str, Any]) -> Words | None:
+    if row.get("role") not in ("user", "assistant"):
+        return None
+    return Words(row["role"] == "user", text_of(row.get("content")))
+
+
+READER = TranscriptReader(recognises, read, usual_files, words_in=words_in)

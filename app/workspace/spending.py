@@ -1,0 +1,20 @@
+"""What a home's sessions cost."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from effortgate.gates.spend.expenses import Expense, decode_expense
+from effortgate.gates.spend.results import Spend
+from effortgate.gates.spend.totals import add_up
+from effortgate.gates.spend.worth_trying import worth_trying
+from effortgate.workspace.experiments import load_experiments
+from effortgate.workspace.opening import Workspace
+
+
+def expenses_in(workspace: Workspace, since: datetime | None = None, until: datetime | None = None) -> list[Expense]:
+    return [decode_expense(session) for session, _ in workspace.ledger.stored_json(since=since, until=until)]
+
+
+def spend_of(workspace: Workspace, expenses: list[Expense], keys: Sequence[str], home: str | None = None) -> Spend:
+    """`home` goes into the suggested command, where the user had to name it."""
+    return add_up(expenses, keys, worth_trying(expenses, load_experiments(workspace), home))
