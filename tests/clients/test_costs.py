@@ -2,7 +2,7 @@
 
 import pytest
 
-from clients.bills import assert_billed, list_price_of_gpt_5_5
+from clients.bills import assert_billed, claude_code_total, list_price_of_gpt_5_5, tokens_of
 from clients.mock_api import Step, Tokens
 from clients.pinned import CLAUDE_CODE, CODEX, PROMPT_TOO_LONG
 from support import only_session
@@ -89,3 +89,13 @@ def test_codexs_priority_tier(machine, api):
     machine.effortgate(*CODEX.run(), *CODEX.command(api.prompt("work"), "-c", "service_tier=priority"))
     assert api.requests[0].body["service_tier"] == "priority"
     assert_billed(machine, only_session(), usd=2.5 * list_price_of_gpt_5_5(api.requests))
+
+
+def test_claude_codes_advisor(machine):
+    own = {"type": "message", "input_tokens": 1000, "output_tokens": 200}
+    advice = {"type": "advisor_message", "model": "claude-opus-5-6", "input_tokens": 50_000, "output_tokens": 5000}
+    no_cache = {"cache_read_input_tokens": 0, "cache_creation_input_tokens": 0}
+    usage = {"iterations": [advice | no_cache, own | no_cache]}
+    session = run_claude_code(machine, Step(tokens=Tokens(1000, 200, 0, 0), more_usage=usage))
+    assert (session.model, tokens_of(session)) == (CLAUDE_CODE.model, Tokens(51_000, 5200, 0, 0))
+    assert session.cost_usd == pytest.approx(claude_code_total(machine, session.session_id))
