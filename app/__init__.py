@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     )
     from effortgate.api.log import log
     from effortgate.api.rate import rate
+    from effortgate.api.replay_mine import MineResult, replay_mine
     from effortgate.api.report import report
     from effortgate.api.run import RunResult, run
     from effortgate.api.select import select
@@ -82,6 +83,7 @@ _MODULE_OF = {
     "LessonDecision": "gates.lessons.probation",
     "LessonMatch": "workspace.lessons",
     "LessonReport": "gates.lessons.effects",
+    "MineResult": "api.replay_mine",
     "NotFoundError": "tracking.basics.errors",
     "Readout": "gates.readout.results",
     "Regrade": "workspace.regrading",
@@ -123,6 +125,7 @@ _MODULE_OF = {
     "log": "api.log",
     "rate": "api.rate",
     "regrade": "api.grading",
+    "replay_mine": "api.replay_mine",
     "report": "api.report",
     "run": "api.run",
     "select": "api.select",
@@ -151,6 +154,7 @@ __all__ = [
     "LessonDecision",
     "LessonMatch",
     "LessonReport",
+    "MineResult",
     "NotFoundError",
     "Readout",
     "Regrade",
@@ -192,6 +196,7 @@ __all__ = [
     "log",
     "rate",
     "regrade",
+    "replay_mine",
     "report",
     "run",
     "select",

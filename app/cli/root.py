@@ -24,6 +24,7 @@ COMMANDS = {
         "spend": "spend",
         "compare": "compare",
         "ui": "viewing",
+        "replay": "replay",
         "experiment": "experiment",
         "gate": "gate",
         "report": "viewing",

@@ -61,18 +61,24 @@ def _add_submodules(source: Git, fresh: Git) -> None:
             make_repository(theirs, commit, fresh.folder / path)
 
 
-def copy_ignored(source: Git, patterns: tuple[str, ...], folder: Path) -> None:
-    """Copy files that git does not track. A tracked one is refused: the checkout's version may hold the solution."""
+def ignored_files(source: Git, patterns: tuple[str, ...]) -> list[str]:
+    """The paths that these patterns name. A tracked one is refused: the checkout's version may hold a solution."""
+    paths = []
     for pattern in patterns:
         found = [source.folder / pattern] if (source.folder / pattern).exists() else sorted(source.folder.glob(pattern))
         if not found:
             raise TaskError(f"{source.folder} has no {pattern} to copy")
-        paths = [str(path.relative_to(source.folder)) for path in found]
-        if any(".git" in Path(path).parts for path in paths) or source.run("ls-files", "--", *paths):
+        named = [str(path.relative_to(source.folder)) for path in found]
+        if any(".git" in Path(path).parts for path in named) or source.run("ls-files", "--", *named):
             raise TaskError(f"{pattern} cannot be copied, since git tracks it and it may hold a task's solution")
-        for path in paths:
-            if not os.path.lexists(folder / path):  # an older commit may track it
-                _copy(source.folder / path, folder / path)
+        paths += named
+    return paths
+
+
+def copy_ignored(source: Git, patterns: tuple[str, ...], folder: Path) -> None:
+    for path in ignored_files(source, patterns):
+        if not os.path.lexists(folder / path):  # an older commit may track it
+            _copy(source.folder / path, folder / path)
 
 
 def _copy(original: Path, copy: Path) -> None:

@@ -9,6 +9,7 @@ from effortgate.runner.tasks.changes import Change, write_changes
 from effortgate.runner.tasks.errors import TaskError
 from effortgate.runner.tasks.file_kinds import lists_dependencies
 from effortgate.runner.tasks.installs import installs_into
+from effortgate.runner.tasks.manifests import is_manifest
 from effortgate.runner.tasks.protection import sift
 from effortgate.runner.tasks.shell import Ran, run_shell
 from effortgate.runner.tasks.work_copy import WorkCopy, work_copy
@@ -37,6 +38,7 @@ def grade(task: Task, changes: Sequence[Change], root: Path, environment: Mappin
     """The setup runs before the changes are made, so that its failure is never the attempt's doing."""
     kept, discarded = sift(task, changes)
     with work_copy(task, root, environment, stop, with_tests=True) as clean:
+        kept = _with_the_clean_test_sections(task, kept, clean.folder)
         write_changes(kept, clean.folder)
         if task.setup and any(lists_dependencies(change.path) for change in kept):
             run_shell(task.setup, clean.folder, environment, task.timeout, stop)  # if it fails, the check will say
@@ -47,6 +49,17 @@ def grade(task: Task, changes: Sequence[Change], root: Path, environment: Mappin
             _refuse_anothers_install(task, clean, root, environment)
     reward, remark = _reward(task, ran)
     return Graded(reward, remark, discarded, ran.output, ran.status)
+
+
+def _with_the_clean_test_sections(task: Task, changes: list[Change], clean: Path) -> list[Change]:
+    """An attempt from which the tests were hidden started with a manifest that lacks what they need."""
+    rebased = [
+        change._replace(before=(clean / change.path).read_bytes())
+        if is_manifest(change.path) and (clean / change.path).is_file()
+        else change
+        for change in changes
+    ]
+    return sift(task, rebased).kept
 
 
 def _restore_tests(task: Task, clean: WorkCopy) -> None:

@@ -57,6 +57,9 @@ def _lock_of(folder: Path) -> Path:
 
 
 def _remove(folder: Path) -> None:
+    """It is renamed first, so that a kill leaves nothing half removed where an agent's work would be looked for."""
+    with suppress(OSError):
+        folder = folder.rename(folder.with_name(f"{folder.name}-removed"))
     shutil.rmtree(folder, ignore_errors=True)
     if not folder.exists():
         return

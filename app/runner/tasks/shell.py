@@ -15,6 +15,7 @@ from effortgate.runner.tasks.errors import Interrupted
 from effortgate.tracking.basics.kept_process import KeptProcess, Stop
 
 _KEPT_BYTES = 8000
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LEADS_ELSEWHERE = re.compile(
     r"GIT_(DIR|WORK_TREE|IMPLICIT_WORK_TREE|COMMON_DIR|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|PREFIX"
     r"|NAMESPACE|GRAFT_FILE|SHALLOW_FILE|REPLACE_REF_BASE|QUARANTINE_PATH|CONFIG)|OLDPWD|CARGO_(BUILD_)?TARGET_DIR"
@@ -53,7 +54,7 @@ def run_shell(command: str, folder: Path, environment: Mapping[str, str], timeou
 
 def _end_of(file: IO[bytes]) -> str:
     file.seek(max(0, file.seek(0, os.SEEK_END) - _KEPT_BYTES))
-    return file.read().decode(errors="replace").rstrip()
+    return _COLOUR.sub("", file.read().decode(errors="replace")).rstrip()
 
 
 def words_in(command: str) -> list[str]:

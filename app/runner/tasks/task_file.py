@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from effortgate.experiments.replay.tasks import Task, format_tasks, parse_tasks
+from effortgate.experiments.replay.tasks import Task, format_more_tasks, format_tasks, parse_tasks
 from effortgate.runner.tasks.errors import TaskError
 from effortgate.runner.tasks.git import Git
 from effortgate.tracking.basics.errors import InputError, quoted
@@ -26,6 +26,32 @@ def read_tasks(path: Path) -> list[Task]:
 
 def write_tasks(path: Path, tasks: Sequence[Task]) -> None:
     write_atomically(path, format_tasks(tasks, path).encode())
+
+
+def earlier_tasks(path: Path) -> list[Task]:
+    """The tasks, as they are written, of a file that is to get more. Any other file is refused, not overwritten."""
+    if not path.resolve().parent.is_dir():
+        raise InputError("cannot be written, since its folder does not exist", path)
+    text = read_text(path) if path.exists() else ""
+    return parse_tasks(text, path) if text.strip() else []
+
+
+def add_tasks(path: Path, found: Sequence[Task]) -> Path | None:
+    """Add tasks to a file, or make it.
+
+    To replace tasks of the same id it must be written anew, without the user's comments. Then the old file is kept
+    beside it, and returned.
+    """
+    earlier = {task.id: task for task in earlier_tasks(path)}
+    backup = None
+    if earlier and not any(task.id in earlier for task in found):
+        write_atomically(path, (read_text(path) + format_more_tasks(found, path)).encode())
+        return None
+    if earlier:
+        backup = path.with_name(f"{path.name}.bak")
+        write_atomically(backup, path.read_bytes())
+    write_tasks(path, list((earlier | {task.id: task for task in found}).values()))
+    return backup
 
 
 def checkout_root(folder: Path) -> Path:

@@ -1,5 +1,6 @@
 """A task's starting point in a folder of its own, and what has changed there since."""
 
+import json
 import os
 import shutil
 from collections.abc import Iterator, Mapping
@@ -22,11 +23,13 @@ _BYTE_FOR_BYTE = "* -text -eol -ident -filter -working-tree-encoding\n"
 class WorkCopy:
     """Changes are followed in a git folder of our own, since an agent may commit, reset or delete the one inside."""
 
-    def __init__(self, folder: Path, store: Path) -> None:
+    def __init__(self, folder: Path, store: Path, beginning: str | None = None) -> None:
         self.folder = folder
         self._git = Git(folder, ours=True, store=store)
         (store / "info/attributes").write_text(_BYTE_FOR_BYTE)
-        self._beginning = self.snapshot()
+        self._beginning = beginning or self.snapshot()
+        self.bookmark = json.dumps([str(folder), str(store), self._beginning])
+        """With which `reopened` finds it again, after this process was killed."""
 
     def snapshot(self) -> str:
         """The id of a tree of the files as they are now, without those that git ignores."""
@@ -65,6 +68,15 @@ def work_copy(
                 how = f"ran past {task.timeout:g} s" if ran.status is None else f"exited with status {ran.status}"
                 raise SetupError(f"the setup of task {task.id} {how}", ran.output)
         yield WorkCopy(folder, store)
+
+
+def reopened(bookmark: str) -> WorkCopy | None:
+    """A work copy that a killed process left, unless it has been removed since, or was being removed."""
+    folder, store, beginning = json.loads(bookmark)
+    if not (Path(store).is_dir() and Path(folder).is_dir()):
+        return None
+    Path(store, "index.lock").unlink(missing_ok=True)
+    return WorkCopy(Path(folder), Path(store), beginning)
 
 
 def commit_of(task: Task, revision: str) -> str:

@@ -15,10 +15,10 @@ from pathlib import Path
 
 from effortgate.experiments.replay.tasks import Task
 from effortgate.runner.tasks import reach
+from effortgate.runner.tasks.changes import Change
 from effortgate.runner.tasks.errors import TaskError
 from effortgate.runner.tasks.grading import Graded, grade
 from effortgate.runner.tasks.installs import leads_to_the_checkout
-from effortgate.runner.tasks.protection import sift
 from effortgate.runner.tasks.scratch import remove_abandoned, work_root
 from effortgate.runner.tasks.shell import environment_in
 from effortgate.runner.tasks.work_copy import WorkCopy, solution_of, work_copy
@@ -33,6 +33,7 @@ class Attempt:
         self.folder = copy.folder
         self.environment = environment_in(copy.folder, environment)
         """For the agent: the variables given, without those that would lead git to another repository."""
+        self.bookmark = copy.bookmark
         self._copy, self._root, self._stop = copy, root, stop
         self._checkout_before = reach.checkout_state(task.repository)
         self._snapshot: str | None = None
@@ -41,14 +42,17 @@ class Attempt:
         self._snapshot = self._snapshot or self._copy.snapshot()
         return self._snapshot
 
+    def changes(self) -> list[Change]:
+        """What `grading.grade` takes."""
+        return self._copy.changes(self._result())
+
     def diff(self) -> str:
         """All that the agent changed, committed or not, with what grading discards."""
         return self._copy.diff(self._result())
 
     def grade(self, variables: Mapping[str, str] | None = None) -> Graded:
         """Run the check or the score command in a clean copy, with any more `variables`."""
-        changes = self._copy.changes(self._result())
-        return grade(self.task, changes, self._root, {**self.environment, **(variables or {})}, self._stop)
+        return grade(self.task, self.changes(), self._root, {**self.environment, **(variables or {})}, self._stop)
 
     def reached_checkout(self, transcripts: Iterable[Path] = (), output: str = "") -> str | None:
         """Why it seems that the agent reached into the user's checkout, or None. `output` is what it printed."""
@@ -106,7 +110,7 @@ class Workshop:
 
     def grade_solution(self, task: Task, environment: Mapping[str, str]) -> Graded:
         """The grade of an agent that makes the very change that solved the task."""
-        return grade(task, sift(task, solution_of(task)).kept, self.root, environment, self._stop)
+        return grade(task, solution_of(task), self.root, environment, self._stop)
 
     def _fault(self, task: Task, environment: Mapping[str, str]) -> TaskError | None:
         unsolved = self.grade_unsolved(task, environment)
