@@ -1,0 +1,115 @@
+"""The order, the budget and the setbacks, without a process."""
+
+from collections import Counter
+
+import pytest
+
+from effortgate.experiments.replay.budget import spending_of
+from effortgate.experiments.replay.definition import Slot, extend_event, replay_from, shuffled, start_event
+from effortgate.experiments.replay.schedule import next_slot, open_slots
+from effortgate.experiments.replay.setbacks import Setbacks
+from replay_histories import Story
+from support import at
+
+
+def upcoming(story, in_flight=(), undecided=("low",)):
+    return next_slot(story.history, undecided, spending_of(story.history.attempts), in_flight)
+
+
+def test_the_order_of_tasks_follows_the_seed_alone():
+    tasks = [f"t{number}" for number in range(30)]
+    assert shuffled(tasks, 1) == shuffled(reversed(tasks), 1) != shuffled(tasks, 2) != tasks
+
+
+def test_each_arm_goes_first_about_as_often():
+    replay = Story(400).replay
+    assert 160 < Counter(replay.slots_of(task)[0].arm for task in replay.tasks)["high"] < 240
+
+
+def test_an_extension_comes_after_all_earlier_tasks_and_is_shuffled():
+    replay = Story(5).replay
+    new = dict.fromkeys("abcdefgh", "")
+    twice = [extend_event(replay, "g", new, at(minute)) for minute in (1, 2)]
+    tasks = replay_from(start_event(replay), twice, []).tasks
+    assert tasks[:5] == replay.tasks
+    assert sorted(tasks[5:]) == list(new) != tasks[5:]
+
+
+def test_the_control_runs_alone_until_it_has_worked():
+    story = Story()
+    assert upcoming(story) == Slot("t0", "high")
+    assert upcoming(story, [Slot("t0", "high")]) is None
+    story.attempt(0, "high", None, status="infra_failure")
+    assert upcoming(story) == Slot("t1", "high")
+    story.attempt(1, "high", 0)
+    assert upcoming(story).task == "t0"
+
+
+def test_an_arm_of_unknown_cost_runs_one_at_a_time():
+    story = Story()
+    story.attempt(0, "high", 1)
+    in_flight = []
+    while slot := upcoming(story, in_flight):
+        in_flight.append(slot)
+    assert [slot.arm for slot in in_flight].count("low") == 1
+
+
+def test_a_decided_treatment_gets_no_more_attempts():
+    history = Story(3, treatments=["low", "medium"]).history
+    assert Counter(slot.arm for slot in open_slots(history, ["medium"])) == {"high": 3, "medium": 3}
+    assert not list(open_slots(history, []))
+
+
+def test_the_budget_counts_retries_killed_attempts_and_those_in_flight():
+    story = Story().pairs([(1, 1)])
+    story.attempt(1, "low", None, status="infra_failure", cost_usd=0.25)
+    story.attempt(1, "low", None, status="infra_failure", cost_usd=None)
+    story.attempt(1, "low", None, status="interrupted", cost_usd=0.25)
+    story.attempt(1, "high", None, status="interrupted", cost_usd=None)
+    spending = spending_of(story.history.attempts)
+    assert spending == (3.5, 2, {"high": 2, "low": 1}, [])
+    assert spending.allows(8.5, ["high", "low"])
+    assert not spending.allows(8.49, ["high", "low"])
+    assert not spending.allows(7, ["unseen"])
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [{"cost_usd": None}, {"cost_source": "partial"}, {"cost_usd": None, "status": "timeout", "output_tokens": 5}],
+)
+def test_a_cost_that_is_not_all_known_is_unknown(facts):
+    story = Story().pairs([(1, 1)])
+    story.attempt(1, "high", 1, **facts)
+    assert len(spending_of(story.history.attempts).unknown) == 1
+
+
+def test_an_agent_that_always_hangs_unrecorded_cannot_run_without_bound():
+    story = Story()
+    unknown = []
+    for task in range(3):
+        story.attempt(task, "high", 0, status="timeout", cost_usd=None)
+        unknown.append(len(spending_of(story.history.attempts).unknown))
+    assert unknown == [0, 0, 3]
+
+
+def test_a_slot_is_given_up_only_after_its_arm_has_worked_elsewhere():
+    setbacks, slot = Setbacks(first_wait=5), Slot("t0", "low")
+    waits = []
+    for _ in range(4):
+        assert not setbacks.note_failure(slot, "provider", now=0)
+        waits.append(setbacks.not_before)
+    assert waits == [5, 15, 45, 45]
+    setbacks.note_result(Slot("t1", "high"))
+    assert slot in setbacks.set_aside
+    setbacks.note_result(Slot("t1", "low"))
+    assert slot not in setbacks.set_aside
+    assert setbacks.note_failure(slot, "provider", now=0)
+
+
+def test_an_arm_that_fails_on_task_after_task_stops_the_replay():
+    setbacks = Setbacks(first_wait=5)
+    stops = []
+    for task in "abc":
+        assert not setbacks.note_failure(Slot(task, "low"), "result", now=0)
+        stops.append(setbacks.cannot_work("low", has_worked=True))
+    assert stops == [False, False, True]
