@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from effortgate.api.log import log
     from effortgate.api.rate import rate
     from effortgate.api.replay_mine import MineResult, replay_mine
+    from effortgate.api.replay_run import replay_run
     from effortgate.api.report import report
     from effortgate.api.run import RunResult, run
     from effortgate.api.select import select
@@ -53,6 +54,8 @@ if TYPE_CHECKING:
     from effortgate.gates.lessons.probation import LessonDecision
     from effortgate.gates.readout.arm_table import ArmSummary
     from effortgate.gates.readout.results import CellResult, Readout
+    from effortgate.gates.replay.planning import ReplayPlan
+    from effortgate.gates.replay.results import ReplayReadout
     from effortgate.gates.spend.results import Spend
     from effortgate.mirroring.sync import SyncResult
     from effortgate.reports.comparison.result import Comparison
@@ -87,6 +90,8 @@ _MODULE_OF = {
     "NotFoundError": "tracking.basics.errors",
     "Readout": "gates.readout.results",
     "Regrade": "workspace.regrading",
+    "ReplayPlan": "gates.replay.planning",
+    "ReplayReadout": "gates.replay.results",
     "RunResult": "api.run",
     "Selection": "experiments.routing.selection",
     "Session": "tracking.sessions.session",
@@ -126,6 +131,7 @@ _MODULE_OF = {
     "rate": "api.rate",
     "regrade": "api.grading",
     "replay_mine": "api.replay_mine",
+    "replay_run": "api.replay_run",
     "report": "api.report",
     "run": "api.run",
     "select": "api.select",
@@ -158,6 +164,8 @@ __all__ = [
     "NotFoundError",
     "Readout",
     "Regrade",
+    "ReplayPlan",
+    "ReplayReadout",
     "RunResult",
     "Selection",
     "Session",
@@ -197,6 +205,7 @@ __all__ = [
     "rate",
     "regrade",
     "replay_mine",
+    "replay_run",
     "report",
     "run",
     "select",

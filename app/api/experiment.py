@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from os import PathLike
+from pathlib import Path
 
 from effortgate.experiments.definition import Experiment
 from effortgate.experiments.drafting import Draft, define, unseen_names
@@ -9,6 +11,7 @@ from effortgate.experiments.model_families import refuse_families
 from effortgate.experiments.replay.definition import Replay
 from effortgate.experiments.replay.marks import is_replayed
 from effortgate.gates.readout.planning import Plan, plan
+from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now
@@ -123,16 +126,28 @@ def experiment_show(name: str, *, home: HomeLike = None) -> Experiment:
         return find_experiment(workspace, name)
 
 
-def experiment_extend(name: str, *, sync: bool = True, home: HomeLike = None) -> Experiment:
+def experiment_extend(
+    name: str, *, tasks: str | PathLike[str] | None = None, sync: bool = True, home: HomeLike = None
+) -> Experiment:
     """Reopen the undecided cells of `name`, with the sessions since release, until the next look or `days` more.
 
+    A replay gets the new tasks of its task file, or of the file `tasks`, appended in a random order.
     `sync` and `home` are as in `experiment_start`.
 
     Example:
         experiment_extend("cheaper")
     """
     with open_workspace(home) as workspace:
-        extended = experiment_changes.extend(workspace, find_experiment(workspace, name))
+        experiment = find_experiment(workspace, name)
+        extended: Experiment
+        if isinstance(experiment, Replay):
+            from effortgate.runner.replay.running import append_new_tasks  # the runner is slow to import
+
+            extended = append_new_tasks(workspace, experiment, Path(tasks or experiment.task_file))
+        elif tasks is not None:
+            raise InputError(f"--tasks is for a replay, and {quoted(experiment.name)} is a live experiment")
+        else:
+            extended = experiment_changes.extend(workspace, experiment)
         workspace.sync_later(sync)
         return extended
 

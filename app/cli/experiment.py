@@ -6,7 +6,7 @@ import click
 
 import effortgate
 from effortgate.cli.gate import NO_EXPERIMENT, show_readout
-from effortgate.cli.options import command, example, experiment_names
+from effortgate.cli.options import FILE, command, example, experiment_names
 from effortgate.cli.output import say, show_json, suggest, table
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import dollars, plural
@@ -192,9 +192,13 @@ def _how_it_ends(defined: "Experiment") -> dict[str, str]:
 
 @command("extend", "effortgate experiment extend triage-medium", group=experiment)
 @name_argument
-def extend(home: str | None, sync: bool, as_json: bool, name: str) -> None:
-    """Reopen the undecided cells until the next planned look."""
-    changed = effortgate.experiment_extend(name, sync=sync, home=home)
+@click.option("--tasks", type=FILE, metavar="FILE", help="A replay's task file, if not the one that it last had.")
+def extend(home: str | None, sync: bool, as_json: bool, name: str, tasks: str | None) -> None:
+    """Reopen the undecided cells until the next planned look.
+
+    A replay gets the new tasks of its task file appended, in a random order.
+    """
+    changed = effortgate.experiment_extend(name, tasks=tasks, sync=sync, home=home)
     _show_change("Extended", changed, home, as_json)
 
 

@@ -67,6 +67,7 @@ def read_out(history: History, first: FirstGiven | None = None) -> ReplayReadout
         warnings=warnings,
         next_step=sentences.next_step(replay, cells, stopped_by),
         first_given=changed_from,
+        sessions_since_release=0,
         spent_usd=spending.known,
         stopped_by=stopped_by,
         total_tasks=len(history.tasks),

@@ -1,0 +1,61 @@
+"""How a replay's attempts are run and graded: the agent's command, and any score command."""
+
+import shutil
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from effortgate.experiments.replay.definition import Replay
+from effortgate.experiments.replay.drafting import harness_of
+from effortgate.experiments.replay.history import History
+from effortgate.experiments.replay.tasks import Task, make_task
+from effortgate.runner.prepare import check_command
+from effortgate.tracking.basics.digests import digest
+from effortgate.tracking.basics.errors import InputError, quoted
+from effortgate.tracking.basics.notices import logger
+from effortgate.tracking.harnesses.launching import has_placeholder
+from effortgate.tracking.harnesses.registry import harness_named, launcher_of
+
+
+class Method(NamedTuple):
+    command: Sequence[str] = ()
+    """The user's own. Without one, each harness gets its unattended command."""
+    score: str | None = None
+    """A command that grades every task, in place of the task's own."""
+
+    @property
+    def fingerprint(self) -> str:
+        """All that is stored of it, since a command may hold a prompt or a key."""
+        return digest([list(self.command), self.score])
+
+    def command_for(self, replay: Replay, arm: str, task: Task) -> Sequence[str]:
+        launcher = launcher_of(harness_named(harness_of(replay, arm)))
+        return self.command or launcher.unattended("{prompt}", task.test_commands, replay.cost_limit)
+
+    def graded_as(self, task: Task) -> Task:
+        if self.score is None:
+            return task
+        return make_task(task.model_dump(by_alias=True) | {"check": None, "score": self.score})
+
+    def check(self, history: History, tasks: Sequence[Task]) -> None:
+        """Refuse, before anything is stored or spent, what could not be run or would change the replay."""
+        replay = history.replay
+        for task in tasks:
+            self.graded_as(task)
+        for arm in replay.arms:
+            command = self.command_for(replay, arm, tasks[0])
+            started = check_command(command)
+            if started and started.name != harness_of(replay, arm):
+                raise InputError(
+                    f"{quoted(command[0])} starts {started.title}, but {arm} runs {harness_of(replay, arm)}"
+                )
+        if any(attempt.reason is None and attempt.method != self.fingerprint for attempt in history.attempts):
+            raise InputError(
+                f"{quoted(replay.name)} has results from another command or --score, which cannot change; "
+                "give the same again, or use a new name"
+            )
+        if self.command and not has_placeholder(self.command, "prompt"):
+            logger.warning("the command has no {prompt}, so the agent is not told its task")
+        if self.command and "/" in self.command[0] and not self.command[0].startswith("/"):
+            logger.warning("the command starts in the work folder, so %s is looked for there", self.command[0])
+        elif self.command and not shutil.which(self.command[0]):
+            logger.warning("%s is not a program that can be started from here", self.command[0])
