@@ -62,13 +62,15 @@ def import_(
     with open_workspace(home, scratch=dry_run) as workspace:
         workspace.refuse_demo()
         result = import_into(workspace.ledger, inputs, options, progress)
-    if sync and syncing() and not dry_run:
-        _sync_or_warn(progress, home)
+    if sync and not dry_run:
+        sync_after_import(progress, home)
     return result
 
 
-def _sync_or_warn(progress: Progress | None, home: HomeLike) -> None:
+def sync_after_import(progress: Progress | None, home: HomeLike) -> None:
     """The sessions are safe in the ledger, so a store that cannot be reached is no error."""
+    if not syncing():
+        return
     from effortgate.api.sync import sync
 
     try:

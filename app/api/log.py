@@ -98,6 +98,8 @@ def log(
             request = request._replace(assignment=find_assignment(workspace, assignment))
         session = record_session(workspace.ledger, request)
         workspace.sync_later(sync)
+    if reward is not None and not (assignment or any(request._replace(fields={}))) and len(request.fields) == 1:
+        logger.warning("this made a session that has only a reward; to rate your latest one, use `effortgate rate`")
     if session.ended_at and (session.ended_at - now()).days > 0:
         logger.warning("the session ends in the future (%s); no gate counts it until then", iso(session.ended_at))
     return session

@@ -36,6 +36,7 @@ def run(
     check: str | None = None,
     score: str | None = None,
     must_fail_first: bool = False,
+    rate: bool = False,
     check_timeout: float | None = None,
     journal: str | PathLike[str] | None = None,
     transcript: str | PathLike[str] | None = None,
@@ -59,6 +60,7 @@ def run(
         check: A shell command that gives reward 1 if it succeeds, and else 0. It runs where the agent worked.
         score: In place of `check`, a shell command whose last line is a reward from 0 to 1.
         must_fail_first: Run the check beforehand too. If it passes, raise `InputError`, and launch and log nothing.
+        rate: When the agent exits, ask on the terminal for a rating from 1 to 5. It beats the check's reward.
         check_timeout: The seconds that `check` or `score` may take.
         journal: A journal that the agent writes, to grade. Like `transcript`, it may hold `{session_id}`.
         transcript: Where the agent writes its transcript, if not in a usual folder.
@@ -108,6 +110,8 @@ def run(
         if not category:
             routed.warn_of_unused_category(command, selection)
         scorer = routed.scorer_of(reward_command, stop) if reward_command else None
+        if rate:
+            scorer = routed.with_rating(scorer, workspace.home.folder)
         outcome = run_session(workspace.home.folder, plan, scorer, stop, sync)
     exit_status = 128 + signals[0] if signals else outcome.ending.exit_status
     return RunResult(exit_status=exit_status, selection=selection, session=outcome.session)

@@ -8,6 +8,7 @@ import effortgate
 from effortgate.cli.options import FILE, command
 from effortgate.cli.output import progress, say, show_json
 from effortgate.cli.reading import show_notices, table_options
+from effortgate.cli.spend import SHORT_FORM_GROUPS, show_spend
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.sessions.reasons import in_words
 
@@ -27,8 +28,10 @@ def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None
     With no PATH it reads the usual folders of Claude Code, Codex and gptme. The exit status is 1 if a record or a
     named file was refused. The other records land, unless that would bias their table.
     """
+    from effortgate.api.importing import sync_after_import
+
     with progress() as advance:
-        result = effortgate.import_(**options, sync=sync, progress=advance, home=home)
+        result = effortgate.import_(**options, sync=False, progress=advance, home=home)
     show_notices(result.warnings, "warning")
     show_notices(result.skipped[result.refused :], "skipped")
     show_notices(result.skipped[: result.refused], "error")
@@ -41,8 +44,21 @@ def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None
     elif not result.refused:
         where = "" if options["paths"] else " in the usual folders of Claude Code, Codex and gptme"
         say(f"No session was found{where}.")
+    if not options["dry_run"]:
+        if total and not as_json:
+            _say_what_was_spent(home)
+        if sync:  # last, so that nobody waits for MLflow to see the answer
+            with progress() as advance:
+                sync_after_import(advance, home)
     if result.refused:
         raise SystemExit(1)
+
+
+def _say_what_was_spent(home: str | None) -> None:
+    spent = effortgate.spend(home=home)
+    if spent.total_usd or spent.unpriced_models:
+        say()
+        show_spend(spent, SHORT_FORM_GROUPS)
 
 
 def _say_counts(result: "ImportResult", total: int, verb: str) -> None:

@@ -86,6 +86,7 @@ def _explain(chosen: "effortgate.Selection") -> None:
 @click.option("--check", metavar="CMD", help="A shell command that gives reward 1 if it succeeds, else 0.")
 @click.option("--score", metavar="CMD", help="In place of --check: one whose last line is a reward from 0 to 1.")
 @click.option("--must-fail-first", is_flag=True, help="Run the check beforehand too. If it passes, launch nothing.")
+@click.option("--rate", is_flag=True, help="When the agent exits, ask for a rating from 1 to 5.")
 @click.option("--check-timeout", type=float, metavar="SECONDS", help="A check that takes longer fails.")
 @click.option("--journal", type=FILE, help="A journal that the agent writes, to grade. May hold {session_id}.")
 @click.option("--transcript", type=FILE, help="Where the agent writes its transcript, if not in a usual folder.")
@@ -101,7 +102,13 @@ def run(home: str | None, sync: bool, **options: Any) -> None:
     {category} and {lessons} filled in, and EFFORTGATE_* variables. The agent's output and exit status pass through.
     """
     result = effortgate.run(**options, sync=sync, home=home)
-    caveats(result.session)
-    assigned = f" Assigned by {result.selection.experiment}." if result.selection.experiment else ""
-    click.echo(f"effortgate: {visible(describe(result.session) + assigned)}", err=True)
+    session = result.session
+    if options["rate"] and "explicit" not in session.rewards and session.status != "infra_failure":
+        later = shlex.join(["effortgate", "rate", "--session-id", session.session_id])
+        sentence = f"Logged, but not rated. Its effort stays hidden until you add a rating to `{later}`."
+    else:
+        caveats(session)
+        assigned = f" Assigned by {result.selection.experiment}." if result.selection.experiment else ""
+        sentence = describe(session) + assigned
+    click.echo(f"effortgate: {visible(sentence)}", err=True)
     raise SystemExit(result.exit_status)

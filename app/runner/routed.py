@@ -18,7 +18,8 @@ from effortgate.tracking.harnesses.registry import launcher_of
 from effortgate.tracking.ledger.intake import provisional_id
 from effortgate.tracking.scoring.checks import Check
 from effortgate.tracking.sessions.record import WAITING, SessionKey
-from effortgate.workspace.opening import Workspace
+from effortgate.workspace.launches import key_of
+from effortgate.workspace.opening import Workspace, open_workspace
 
 
 def seconds(value: float | None, option: str) -> float | None:
@@ -58,6 +59,23 @@ def scorer_of(check: Check, stop: Stop) -> Scorer:
         if scored.remark:
             logger.warning("%s", scored.remark)
         return scored.reward
+
+    return score
+
+
+def with_rating(scorer: Scorer | None, home: Path) -> Scorer:
+    """Also ask for a rating. It is stored while the session still counts as running, so a look waits for it."""
+
+    def score(outcome: Outcome) -> float | None:
+        from effortgate.runner.asking import ask_for_rating
+        from effortgate.workspace.rating import reward_of, store_rating
+
+        reward = scorer(outcome) if scorer else None
+        answer = ask_for_rating()
+        if answer.rating:
+            with open_workspace(home) as workspace:
+                store_rating(workspace, key_of(outcome.session), reward_of(answer.rating), answer.category)
+        return reward
 
     return score
 

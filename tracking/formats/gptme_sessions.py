@@ -14,7 +14,7 @@ from effortgate.tracking.basics.names import UNKNOWN, canonical_model
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import iso, parse_time
 from effortgate.tracking.formats.findings import Finding, Options, Reader, Statement
-from effortgate.tracking.harnesses.registry import canonical_harness
+from effortgate.tracking.harnesses.registry import canonical_harness, harness_named
 
 _OWN_KEYS = {"trajectory_path", "trajectory_grade", "recommended_category", "llm_judge_score", "reasoning_profile"}
 _OUTCOMES = ("productive", "noop", "violated_policy", "failed", "unknown")
@@ -61,7 +61,7 @@ def _statement(row: dict[str, Any], line: int, reward_key: str, seen: Counter[st
         },
         {name: row[name] for name in _TAGS if name in row},
     )
-    if harness == "codex" and "input_tokens" in fields:
+    if harness_named(harness).input_includes_cache and "input_tokens" in fields:
         fields["input_tokens"] = max(0, fields["input_tokens"] - fields.get("cache_read_tokens", 0))
 
     recorded = parse_time(row["timestamp"], "timestamp") if "timestamp" in row else None

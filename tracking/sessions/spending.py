@@ -67,14 +67,15 @@ def _stated_usage(stated: Stated, model: str | None) -> list[Usage]:
 
 def _all_usage(threads: list[Thread]) -> list[Usage]:
     """All that the threads spent, with the client's own bill in place of the calls that it covers."""
-    billing = next((thread for thread in threads if thread.bill), None)
-    if billing is None or billing.bill is None:
+    bill = [part for thread in threads for part in thread.bill or ()]  # a benchmark's trial may hold several sessions
+    if not bill:
         return [part for thread in threads for part in thread.usage]
-    billed_until = datetime.fromisoformat(billing.billed_until) if billing.billed_until else None
+    times = [datetime.fromisoformat(thread.billed_until) for thread in threads if thread.billed_until]
+    billed_until = max(times, default=None)
     covered: dict[str | None, list[Usage]] = {}
     later = []
     for thread in threads:
-        is_later = thread is not billing and billed_until is not None and began_after(thread, billed_until)
+        is_later = not thread.bill and billed_until is not None and began_after(thread, billed_until)
         for part in thread.usage:
             if is_later or part.after_bill:
                 later.append(part)
@@ -82,12 +83,12 @@ def _all_usage(threads: list[Thread]) -> list[Usage]:
                 covered.setdefault(canonical_model(part.model, {}), []).append(part)
 
     billed: dict[str | None, list[Usage]] = {}
-    for part in billing.bill:
+    for part in bill:
         billed.setdefault(canonical_model(part.model, {}), []).append(part)
     if covered.keys() - billed.keys():
         # A gateway may answer under another name than was asked for. Only the totals can then be set side by side.
-        return _reconciled(billing.bill, [part for parts in covered.values() for part in parts]) + later
-    return [part for model, bill in billed.items() for part in _reconciled(bill, covered.get(model, []))] + later
+        return _reconciled(bill, [part for parts in covered.values() for part in parts]) + later
+    return [part for model, parts in billed.items() for part in _reconciled(parts, covered.get(model, []))] + later
 
 
 def _reconciled(bill: list[Usage], calls: list[Usage]) -> list[Usage]:

@@ -54,6 +54,13 @@ def test_codex(cause, failure):
     check([*codex_start("c"), codex_row("event_msg", type="task_complete", error={"codex_error_info": cause})], failure)
 
 
+@pytest.mark.parametrize(("sandbox", "count"), [("read-only", 1), ("workspace-write", 0)])
+def test_a_shell_edit_that_codexs_sandbox_stopped_is_a_denied_edit(sandbox, count):
+    context = codex_row("turn_context", model="gpt-5.5", sandbox_policy={"type": sandbox})
+    failed = codex_row("response_item", type="function_call_output", output="answer.txt: Read-only file system")
+    assert check([*codex_start("c", source="exec"), context, failed], None).denied_edits == count
+
+
 def gptme_row(role, content, **metadata):
     return {"role": role, "content": content, "timestamp": at().isoformat(), "metadata": metadata}
 

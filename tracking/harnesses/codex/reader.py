@@ -1,5 +1,6 @@
 """Codex CLI rollouts: `$CODEX_HOME/sessions/YYYY/MM/DD/rollout-*.jsonl`, also archived or compressed."""
 
+import re
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
@@ -22,6 +23,7 @@ from effortgate.tracking.harnesses.reading import TranscriptReader
 from effortgate.tracking.harnesses.threads import COMPLETED, INTERRUPTED, LONG_PAUSE, ThreadLog
 
 _KINDS = ("session_meta", "turn_context", "event_msg", "token_usage_record")
+_CANNOT_WRITE = re.compile(rb"Read-only file system|Operation not permitted")
 _decoder = msgspec.json.Decoder(Row)
 
 
@@ -65,6 +67,8 @@ class _Rollout:
         self._log.ended = at
         self._meter = Meter()
         self._turn_ended: datetime | None = None
+        self._is_unattended = meta.source == "exec"
+        self._is_read_only = False
         first_own_row = meta.subagent_history_start_ordinal
         self._first_own_row = first_own_row if isinstance(first_own_row, int) else 0
 
@@ -81,6 +85,7 @@ class _Rollout:
         meter = self._meter
         if kind == "turn_context":
             meter.model = text_at(payload.model) or meter.model
+            self._is_read_only = dig(payload.sandbox_policy, "type") == "read-only"
             nested = text_at(payload.collaboration_mode, "settings", "reasoning_effort")
             meter.effort = canonical_effort(text_at(payload.effort) or nested)
         elif kind == "token_usage_record" and payload.usage:
@@ -89,6 +94,9 @@ class _Rollout:
             self._take_event(payload, at)
         elif payload.type == "web_search_call" and dig(payload.action, "type") in (None, "search"):
             meter.searches += 1  # opening a page is free
+        elif payload.type == "function_call_output" and self._is_read_only and self._is_unattended:
+            # A shell command that the sandbox stops from writing just fails, and is not logged as declined.
+            self._log.denied_edits += bool(_CANNOT_WRITE.search(payload.output))
 
     def _take_event(self, event: Payload, at: datetime | None) -> None:
         log = self._log

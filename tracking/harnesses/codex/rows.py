@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from effortgate.tracking.harnesses.threads import Count
 
@@ -57,6 +57,8 @@ class Payload(Struct, gc=False):
     subagent_history_start_ordinal: Any = None
     thread_settings: Any = None
     action: Any = None
+    sandbox_policy: Any = None
+    output: Raw = Raw()
     item: Item | None = None
 
 
