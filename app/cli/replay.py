@@ -7,6 +7,7 @@ import click
 import effortgate
 from effortgate.cli.options import FILE, command, example
 from effortgate.cli.output import progress, say, show_json, suggest, warn
+from effortgate.cli.replay_run import run
 from effortgate.reports.escaping import visible
 from effortgate.tracking.basics.wording import plural
 
@@ -21,6 +22,9 @@ _INTERRUPTED = 130
 @click.group("replay", epilog=example(_MINE))
 def replay() -> None:
     """Compare arms on tasks from a repository's own history."""
+
+
+replay.add_command(run)
 
 
 @command("mine", _MINE, group=replay)

@@ -31,6 +31,9 @@ class Setbacks:
     _failures: Counter[Slot] = field(default_factory=Counter)
     _on_last_try: set[Slot] = field(default_factory=set)
 
+    def is_retrying(self, slot: Slot) -> bool:
+        return self._failures[slot] > 0
+
     def note_result(self, slot: Slot) -> None:
         for waiting in [other for other in self.set_aside if other.arm == slot.arm]:
             del self.set_aside[waiting]

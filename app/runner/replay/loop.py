@@ -95,7 +95,7 @@ class Loop:
 
         while self._halted_by is None and len(self._in_flight) < self._limits.jobs:
             slots = [flight.slot for flight in self._in_flight.values()]
-            slot = next_slot(self._history, self._undecided, spending, slots, self._setbacks.set_aside)
+            slot = next_slot(self._history, self._undecided, spending, slots, self._setbacks)
             if slot is None:
                 return None if self._in_flight else self._with_nothing_to_start()
             if not spending.allows(self._limits.budget, [*self._arms_unpaid(), slot.arm]):

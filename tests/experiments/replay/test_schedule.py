@@ -13,7 +13,7 @@ from support import at
 
 
 def upcoming(story, in_flight=(), undecided=("low",)):
-    return next_slot(story.history, undecided, spending_of(story.history.attempts), in_flight)
+    return next_slot(story.history, undecided, spending_of(story.history.attempts), in_flight, Setbacks(5))
 
 
 def test_the_order_of_tasks_follows_the_seed_alone():
