@@ -32,7 +32,7 @@ def make_repository(source: Git, commit: str, folder: Path) -> Git:
     fresh = Git(folder, ours=True)
     fresh.run("init", "--quiet", "--template=", f"--object-format={'sha256' if len(commit) == 64 else 'sha1'}")
     objects = source.run("rev-list", "--objects", "--no-object-names", "--no-walk", commit)
-    pack = source.run("pack-objects", "--stdout", "--quiet", "--window=0", "--compression=1", given=objects)
+    pack = source.run("pack-objects", "--stdout", "--quiet", "--window=0", "--compression=0", given=objects)
     fresh.run("index-pack", "--stdin", given=pack)
 
     inside = folder / ".git"

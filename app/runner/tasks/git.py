@@ -16,6 +16,7 @@ _OVERRIDES = (
     f"core.excludesFile={os.devnull}",
     f"core.attributesFile={os.devnull}",
     "core.safecrlf=false",
+    "core.fsync=none",
 )
 
 

@@ -12,7 +12,7 @@ from effortgate.runner.tasks.installs import installs_into
 from effortgate.runner.tasks.manifests import is_manifest
 from effortgate.runner.tasks.protection import sift
 from effortgate.runner.tasks.shell import Ran, run_shell
-from effortgate.runner.tasks.work_copy import WorkCopy, work_copy
+from effortgate.runner.tasks.work_copy import WorkCopy, followed, prepared_folder
 from effortgate.tracking.basics.kept_process import NOT_EXECUTABLE, NOT_FOUND, Stop
 from effortgate.tracking.scoring.checks import score_in
 
@@ -37,14 +37,15 @@ class Graded(NamedTuple):
 def grade(task: Task, changes: Sequence[Change], root: Path, environment: Mapping[str, str], stop: Stop) -> Graded:
     """The setup runs before the changes are made, so that its failure is never the attempt's doing."""
     kept, discarded = sift(task, changes)
-    with work_copy(task, root, environment, stop, with_tests=True) as clean:
-        kept = _with_the_clean_test_sections(task, kept, clean.folder)
-        write_changes(kept, clean.folder)
+    with prepared_folder(task, root, environment, stop, with_tests=True) as clean:
+        kept = _with_the_clean_test_sections(task, kept, clean)
         if task.setup and any(lists_dependencies(change.path) for change in kept):
-            run_shell(task.setup, clean.folder, environment, task.timeout, stop)  # if it fails, the check will say
-            _restore_tests(task, clean)
-            write_changes(kept, clean.folder)
-        ran = run_shell(task.command, clean.folder, environment, task.timeout, stop)
+            copy = followed(clean)
+            write_changes(kept, clean)
+            run_shell(task.setup, clean, environment, task.timeout, stop)  # if it fails, the check will say
+            _restore_tests(task, copy)
+        write_changes(kept, clean)
+        ran = run_shell(task.command, clean, environment, task.timeout, stop)
         if task.setup:
             _refuse_anothers_install(task, clean, root, environment)
     reward, remark = _reward(task, ran)
@@ -69,9 +70,9 @@ def _restore_tests(task: Task, clean: WorkCopy) -> None:
     write_changes([change.undone() for change in changes if change.path in discarded], clean.folder)
 
 
-def _refuse_anothers_install(task: Task, clean: WorkCopy, root: Path, environment: Mapping[str, str]) -> None:
-    for install in installs_into(root, task.command, clean.folder, environment):
-        if not install.target.is_relative_to(clean.folder) and install.target.exists():
+def _refuse_anothers_install(task: Task, clean: Path, root: Path, environment: Mapping[str, str]) -> None:
+    for install in installs_into(root, task.command, clean, environment):
+        if not install.target.is_relative_to(clean) and install.target.exists():
             raise TaskError(
                 f"the tests of task {task.id} may have imported another attempt's code, through {install.pointer}; "
                 "have the setup make an environment inside the work folder, or run one attempt at a time"

@@ -15,7 +15,7 @@ def read_tasks(path: Path) -> list[Task]:
     tasks = parse_tasks(read_text(path), path)
     if not tasks:
         raise InputError("holds no tasks", path)
-    pinned = {}
+    pinned: dict[str, Task] = {}
     for repository in dict.fromkeys(task.repository for task in tasks):
         try:
             pinned |= _pinned([task for task in tasks if task.repository == repository], repository)
@@ -66,7 +66,7 @@ def _pinned(tasks: list[Task], repository: Path) -> dict[str, Task]:
         raise TaskError(f"{repository} is not the top of a repository; {root} is")
     revisions = list({revision for task in tasks for revision in (task.start, task.solution) if revision})
     commits = dict(zip(revisions, Git(repository).commits(revisions), strict=True))
-    pinned = {}
+    pinned: dict[str, Task] = {}
     for task in tasks:
         for revision in filter(None, (task.start, task.solution)):
             if commits[revision] is None:

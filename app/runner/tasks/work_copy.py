@@ -46,20 +46,19 @@ class WorkCopy:
 
 
 @contextmanager
-def work_copy(
+def prepared_folder(
     task: Task, root: Path, environment: Mapping[str, str], stop: Stop, with_tests: bool
-) -> Iterator[WorkCopy]:
+) -> Iterator[Path]:
     """The task's starting commit in a fresh repository, set up, and with the solution's tests if they are wanted."""
     source = Git(task.repository)
     start = commit_of(task, task.start)
     with scratch_folder(root) as scratch:
-        folder, store = scratch / "work" / task.repository.name, scratch / "store"
+        folder = scratch / "work" / task.repository.name
         try:
             fresh = make_repository(source, start, folder)
             if with_tests:
                 _add_tests(fresh, tests_among(task, solution_of(task)))
             copy_ignored(source, task.copied, folder)
-            shutil.copytree(folder / ".git", store)
         except OSError as error:
             raise TaskError(f"no work folder could be made for task {task.id}: {error}") from None
         if task.setup:
@@ -67,7 +66,17 @@ def work_copy(
             if ran.status != 0:
                 how = f"ran past {task.timeout:g} s" if ran.status is None else f"exited with status {ran.status}"
                 raise SetupError(f"the setup of task {task.id} {how}", ran.output)
-        yield WorkCopy(folder, store)
+        yield folder
+
+
+def followed(folder: Path) -> WorkCopy:
+    """Follow the changes to a prepared folder from now on."""
+    store = folder.parents[1] / "store"
+    try:
+        shutil.copytree(folder / ".git", store)
+    except OSError as error:
+        raise TaskError(f"the work folder's repository could not be copied: {error}") from None
+    return WorkCopy(folder, store)
 
 
 def reopened(bookmark: str) -> WorkCopy | None:

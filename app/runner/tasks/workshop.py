@@ -21,7 +21,7 @@ from effortgate.runner.tasks.grading import Graded, grade
 from effortgate.runner.tasks.installs import leads_to_the_checkout
 from effortgate.runner.tasks.scratch import remove_abandoned, work_root
 from effortgate.runner.tasks.shell import environment_in
-from effortgate.runner.tasks.work_copy import WorkCopy, solution_of, work_copy
+from effortgate.runner.tasks.work_copy import WorkCopy, followed, prepared_folder, solution_of
 from effortgate.tracking.basics.kept_process import Stop
 
 
@@ -88,8 +88,8 @@ class Workshop:
         """A fresh work folder, removed on leaving. `environment` is all of the variables, and the setup gets it too."""
         if verify:
             self.verify(task, environment)
-        with work_copy(task, self.root, environment, self._stop, with_tests=not task.hide_tests) as copy:
-            yield Attempt(task, copy, environment, self.root, self._stop)
+        with prepared_folder(task, self.root, environment, self._stop, with_tests=not task.hide_tests) as folder:
+            yield Attempt(task, followed(folder), environment, self.root, self._stop)
 
     def verify(self, task: Task, environment: Mapping[str, str]) -> None:
         """Refuse a task that, here and now, passes unsolved or fails solved: it would make any two arms look equal.
