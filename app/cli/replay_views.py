@@ -1,5 +1,6 @@
 """What `replay run` prints before it spends, and while it runs."""
 
+import time
 from typing import TYPE_CHECKING
 
 import click
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from effortgate.runner.replay.loop import Progress
 
 LABEL_WIDTH = 10
+QUIET_SECONDS = 20
+"""After this long with no task back, money that was spent gets a line too."""
 HALF_BAR = 10
 """Characters on each side of zero. Each stands for a tenth of a point of reward."""
 
@@ -58,7 +61,8 @@ def _cost(plan: "ReplayPlan") -> str:
     if plan.usd_for_all is None:
         each = (plan.budget_usd - plan.spent_usd) / max(1, plan.attempts_left)
         return (
-            f"Unknown until the first attempt ends. The budget covers all if one costs under {dollars(max(0, each))}."
+            f"Unknown until the first attempt ends. The budget covers all if one costs under {dollars(max(0, each))}, "
+            "as the chances below assume."
         )
     costs = ", ".join(f"{dollars(cost)} on {arm}" for arm, cost in plan.usd_per_attempt.items() if cost is not None)
     basis = "your other sessions, whose work may differ" if plan.costs_from_history else "the attempts so far"
@@ -103,13 +107,17 @@ class ProgressLines:
     def __init__(self, budget: float) -> None:
         self._budget = budget
         self._tasks_shown: dict[str, int] = {}
+        self._spent_shown = 0.0
+        self._shown_at = time.monotonic()
 
     def show(self, progress: "Progress") -> None:
         name_width = max(len(standing.treatment) for standing in progress.standings)
+        money_is_due = progress.spent_usd != self._spent_shown and time.monotonic() > self._shown_at + QUIET_SECONDS
         for standing in progress.standings:
             n_tasks = len(standing.pairs)
-            if n_tasks == self._tasks_shown.get(standing.treatment):
+            if n_tasks == self._tasks_shown.get(standing.treatment) and (standing.is_decided or not money_is_due):
                 continue
+            self._spent_shown, self._shown_at = progress.spent_usd, time.monotonic()
             self._tasks_shown[standing.treatment] = n_tasks
             total = str(progress.total_tasks)
             line = (

@@ -44,7 +44,7 @@ def spending_of(attempts: Sequence[Attempt]) -> Spending:
             continue
         known.append(session.cost_usd or 0.0)
         if attempt.cost is not None:
-            if session.rewards.check is not None:
+            if _ran_to_its_end(session):
                 costs[attempt.slot.arm].append(attempt.cost)
         elif session.status == "completed" or _used_tokens(session):
             unknown.append(attempt)
@@ -56,6 +56,13 @@ def spending_of(attempts: Sequence[Attempt]) -> Spending:
     if not costs and len(blind) >= MAX_BLIND_ATTEMPTS:
         unknown += blind
     return spending._replace(assumed=fsum(spending.expected(attempt.slot.arm) for attempt in unrecorded))
+
+
+def _ran_to_its_end(session: SessionBrief) -> bool:
+    """One that was cut short, or could not edit, would make the next seem cheaper than it will be."""
+    if session.rewards.check is not None:
+        return True
+    return session.status in ("completed", "timeout") and not session.denied_edits
 
 
 def _used_tokens(session: SessionBrief) -> bool:

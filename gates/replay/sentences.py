@@ -1,5 +1,6 @@
 """A replay's readout in words: the answer, the warnings and the next step."""
 
+import math
 import shlex
 from collections import Counter
 from collections.abc import Sequence
@@ -55,7 +56,8 @@ def _finding(history: History, cell: CellResult) -> str:
     else:
         clause = f"{arms} has no verdict yet, after {n_tasks:,} of {plural(len(history.tasks), 'replayed task')}"
     if cell.low is not None:
-        clause += f": on such tasks it loses at most {-cell.low:.2f}{cost}"
+        most_lost = math.ceil(-100 * cell.low) / 100  # rounded down, it could seem to be within the margin
+        clause += f": on such tasks it loses at most {most_lost:.2f}{cost}"
     return clause
 
 

@@ -88,7 +88,7 @@ def test_an_inconclusive_one_gives_the_cost_the_most_that_may_be_lost_and_the_br
     story.pause("budget")
     readout = story.readout
     assert (readout.state, readout.stopped_by) == ("inconclusive", "budget")
-    assert "(the budget ran out): on such tasks it loses at most 0.10, at 0.5× the cost" in readout.summary
+    assert "(the budget ran out): on such tasks it loses at most 0.11, at 0.5× the cost" in readout.summary
     assert readout.cells[0].break_even_usd == pytest.approx(1 / 0.1005, rel=1e-3)
     story.attempt(46, "high", 1)
     assert (story.readout.state, story.readout.stopped_by) == ("observing", None)
