@@ -79,7 +79,7 @@ class _Warnings(logging.Handler):
 
 
 def run() -> None:
-    gc.set_threshold(50_000, 20, 100)  # commands build many objects and few cycles
+    gc.set_threshold(500_000, 20, 100)  # commands build many objects and few cycles
     logger = logging.getLogger("effortgate")
     logger.addHandler(_Warnings())
     logger.propagate = False

@@ -33,6 +33,10 @@ class Statement(Struct, tag=True):
     replaces: SessionKey | None = None
     """The session that the same row gave when its table was last read."""
 
+    @property
+    def bears_on_a_journal(self) -> bool:
+        return "journal_path" in self.fields or "blocked_rate" in self.fields
+
 
 class Source(Struct, tag=True):
     """Another file that the findings depend on."""

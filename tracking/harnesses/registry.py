@@ -28,7 +28,10 @@ def known_harnesses() -> tuple[Harness, ...]:
 
 def harness_named(name: str | None) -> Harness:
     """The harness with this canonical name, or else the generic one."""
-    return next((harness for harness in known_harnesses() if harness.name == name), generic.HARNESS)
+    for harness in known_harnesses():
+        if harness.name == name:
+            return harness
+    return generic.HARNESS
 
 
 def harness_of_program(program: str) -> Harness | None:

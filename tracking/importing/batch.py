@@ -13,6 +13,7 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.formats.findings import Finding, Options
+from effortgate.tracking.formats.tables.grid import NOT_A_TABLE
 from effortgate.tracking.formats.tables.table import Table
 from effortgate.tracking.importing.files import Content, UnknownFile
 from effortgate.tracking.importing.finding_files import EVERYWHERE, Found, find_files, find_usual_files
@@ -33,7 +34,7 @@ from effortgate.tracking.sessions.record import stamp_now
 Progress = Callable[[str, int, int | None], None]
 """Called with a step's name, how much more of it is done, and its total if that is known."""
 
-FINDINGS_PER_TRANSACTION = 1000
+FINDINGS_PER_TRANSACTION = 5000
 TRANSACTION_SECONDS = 0.15
 """Others who log must wait for a transaction, so each is kept short."""
 TABLE_READING = "table 2"
@@ -209,7 +210,9 @@ class Batch:
                 self._progress("Reading", len(part), total)
 
     def _take(self, file: Pending, content: Content) -> None:
-        if isinstance(content, Table):
+        if isinstance(content, Table) and not file.found.is_named and _is_a_description(file.path, content):
+            self._passed_over.append(Notice(NOT_A_TABLE, refused=False).in_file(file.path))
+        elif isinstance(content, Table):
             self.take_table(file, content)
         elif isinstance(content, UnknownFile) and not file.found.is_named:
             self._passed_over.append(Notice(content.reason, content.line, refused=False).in_file(file.path))
@@ -287,6 +290,15 @@ def _next_files(work: Iterable[tuple[Pending, Content]], count: int) -> list[tup
         if isinstance(content, Table):
             break
     return part
+
+
+def _is_a_description(path: Path, table: Table) -> bool:
+    """Whether it is a lone JSON object that is no row of results, such as a benchmark's settings."""
+    if path.suffix.lower() != ".json" or len(table) != 1:
+        return False
+    is_nested = any(notice.reason.endswith("is not a single value") for notice in table.notices())
+    has_result = any(name.startswith(("reward", "cost_usd", "journal_path")) for name in table.field_names)
+    return is_nested or not has_result
 
 
 def _digest_of(options: Options) -> str:

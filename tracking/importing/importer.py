@@ -12,6 +12,7 @@ from effortgate.tracking.formats.findings import Finding, Options, Source, State
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.importing.exported_rows import edited_fields
 from effortgate.tracking.importing.files import file_stamp, read_file, transcript_session, with_companions
+from effortgate.tracking.importing.new_sessions import FEWEST, Defaults, store_new_sessions
 from effortgate.tracking.ledger.billing import Billing
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.sessions.record import Record, SessionKey, first_wins, stamp_now
@@ -35,6 +36,7 @@ class Importer:
         self._intake, self._ledger = intake, intake.ledger
         self._billing = Billing(intake)
         self._category, self._harness = category, harness
+        self._found: dict[tuple[Path, str], Path | None] = {}
         self._current_file: Path | None = None
         self._rows_so_far: dict[SessionKey, int] = {}
         """How many rows of the current file each session has had."""
@@ -47,9 +49,13 @@ class Importer:
 
     def take(self, path: Path, findings: Iterable[Finding], stamp: int | None = None) -> list[int]:
         """Returns the entry ids of the sessions found. `stamp` says how new the file is: by default, its time."""
+        findings = list(findings)
+        stored = self._store_new(path, findings, stamp) if stamp and len(findings) >= FEWEST else {}
         entry_ids = []
-        for finding in findings:
-            if isinstance(finding, Statement):
+        for position, finding in enumerate(findings):
+            if position in stored:
+                entry_ids.append(stored[position])
+            elif isinstance(finding, Statement):
                 stamp = stamp or file_stamp(path)
                 try:
                     entry_ids.append(self._store(path, finding, stamp))
@@ -65,6 +71,13 @@ class Importer:
                 self.notices.append(finding.in_file(path))
         return entry_ids
 
+    def _store_new(self, path: Path, findings: list[Finding], stamp: int) -> dict[int, int]:
+        """The quick way, for rows of which the ledger knows nothing. Returns their entry ids by position."""
+        defaults = Defaults(self._harness, self._category, self._category_stamp())
+        stored = store_new_sessions(self._intake, findings, stamp, defaults)
+        self._rows_in(path).update({key: 1 for key, _ in stored.values()})
+        return {position: entry_id for position, (_, entry_id) in stored.items()}
+
     def _store(self, path: Path, statement: Statement, stamp: int) -> int:
         key = self._session_of(path, statement)
         if record := statement.record:
@@ -75,7 +88,7 @@ class Importer:
             claims.claim("fill", {"ended_at": statement.recorded_at}, stamp)
         if self._category:
             self._with_category(claims)
-        if _bears_on_a_journal(statement):
+        if statement.bears_on_a_journal:
             named = statement.fields.get("journal_path")
             self.journals.grade_for_row(path, statement, self._find(path, named) if named else None, claims)
         entry_id = self._intake.add(claims)
@@ -88,30 +101,37 @@ class Importer:
     def _session_of(self, path: Path, statement: Statement) -> SessionKey:
         if statement.transcript and (key := self._take_transcript(path, statement.transcript)):
             return key
-        if statement.harness and not _bears_on_a_journal(statement):
+        if statement.harness and not statement.bears_on_a_journal:
             return SessionKey(statement.harness, statement.session_id)  # if it was merged, the intake passes it on
         stands_alone = "model" in statement.fields
         return self._intake.key_for(statement.session_id, statement.harness or self._harness, stands_alone)
 
     def _count_row(self, path: Path, key: SessionKey) -> int:
         """How many earlier rows of this file were of the same session. Of several, the later is the newer."""
+        rows = self._rows_in(path)
+        rows[key] = rows.get(key, 0) + 1
+        return rows[key] - 1
+
+    def _rows_in(self, path: Path) -> dict[SessionKey, int]:
         if path != self._current_file:
             self._current_file, self._rows_so_far = path, {}
-        earlier = self._rows_so_far.get(key, 0)
-        self._rows_so_far[key] = earlier + 1
-        return earlier
+        return self._rows_so_far
 
     def _with_category(self, claims: Record) -> Record:
-        return claims.claim(
-            "fill", {"category": self._category}, stamp_now() if self.corrects_category else first_wins()
-        )
+        return claims.claim("fill", {"category": self._category}, self._category_stamp())
+
+    def _category_stamp(self) -> int:
+        return stamp_now() if self.corrects_category else first_wins()
 
     def _find(self, table: Path, named: str) -> Path | None:
         """A file that a table names: relative to the table's folder, to one above it, or to the current one."""
+        if (table, named) in self._found:
+            return self._found[table, named]
         folders = [*table.resolve().parents[:_FOLDERS_ABOVE], Path.cwd()]
         candidates = [folder / os.path.expanduser(named) for folder in folders]
         found = next((candidate for candidate in candidates if os.path.isfile(candidate)), None)
         self.sources.append(str(found or candidates[0]))
+        self._found[table, named] = found
         return found
 
     def _take_transcript(self, table: Path, named: str) -> SessionKey | None:
@@ -125,7 +145,3 @@ class Importer:
             key = key or transcript_session(file, findings)
             self.take(file, (found.as_warning() if isinstance(found, Notice) else found for found in findings))
         return key
-
-
-def _bears_on_a_journal(statement: Statement) -> bool:
-    return "journal_path" in statement.fields or "blocked_rate" in statement.fields

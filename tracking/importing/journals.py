@@ -1,5 +1,6 @@
 """Grading journals as they are imported: on their own, or because a row names one."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from effortgate.tracking.basics.errors import InputError
@@ -19,6 +20,7 @@ class Journals:
     def __init__(self, intake: Intake, notices: list[Notice]) -> None:
         self._intake, self._ledger, self._notices = intake, intake.ledger, notices
         self._journal_of: dict[int, Path] = {}
+        self._read = lru_cache(maxsize=8)(read_journal)  # many rows may name one journal
 
     def take(self, path: Path) -> int | None:
         """Grade a journal for the one session that it belongs to. Returns that entry's id, or None without one."""
@@ -40,7 +42,7 @@ class Journals:
         blocked_rate = statement.fields.get("blocked_rate")
         try:
             if found:
-                self._grade(found, read_journal(found), claims, old)
+                self._grade(found, self._read(found), claims, old)
             elif old and old.record.grading:
                 if blocked_rate not in (None, old.record.table.get("blocked_rate")):
                     self._grade(*journal_again(self._ledger, old.record), claims, old)

@@ -1,10 +1,11 @@
 """The ledger: every session's record, with the session derived from it."""
 
+import math
 import os
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -16,6 +17,7 @@ from effortgate.tracking.ledger.push_state import PushState
 from effortgate.tracking.ledger.seen_files import SeenFiles
 from effortgate.tracking.ledger.session_table import SessionTable
 from effortgate.tracking.ledger.thread_table import ThreadTable
+from effortgate.tracking.sessions.claims import Claims
 from effortgate.tracking.sessions.derive import derivation_digest, derive
 from effortgate.tracking.sessions.record import MERGED_INTO, WAITING, Record, encode_record
 from effortgate.tracking.sessions.settings import Settings
@@ -25,7 +27,22 @@ Change = Literal["new", "updated", "unchanged"]
 _DERIVED_WITH = "derivation"
 """The key under which the ledger notes the rules and settings that its sessions were derived with."""
 _COLUMNS = "state, ended, assignment, journal_path, guarded, derived, record"
+_INSERT = (
+    f"INSERT INTO sessions (id, harness, session_id, revision, pushed, {_COLUMNS}) VALUES (?,?,?,1,0,?,?,?,?,?,?,?)"
+)
 _PAGE_SIZE = 1000
+
+
+class _Columns(NamedTuple):
+    """The values of `_COLUMNS` for one entry."""
+
+    state: State
+    ended: float
+    assignment: str | None
+    journal_path: str | None
+    guarded: bool
+    derived: bytes
+    record: bytes
 
 
 class Ledger(SessionTable):
@@ -101,21 +118,38 @@ class Ledger(SessionTable):
                 self._db.execute("UPDATE sessions SET record = ? WHERE id = ?", (encode_record(record), old.id))
             return old.id, "unchanged"
 
-        ended = session["ended_at"].timestamp() if session["ended_at"] else UNDATED
-        journal_path = os.path.normpath(session["journal_path"]) if session["journal_path"] else None
-        guarded = session["guard_verdict"] is not None
-        state = _state_of(record, deleted)
-        columns = (state, ended, session["assignment"], journal_path, guarded, derived, encode_record(record))
-        self.cache.drop_covering(min(ended, old.ended) if old else ended)
+        columns = _columns_of(record, session, derived)
+        self.cache.drop_covering(min(columns.ended, old.ended) if old else columns.ended)
         if old is None:
-            insert = f"INSERT INTO sessions (harness, session_id, revision, pushed, {_COLUMNS})"
-            cursor = self._db.execute(f"{insert} VALUES (?,?,1,0,?,?,?,?,?,?,?)", (*record.key, *columns))
-            return cursor.lastrowid or 0, "new"
+            return self._db.execute(_INSERT, (None, *record.key, *columns)).lastrowid or 0, "new"
         if not says_the_same:
             self._db.execute("INSERT INTO revisions SELECT id, revision, record FROM sessions WHERE id = ?", (old.id,))
         update = f"UPDATE sessions SET revision = revision + 1, ({_COLUMNS}) = (?,?,?,?,?,?,?) WHERE id = ?"
         self._db.execute(update, (*columns, old.id))
         return old.id, "unchanged" if old.derived == derived else "updated"
+
+    def ids_in_use(self, session_ids: Sequence[str]) -> set[str]:
+        """Those of some session ids that have an entry, under any harness and in any state."""
+        query = "SELECT session_id FROM json_each(?) JOIN sessions ON session_id = value"
+        return {found for (found,) in self._db.execute(query, (msgspec.json.encode(session_ids).decode(),))}
+
+    def save_new(self, records: Sequence[tuple[Record, Claims]]) -> range:
+        """Store many records at once, each with its claims by origin. No id of theirs may be in use.
+
+        Returns their entries' ids. Call it inside a transaction.
+        """
+        (last_id,) = self._db.execute("SELECT coalesce(max(id), 0) FROM sessions").fetchone()
+        entry_ids = range(last_id + 1, last_id + 1 + len(records))
+        earliest = math.inf
+        rows = []
+        for entry_id, (record, claims) in zip(entry_ids, records, strict=True):
+            session = derive(record, self.settings, claims=claims)
+            columns = _columns_of(record, session, msgspec.json.encode(session))
+            earliest = min(earliest, columns.ended)
+            rows.append((entry_id, record.harness, record.session_id, *columns))
+        self.cache.drop_covering(earliest)
+        self._db.executemany(_INSERT, rows)
+        return entry_ids
 
     def remove_waiting(self, entry: Entry) -> None:
         """Drop an entry whose claims have gone to their session. It was never mirrored, so it leaves no pointer."""
@@ -141,6 +175,18 @@ class Ledger(SessionTable):
             self.settings = self._read_settings()
         if self.meta(_DERIVED_WITH) != derivation_digest(self.settings):
             self.derive_all()
+
+
+def _columns_of(record: Record, session: dict[str, Any], derived: bytes) -> _Columns:
+    return _Columns(
+        _state_of(record, session["deleted"]),
+        session["ended_at"].timestamp() if session["ended_at"] else UNDATED,
+        session["assignment"],
+        os.path.normpath(session["journal_path"]) if session["journal_path"] else None,
+        session["guard_verdict"] is not None,
+        derived,
+        encode_record(record),
+    )
 
 
 def _state_of(record: Record, deleted: bool) -> State:

@@ -3,11 +3,11 @@
 import os
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.names import UNCATEGORIZED
-from effortgate.tracking.sessions.claims import Assigned, Claims, Grading, Guarded
+from effortgate.tracking.sessions.claims import Assigned, Claims, Grading, Guarded, Stated
 from effortgate.tracking.sessions.cut import threads_at_cut
 from effortgate.tracking.sessions.identity import what_ran
 from effortgate.tracking.sessions.record import Record
@@ -20,6 +20,18 @@ from effortgate.tracking.sessions.usage import Thread
 DERIVATION = 3
 """Raise this when a rule in this package changes: every ledger then derives its sessions anew."""
 _TAG = "tag."
+_NOT_TAGS = frozenset(Stated.__annotations__)
+
+
+class _Threads(NamedTuple):
+    whole: list[Thread]
+    at_cut: list[Thread] | None
+    main: Thread | None
+    place: Thread | None
+    """The one that gives the project and the branch."""
+
+
+_NO_THREADS = _Threads([], None, None, None)
 
 
 def derivation_digest(settings: Settings) -> str:
@@ -27,18 +39,18 @@ def derivation_digest(settings: Settings) -> str:
     return digest([DERIVATION, settings.aliases, settings.default_effort, settings.prices, settings.category_rules])
 
 
-def derive(record: Record, settings: Settings, deleted: bool = False) -> dict[str, Any]:
-    """The fields of `Session`. Of a resumed session, only the tokens and the cost go beyond its cut."""
-    claims = record.by_origin()
-    stated, assigned, grading, guard = claims.stated, claims.assigned, claims.grading, claims.guard
-    all_threads = [record.threads[name] for name in sorted(record.threads)]
-    cut_threads = threads_at_cut(all_threads) if all_threads else None
+def derive(record: Record, settings: Settings, deleted: bool = False, claims: Claims | None = None) -> dict[str, Any]:
+    """The fields of `Session`. Of a resumed session, only the tokens and the cost go beyond its cut.
+
+    `claims` are the record's, if the caller has them at hand.
+    """
+    claims = claims or record.by_origin()
+    stated, assigned, filled, grading, guard = claims
+    all_threads, cut_threads, main, place = _threads_of(record) if record.threads else _NO_THREADS
     threads = cut_threads or all_threads
-    main = next((thread for thread in threads if thread.main), None)
-    place = main or (threads[0] if threads else None)
 
     identity = what_ran(record.harness, threads, stated, assigned, settings)
-    timing = timing_of(stated, claims.filled, threads)
+    timing = timing_of(stated, filled, threads)
     status = stated.get("status") or (main.status if main else None) or "completed"
     rewards = rewards_of(stated, grading, guard)
     reward_source = None if status == "infra_failure" else next(iter(rewards), None)
@@ -53,7 +65,7 @@ def derive(record: Record, settings: Settings, deleted: bool = False) -> dict[st
         "category": _category(claims, place, settings),
         "status": status,
         "failure": main.failure if main else None,
-        "denied_edits": sum(thread.denied_edits for thread in threads),
+        "denied_edits": sum([thread.denied_edits for thread in threads]) if threads else 0,
         "reward": rewards[reward_source] if reward_source else None,
         "reward_source": reward_source,
         "rewards": rewards,
@@ -62,7 +74,7 @@ def derive(record: Record, settings: Settings, deleted: bool = False) -> dict[st
         "resumed": resumed,
         "project": place.project if place else None,
         "branch": place.branch if place else None,
-        "tags": _tags({**assigned, **stated}),
+        "tags": _tags({**assigned, **stated} if assigned else stated),
         "lessons": _lessons(stated.get("lessons", []), assigned, threads),
         "lessons_matched": assigned.get("lessons_matched", []),
         "lessons_withheld": assigned.get("lessons_withheld", []),
@@ -75,6 +87,13 @@ def derive(record: Record, settings: Settings, deleted: bool = False) -> dict[st
         "notes": _notes(all_threads, guard),
         "deleted": deleted,
     }
+
+
+def _threads_of(record: Record) -> _Threads:
+    whole = [record.threads[name] for name in sorted(record.threads)]
+    at_cut = threads_at_cut(whole)
+    main = next((thread for thread in at_cut or whole if thread.main), None)
+    return _Threads(whole, at_cut, main, main or whole[0])
 
 
 def _category(claims: Claims, place: Thread | None, settings: Settings) -> str:
@@ -99,8 +118,8 @@ def _fits(rule: CategoryRule, thread: Thread) -> bool:
 
 
 def _tags(fields: Mapping[str, object]) -> dict[str, object]:
-    names = sorted(name for name in fields if name.startswith(_TAG))
-    return {name.removeprefix(_TAG): fields[name] for name in names}
+    names = fields.keys() - _NOT_TAGS
+    return {name.removeprefix(_TAG): fields[name] for name in sorted(names) if name.startswith(_TAG)} if names else {}
 
 
 def _lessons(stated: list[str], assigned: Assigned, threads: list[Thread]) -> list[str]:

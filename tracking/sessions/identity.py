@@ -1,6 +1,7 @@
 """Which model and effort a session ran, and so which arm it belongs to."""
 
 from collections import Counter
+from functools import lru_cache
 from typing import TypedDict
 
 from effortgate.tracking.basics.names import MIXED, canonical_model, is_known
@@ -29,9 +30,9 @@ class Identity(TypedDict):
 
 def what_ran(harness: str, threads: list[Thread], stated: Stated, assigned: Assigned, settings: Settings) -> Identity:
     """The transcript beats what was stated, and that beats what was selected."""
-    usage = [part for thread in threads if thread.main for part in thread.usage if not part.aside]
+    usage = _own_usage(threads) if threads else []
     selected_model = canonical_model(assigned.get("model"), settings.aliases)
-    model, model_as_found = _model_that_ran(usage, settings)
+    model, model_as_found = _model_that_ran(usage, settings) if usage else (None, None)
     if model is None:
         model = canonical_model(stated.get("model"), settings.aliases) or selected_model
         model_as_found = stated.get("model") or assigned.get("model")
@@ -51,10 +52,12 @@ def what_ran(harness: str, threads: list[Thread], stated: Stated, assigned: Assi
     }
 
 
+def _own_usage(threads: list[Thread]) -> list[Usage]:
+    return [part for thread in threads if thread.main for part in thread.usage if not part.aside]
+
+
 def _model_that_ran(usage: list[Usage], settings: Settings) -> tuple[str | None, str | None]:
     """The canonical name, and how the transcript spells it."""
-    if not usage:
-        return None, None
     canonical = {part.model: canonical_model(part.model, settings.aliases) for part in usage}
     model = _dominant([(canonical[part.model], part.output) for part in usage])
     spellings = [spelling for spelling, name in canonical.items() if spelling and model in (name, MIXED)]
@@ -86,6 +89,10 @@ def _arm_name(harness: str, model: str | None, effort: str | None, settings: Set
     """The most specific arm that the session updates. A model's default effort has no arm of its own."""
     if not harness or model is None or not is_known(model):
         return None
-    if is_known(effort) and effort != settings.default_effort_of(harness, model):
-        return Arm(harness, model, effort).name
-    return Arm(harness, model).name
+    is_qualified = is_known(effort) and effort != settings.default_effort_of(harness, model)
+    return _name_of(harness, model, effort if is_qualified else None)
+
+
+@lru_cache(maxsize=4096)
+def _name_of(harness: str, model: str, effort: str | None) -> str:
+    return Arm(harness, model, effort).name

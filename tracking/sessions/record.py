@@ -47,7 +47,8 @@ class Record(Struct):
 
     def claim(self, origin: str, fields: Mapping[str, Any], stamp: int) -> "Record":
         """Add an origin's claims to this record."""
-        self.claims.update((f"{origin}.{name}", (value, stamp)) for name, value in fields.items())
+        for name, value in fields.items():
+            self.claims[f"{origin}.{name}"] = value, stamp
         return self
 
     @property

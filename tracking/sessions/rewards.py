@@ -6,13 +6,20 @@ from effortgate.tracking.sessions.claims import Grading, Guarded, Stated
 
 def rewards_of(stated: Stated, grading: Grading | None, guard: Guarded) -> dict[str, float]:
     """Each source's value, in order of precedence."""
-    by_source = {"explicit": stated.get("reward"), "check": stated.get("reward_check")}
-    # After a refused checkpoint the final progress is unknown, and neither an earlier one nor the journal stands in.
-    if not guard.get("refused"):
-        progress = _final_progress(guard)
-        by_source["checkpoints"] = stated.get("reward_checkpoints") if progress is None else progress
-        by_source["journal"] = grading["result"]["grade"] if grading else stated.get("reward_journal")
-    return {source: value for source, value in by_source.items() if value is not None}
+    rewards = {}
+    if "reward" in stated:
+        rewards["explicit"] = stated["reward"]
+    if "reward_check" in stated:
+        rewards["check"] = stated["reward_check"]
+    if guard.get("refused"):  # the final progress is unknown, and neither an earlier one nor the journal stands in
+        return rewards
+    if (progress := _final_progress(guard)) is not None:
+        rewards["checkpoints"] = progress
+    elif "reward_checkpoints" in stated:
+        rewards["checkpoints"] = stated["reward_checkpoints"]
+    if (grade := grading["result"]["grade"] if grading else stated.get("reward_journal")) is not None:
+        rewards["journal"] = grade
+    return rewards
 
 
 def _final_progress(guard: Guarded) -> float | None:

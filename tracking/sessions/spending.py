@@ -37,14 +37,15 @@ def spending_of(
     stated: Stated, threads: list[Thread], model: str | None, at: datetime | None, settings: Settings
 ) -> Spending:
     """`model` is the one that the session ran, and `at` is when it ended."""
-    metered = [thread for thread in threads if thread.metered]
-    usage = _all_usage(metered) if metered else _stated_usage(stated, model)
+    metered = [thread for thread in threads if thread.metered] if threads else []
+    usage = _all_usage(metered) if metered else []
     if "cost_usd" in stated:
         cost = _Cost(stated["cost_usd"], "reported", [])
     elif any(thread.missing_parent for thread in metered):
         cost = _Cost(None, None, [])
     else:
-        cost = _price(usage, _working_models(metered, settings) | {model}, at, settings)
+        priced = usage if metered else _stated_usage(stated, model)
+        cost = _price(priced, _working_models(metered, settings) | {model}, at, settings)
 
     total = _total(None, usage) if metered else None
     return {
