@@ -49,7 +49,7 @@ class Checkpoint(Result):
             checkpoint_id=values.text(given["checkpoint_id"], "checkpoint_id"),
             reward=values.number(given["reward"], "reward", -values.MAX_AMOUNT),
             progress=values.number(given["progress"], "progress", -values.MAX_AMOUNT),
-            cost=values.number(given["cost"], "cost"),
+            cost=values.non_negative(given["cost"], "cost"),
             forecloses=given["forecloses"],
             kind=None if kind in (None, "") else values.text(kind, "kind"),
             correlation=None if correlation is None else values.number(correlation, "correlation", -1, 1),
