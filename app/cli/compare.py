@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import effortgate
-from effortgate.cli.gate import EXIT_STATUS, LABEL_WIDTH
+from effortgate.cli.gate import EXIT_STATUS, LABEL_WIDTH, show_client_settings
 from effortgate.cli.options import FILE, command
 from effortgate.cli.output import say, show_json, table
 from effortgate.cli.reading import table_options
@@ -72,6 +72,7 @@ def _show(comparison: "Comparison") -> None:
     for warning in comparison.warnings:
         _fact("Warning", warning)
     _fact("Next", comparison.next_step)
+    show_client_settings(comparison.client_settings)
 
 
 def _fact(label: str, text: str) -> None:

@@ -8,12 +8,14 @@ import click
 import effortgate
 from effortgate.cli.options import command, experiment_names
 from effortgate.cli.output import say, show_json
+from effortgate.reports.escaping import visible
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import dollars, plural, times
 from effortgate.tracking.sessions.reasons import in_words
 
 if TYPE_CHECKING:
+    from effortgate.gates.readout.client_settings import ClientSetting
     from effortgate.gates.readout.results import CellResult, Readout
 
 EXIT_STATUS = {"conclusive": 0, "inconclusive": 3, "observing": 4, "not_started": 5}
@@ -89,6 +91,14 @@ def show_readout(readout: "Readout", preface: str = "") -> None:
         use = "an extension counts them" if extendable else "the verdict rests on those before"
         _fact("Since", f"{plural(readout.sessions_since_release, 'session')} ended after the release; {use}.")
     _fact("Next", readout.next_step)
+    show_client_settings(readout.client_settings)
+
+
+def show_client_settings(settings: Sequence["ClientSetting"]) -> None:
+    """Each line is printed whole, so that it can be pasted."""
+    for setting in settings:
+        _fact("Setting", setting.instruction)
+        click.echo(" " * (LABEL_WIDTH + 2) + visible(setting.line))
 
 
 def _fact(label: str, text: str) -> None:

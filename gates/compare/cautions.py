@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from effortgate.gates.compare.question import Question
 from effortgate.gates.compare.results import ComparedCell
 from effortgate.gates.readout.arm_sessions import SHARED_TASKS, TASK
-from effortgate.gates.readout.cautions import about_crashes
+from effortgate.gates.readout.cautions import about_crashes, about_journals
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.sessions.brief import SessionBrief
 
@@ -23,6 +23,7 @@ def warnings(
         *_about_arms(question, cells, confounded),
         *_about_tasks(cells, used),
         *_about_efforts(question, used),
+        *about_journals([session.reward_source for session in used]),
         *about_crashes(used),
         *_about_costs(used),
     ]

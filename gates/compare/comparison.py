@@ -45,6 +45,7 @@ def compare_sessions(
         excluded_by_arm=left_out.by_arm(),
         warnings=cautions.warnings(question, cells, used, confounded),
         next_step=sentences.next_step(cells) if cells else _way_to_a_comparison(sessions, question),
+        client_settings=sentences.settings_for(cells, question),
     )
 
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from effortgate.gates.readout.client_settings import ClientSetting
 from effortgate.gates.readout.results import CellResult
 from effortgate.tracking.basics.result import Result
 
@@ -39,3 +40,5 @@ class Findings(Result):
     """Under `unknown` are the sessions that belong to none of the arms."""
     warnings: list[str]
     next_step: str
+    client_settings: list[ClientSetting]
+    """The lines of a client's own settings that make the advice stick."""

@@ -7,9 +7,11 @@ from effortgate.experiments.definition import POOLED
 from effortgate.gates.compare.left_out import in_words
 from effortgate.gates.compare.question import Question
 from effortgate.gates.compare.results import ComparedCell
-from effortgate.gates.readout.sentences import MAX_FINDINGS, supports_switch
-from effortgate.tracking.basics.names import UNCATEGORIZED
+from effortgate.gates.readout.client_settings import AdvisedArm, ClientSetting, client_settings
+from effortgate.gates.readout.sentences import MAX_FINDINGS, lacks_a_cost, may_keep_control, supports_switch
+from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN
 from effortgate.tracking.basics.wording import plural, times
+from effortgate.tracking.sessions.arms import Arm
 
 ONE_LOOK = (
     "This is one look at finished data. Repeating it as the data grows gives false verdicts: "
@@ -99,6 +101,23 @@ def next_step(cells: Sequence[ComparedCell]) -> str:
     return " ".join([*filter(None, steps), ONE_LOOK])
 
 
+def settings_for(cells: Sequence[ComparedCell], question: Question) -> list[ClientSetting]:
+    """The client's settings for each arm that `next_step` says to use or keep."""
+    advised = []
+    for section in sections(cells):
+        first, winner = section[0], best_treatment(section)
+        if not winner and not may_keep_control(section):
+            continue
+        name = winner.treatment if winner else first.control
+        model = name if question.vary == "model" else first.model
+        effort = name if question.vary == "effort" else first.effort
+        work = list(question.categories) if first.category == POOLED else [first.category]
+        if winner and winner.all_tied:
+            work = ["work like these tasks"]
+        advised.append(AdvisedArm(Arm(first.harness or UNKNOWN, model or UNKNOWN, effort), work))
+    return client_settings(question.vary, advised)
+
+
 def _advice(section: Sequence[ComparedCell], where: str) -> str | None:
     control = section[0].control
     if winner := best_treatment(section):
@@ -108,7 +127,7 @@ def _advice(section: Sequence[ComparedCell], where: str) -> str | None:
         also = f" ({', '.join(rivals)} passed too; treatments are not tested against each other)" if rivals else ""
         return f"Use {winner.treatment}{where}{also}."
     for cell in section:
-        if cell.verdict == "no_worse" and (cell.cost_control is None or cell.cost_treatment is None):
+        if lacks_a_cost(cell):
             return f"Use whichever of {cell.treatment} and {control} is cheaper{where}."
     decided = [cell.treatment for cell in section if cell.verdict != "inconclusive"]
     if len(decided) == len(section):

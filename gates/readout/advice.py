@@ -3,9 +3,11 @@
 import shlex
 from collections.abc import Sequence
 
-from effortgate.experiments.definition import Experiment
+from effortgate.experiments.assignment import launch_of
+from effortgate.experiments.definition import Cell, Experiment
+from effortgate.gates.readout.client_settings import AdvisedArm, ClientSetting, client_settings
 from effortgate.gates.readout.results import CellResult
-from effortgate.gates.readout.sentences import place, recommended, supports_switch
+from effortgate.gates.readout.sentences import lacks_a_cost, may_keep_control, place, recommended, supports_switch
 from effortgate.gates.readout.window import Window
 
 
@@ -23,6 +25,30 @@ def next_step(experiment: Experiment, window: Window, cells: Sequence[CellResult
     if window.state == "observing":
         return "Keep running sessions; `effortgate run` and `effortgate select` hand out the arms evenly."
     return " ".join([*arms_to_use(experiment, cells), *_ways_to_go_on(experiment, window, cells)])
+
+
+def advised_arms(cells: Sequence[CellResult]) -> dict[Cell, str]:
+    """The control or the treatment to use, in each cell where the verdicts name one."""
+    by_cell: dict[Cell, list[CellResult]] = {}
+    for cell in cells:
+        by_cell.setdefault(cell.key, []).append(cell)
+    advised = {}
+    for key, results in by_cell.items():
+        if winners := recommended(results):
+            advised[key] = winners[0].treatment
+        elif may_keep_control(results):
+            advised[key] = results[0].control
+    return advised
+
+
+def settings_for(experiment: Experiment, cells: Sequence[CellResult], work: str | None = None) -> list[ClientSetting]:
+    """The client's settings for the advised arms. `work` says what the advice is for, if its categories do not."""
+    advised = []
+    for cell, arm in advised_arms(cells).items():
+        categories = experiment.categories if experiment.pool else [cell.category]
+        launched = launch_of(experiment, cell, arm).arm
+        advised.append(AdvisedArm(launched, [work] if work else categories))
+    return client_settings(experiment.vary, advised)
 
 
 def arms_to_use(experiment: Experiment, cells: Sequence[CellResult]) -> list[str]:
@@ -49,7 +75,7 @@ def _use_treatment(experiment: Experiment, winner: CellResult, cells: Sequence[C
 
 def _without_a_winner(experiment: Experiment, cell: CellResult) -> str:
     where = place(experiment, cell)
-    if cell.verdict == "no_worse" and (cell.cost_control is None or cell.cost_treatment is None):
+    if lacks_a_cost(cell):
         return f"Use whichever of {cell.treatment} and {cell.control} is cheaper {where}; no cost was logged."
     if len(experiment.treatments) == 1:
         return f"Keep {cell.control} {where}."

@@ -30,6 +30,7 @@ def warnings(
     for cell, comparison in zip(cells, window.comparisons, strict=True):
         found += _about_look(experiment, cell, comparison)
     found += _about_equal_rewards(experiment, counted, cells)
+    found += about_journals([seen.source for seen in counted])
     found += about_crashes(sessions)
     found += _about_efforts(experiment, sessions)
     if any(cell.cost_ratio for cell in cells):
@@ -80,6 +81,15 @@ def _about_equal_rewards(
                 f"Every reward {place(experiment, cell)} is equal ({in_cell[0]:g}), so these sessions do not tell the "
                 "arms apart. Make sure that the same check or grader can give another reward."
             )
+
+
+def about_journals(reward_sources: Sequence[str | None]) -> Iterator[str]:
+    """`reward_sources` has the source of each counted reward."""
+    if graded := reward_sources.count("journal"):
+        yield (
+            f"{graded:,} of {plural(len(reward_sources), 'reward')} are journal grades. They count what the agent "
+            "reported, not what it did, so an arm that lists more can look better."
+        )
 
 
 def about_crashes(sessions: Sequence[SessionBrief]) -> Iterator[str]:

@@ -52,7 +52,7 @@ def read_out(
     if changed_from:
         warnings.insert(0, cautions.what_changed(changed_from, cells, only_rules_changed))
 
-    randomised = all(seen.randomised for seen in counted) if counted else experiment.assigned_only
+    randomised = is_randomised(experiment, evidence, until)
     raised = _alarms(sessions, counted, window, until)
     warnings += [f"Grader alarm: {alarm.sentence} Run `effortgate audit`." for alarm in raised]
     counted_ever = sum(seen.reason is None for seen in evidence.observations)
@@ -74,9 +74,16 @@ def read_out(
         alarms=raised,
         warnings=warnings,
         next_step=advice.next_step(experiment, window, cells, excluded),
+        client_settings=advice.settings_for(experiment, cells),
         first_given=changed_from,
         sessions_since_release=0 if experiment.stopped_at else counted_ever - len(counted),
     )
+
+
+def is_randomised(experiment: Experiment, evidence: Evidence, until: datetime) -> bool:
+    """Whether the experiment assigned every session that counts in a window which ends at `until`."""
+    counted = [seen for seen in _inside(evidence, until) if seen.reason is None]
+    return all(seen.randomised for seen in counted) if counted else experiment.assigned_only
 
 
 def _inside(evidence: Evidence, until: datetime) -> list[Observation]:

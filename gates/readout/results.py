@@ -7,9 +7,12 @@ from pydantic import Field
 
 from effortgate.experiments.definition import Cell
 from effortgate.gates.grader.drift import Alarm
+from effortgate.gates.readout import notebook
+from effortgate.gates.readout.client_settings import ClientSetting
 from effortgate.gates.readout.window import State
 from effortgate.gates.stats.intervals import ALPHA, Verdict
 from effortgate.tracking.basics.result import Result
+from effortgate.tracking.basics.wording import dollars, times
 
 
 class LookResult(Result):
@@ -95,7 +98,7 @@ class FirstGiven(Result):
 
 
 class Readout(Result):
-    """What an experiment lets you conclude."""
+    """What an experiment lets you conclude. In a notebook it shows as a table."""
 
     experiment: str
     summary: str
@@ -121,7 +124,33 @@ class Readout(Result):
     """Signs that the grader broke inside the window."""
     warnings: list[str]
     next_step: str
+    client_settings: list[ClientSetting] = []  # noqa: RUF012
+    """The lines of a client's own settings that make the advice stick."""
     first_given: FirstGiven | None
     """Set where late or corrected data has changed a released readout."""
     sessions_since_release: int = Field(0, exclude=True)
     """Kept out of the JSON, which later sessions must not alter."""
+
+    def _repr_html_(self) -> str:
+        remarks = [*(f"Warning: {warning}" for warning in self.warnings), self.next_step]
+        return notebook.fragment(self.summary, list(map(_as_row, self.cells)), remarks, self.client_settings)
+
+
+def _as_row(cell: CellResult) -> dict[str, str]:
+    """A figure that the gate has not released is empty."""
+    row = {
+        "Cell": f"{cell.category} · {cell.model}" if cell.model else cell.category,
+        "Arms": f"{cell.treatment} against {cell.control}",
+        "Sessions": f"{cell.n_treatment:,} against {cell.n_control:,}",
+        "Reward": "",
+        "Difference": "" if cell.difference is None else f"{cell.difference:+z.3f}",
+        "Interval": "" if cell.low is None else f"[{cell.low:+.3f}, {cell.high:+.3f}]",
+        "Cost": "",
+        "Cost ratio": times(cell.cost_ratio) if cell.cost_ratio else "",
+        "Verdict": (cell.verdict or "not yet").replace("_", " "),
+    }
+    if cell.mean_treatment is not None and cell.mean_control is not None:
+        row["Reward"] = f"{cell.mean_treatment:.3f} against {cell.mean_control:.3f}"
+    if cell.cost_treatment is not None and cell.cost_control is not None:
+        row["Cost"] = f"{dollars(cell.cost_treatment)} against {dollars(cell.cost_control)}"
+    return row

@@ -89,6 +89,16 @@ def supports_switch(cell: CellResult) -> bool:
     return cell.verdict == "better"
 
 
+def lacks_a_cost(cell: CellResult) -> bool:
+    """Whether the treatment is no worse, but it is not known which arm is cheaper."""
+    return cell.verdict == "no_worse" and (cell.cost_control is None or cell.cost_treatment is None)
+
+
+def may_keep_control(results: Sequence[CellResult]) -> bool:
+    """Whether every treatment of one cell is known to be no gain: worse, or no worse and no cheaper."""
+    return all(cell.verdict in _RELATIONS and not supports_switch(cell) and not lacks_a_cost(cell) for cell in results)
+
+
 def recommended(cells: Sequence[CellResult]) -> list[CellResult]:
     """At most one treatment for each cell: the best of those that are better, else the cheapest that is no worse."""
     best: dict[Cell, CellResult] = {}

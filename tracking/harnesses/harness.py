@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from effortgate.tracking.harnesses.hooking import Hook
     from effortgate.tracking.harnesses.launching import Launcher
     from effortgate.tracking.harnesses.reading import TranscriptReader
+    from effortgate.tracking.harnesses.setting_lines import SettingLine
 
 
 class Harness(NamedTuple):
@@ -17,6 +18,7 @@ class Harness(NamedTuple):
     - `launch.py`, with a `LAUNCHER`, gives its command line the model and the effort.
     - `hook.py`, with a `HOOK`, says where and how it reports the end of a session.
     - `efforts.py`, with a `default_effort(model)`, says what it runs at when no effort is asked for.
+    - `settings.py`, with a `setting_lines(model, effort, with_model)`, says how its user makes a choice stick.
     """
 
     name: str
@@ -51,6 +53,11 @@ class Harness(NamedTuple):
     def default_effort(self, model: str) -> str | None:
         look_up = self._part("efforts", "default_effort")
         return look_up(model) if look_up else None
+
+    def setting_lines(self, model: str, effort: str | None, with_model: bool) -> "list[SettingLine]":
+        """The lines of its own settings that give a model this effort, and `with_model` also choose that model."""
+        look_up = self._part("settings", "setting_lines")
+        return look_up(model, effort, with_model) if look_up else []
 
     def _part(self, module: str, name: str) -> Any:
         path = f"{self.package}.{module}"

@@ -43,7 +43,7 @@ def _render(template: str, findings: Findings, as_text: Callable[[object], str])
         lstrip_blocks=True,
         finalize=lambda value: value if isinstance(value, Markup) else as_text(value),
     )
-    environment.filters |= {"difference_chart": _difference_chart, "cost_chart": _cost_chart}
+    environment.filters |= {"difference_chart": _difference_chart, "cost_chart": _cost_chart, "code_block": _code_block}
     page = environment.get_template(template).render(
         findings=findings,
         sections=sections_of(findings),
@@ -51,6 +51,11 @@ def _render(template: str, findings: Findings, as_text: Callable[[object], str])
         left_out=lines_by_arm(findings.excluded_by_arm),
     )
     return page + "\n"
+
+
+def _code_block(line: str) -> Markup:
+    """For Markdown, which shows an indented line as it is."""
+    return Markup("    " + visible(line))
 
 
 def _difference_chart(section: Section, margin: float) -> Markup:

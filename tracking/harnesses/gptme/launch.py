@@ -30,11 +30,11 @@ class GptmeLauncher(Launcher):
 
     def build(self, command: Sequence[str], order: Order) -> Launch:
         if flag_value(command, "--model", "-m") == "{model}":
-            order = order._replace(model=_with_provider(order.model))
+            order = order._replace(model=with_provider(order.model))
         arguments = self.fill(command, order)
         flags = []
         if flag_value(command, "--model", "-m") is None:
-            flags += ["-m", _with_provider(order.model)]
+            flags += ["-m", with_provider(order.model)]
         own_name = flag_value(arguments, "--name")
         if not own_name:
             flags += ["--name", order.session_id]
@@ -50,7 +50,7 @@ class GptmeLauncher(Launcher):
         return flag_value(command, "--workspace", "-w")
 
 
-def _with_provider(model: str) -> str:
+def with_provider(model: str) -> str:
     """gptme wants `provider/model`, and a model's canonical name leaves its maker out."""
     for family, provider in _PROVIDERS.items():
         if "/" not in model and re.match(family, model):

@@ -1,0 +1,45 @@
+"""The line of settings that a readout gives makes the real client ask for the advised model and effort."""
+
+import shlex
+
+import pytest
+
+from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, GPTME
+from effortgate.gates.readout.client_settings import AdvisedArm, client_settings
+from effortgate.tracking.sessions.arms import Arm
+
+
+def follow(machine, client, vary, model, effort):
+    """Put each line where its instruction says."""
+    members = []
+    for setting in client_settings(vary, [AdvisedArm(Arm(client.harness, model, effort), [])]):
+        if "shell's profile" in setting.instruction:
+            name, _, value = shlex.split(setting.line)[1].partition("=")
+            machine.env[name] = value
+        elif "at the top of ~/.codex/config.toml" in setting.instruction:
+            config = machine.codex_folder / "config.toml"
+            config.write_text(f"{setting.line}\n{config.read_text()}")
+        else:
+            assert "~/.claude/settings.json" in setting.instruction
+            members.append(setting.line)
+    (machine.claude_folder / "settings.json").write_text("{" + ", ".join(members) + "}")
+
+
+@pytest.mark.parametrize(
+    ("client", "effort"),
+    [*((CLAUDE_CODE, effort) for effort in ("low", "high", "xhigh", "max")), (CODEX, "low"), (GPTME, "low")],
+    ids=str,
+)
+def test_the_effort_sticks(client, effort, machine, api):
+    follow(machine, client, "effort", client.model, effort)
+    model = f"anthropic/{client.model}" if client is GPTME else client.model
+    machine.call(*client.command(api.prompt("work", client.last_reply), "--model", model))
+    assert [(request.model, request.effort) for request in api.requests] == [(client.model, effort)]
+
+
+@pytest.mark.parametrize("client", CLIENTS, ids=str)
+def test_the_model_sticks_with_its_effort(client, machine, api):
+    model = "claude-opus-4-7" if client is not CODEX else client.model
+    follow(machine, client, "model", model, "low")
+    machine.call(*client.command(api.prompt("work", client.last_reply)))
+    assert [(request.model, request.effort) for request in api.requests] == [(model, "low")]
