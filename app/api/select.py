@@ -1,4 +1,4 @@
-"""`select`: the arm for the next session, from an open experiment's blocks or by Thompson sampling."""
+"""`select`: the arm for the next session, from an experiment's blocks or advice, or by Thompson sampling."""
 
 from collections.abc import Iterable
 from typing import Literal

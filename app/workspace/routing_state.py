@@ -9,9 +9,11 @@ import msgspec
 
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment
 from effortgate.experiments.definition import Cell, Experiment
+from effortgate.experiments.routing.following import Advice
 from effortgate.experiments.routing.learner import LEARNER, Learned, Learner
 from effortgate.experiments.routing.standings import Conclusion, OpenCell, Standings
 from effortgate.gates.readout.attribution import cell_of_assignment, gather
+from effortgate.gates.readout.binding import Binding, bindings
 from effortgate.gates.readout.window import WINDOW_RULES, replay
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.ledger.entries import UNDATED
@@ -21,6 +23,8 @@ from effortgate.workspace.opening import Workspace
 
 UNCACHED_TAIL = 1000
 """The snapshot stays this many sessions behind, so that late rewards for recent ones do not void it."""
+SUMMARY_RULES = 2
+"""Raise this when `_WindowSummary` or the rule for its advice changes: older caches are then passed over."""
 
 
 def current_learner(workspace: Workspace) -> Learner:
@@ -56,12 +60,14 @@ class _WindowSummary(NamedTuple):
     """Each cell and treatment with its verdict, if the readout is conclusive."""
     undecided: list[tuple[Cell, str]]
     """Each cell and treatment that has no verdict yet."""
+    bindings: list[Binding]
 
 
 def standings(workspace: Workspace, now: datetime, with_extendable: bool = False) -> Standings:
     """Where the home's experiments stand. Call it inside a transaction."""
     state = Standings(open_cells=[], conclusions=[], assigning=[], extendable=[])
     released: list[tuple[float, list[Conclusion]]] = []
+    advice: list[tuple[datetime, Advice]] = []
     for experiment in load_experiments(workspace):
         assignment_count = workspace.ledger.events.count(ASSIGNMENT, experiment.id)
         if assignment_count:
@@ -77,20 +83,25 @@ def standings(workspace: Workspace, now: datetime, with_extendable: bool = False
             released_at, summary = _replay_window(workspace, experiment, assignments, now)
             if released_at is None:
                 state.open_cells.extend(_undecided_cells(experiment, summary, assignments))
-                continue
-            workspace.ledger.cache.put(_release_key(experiment), released_at, msgspec.json.encode(summary))
+            else:
+                workspace.ledger.cache.put(_release_key(experiment), released_at, msgspec.json.encode(summary))
 
+        advice += [(decided_at, Advice(experiment, cell, arm)) for decided_at, cell, arm in summary.bindings]
+        if released_at is None:
+            continue
         released.append((released_at, [Conclusion(experiment, *verdict) for verdict in summary.verdicts]))
         if with_extendable and assignment_count and summary.undecided:
             assignments = assignments or assignments_of(workspace, experiment)
             state.extendable.extend(_undecided_cells(experiment, summary, assignments))
     for _, conclusions in sorted(released, key=lambda release: release[0]):
         state.conclusions.extend(conclusions)
-    return state
+    advice.sort(key=lambda dated: dated[0])
+    return state._replace(advice=[given for _, given in advice])
 
 
 def _release_key(experiment: Experiment) -> str:
-    return f"release {WINDOW_RULES} {digest([experiment.id, experiment.extensions, experiment.stopped_at])}"
+    stage = digest([experiment.id, experiment.extensions, experiment.stopped_at])
+    return f"release {WINDOW_RULES}.{SUMMARY_RULES} {stage}"
 
 
 def _cached_release(
@@ -111,8 +122,11 @@ def _replay_window(
 ) -> tuple[float | None, _WindowSummary]:
     """When a window released, or None if it is still open, and what it says."""
     sessions = workspace.ledger.briefs(since=experiment.counts_from, deleted=True)
-    window = replay(experiment, gather(experiment, sessions, assignments, now), now)
-    summary = _WindowSummary(len(assignments), verdicts=[], undecided=[])
+    evidence = gather(experiment, sessions, assignments, now)
+    window = replay(experiment, evidence, now)
+    summary = _WindowSummary(
+        len(assignments), verdicts=[], undecided=[], bindings=bindings(experiment, evidence, window, now)
+    )
     for comparison in window.comparisons:
         if window.state == "conclusive":
             summary.verdicts.append((comparison.cell, comparison.treatment, str(comparison.verdict)))

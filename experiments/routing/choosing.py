@@ -1,4 +1,4 @@
-"""The routing policy: first a category, and then an arm, from an open experiment's blocks or else by sampling."""
+"""The routing policy: first a category, and then an arm, from an experiment's blocks or advice, or else by sampling."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from numpy.random import Generator, default_rng
 from effortgate.experiments.assignment import Assignment, Launch, launch_of, next_in_block
 from effortgate.experiments.definition import Experiment
 from effortgate.experiments.routing.caller import Caller
+from effortgate.experiments.routing.following import Advice, Followed, follow, in_force
 from effortgate.experiments.routing.learner import Learner
 from effortgate.experiments.routing.policies import POLICIES, Draw, draw_arms, draw_categories
 from effortgate.experiments.routing.selection import Candidate
@@ -18,6 +19,7 @@ from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.names import UNCATEGORIZED
 from effortgate.tracking.sessions.arms import Arm
+from effortgate.tracking.sessions.settings import Settings
 
 
 class Place(NamedTuple):
@@ -87,7 +89,7 @@ def choose(caller: Caller, state: Standings, get_learner: Callable[[], Learner])
     if cells:
         return Choice(category, category_draws, _from_block(caller, cells))
 
-    arms = caller.arms or _arms_in(last_cells)
+    arms = caller.arms or _arms_in(caller, last_cells, in_force(state.advice, category))
     if not arms:
         harness = caller.request.harness
         wanted = f"{harness} arm" if harness else "arm"
@@ -121,15 +123,28 @@ def _cells_to_extend(caller: Caller, state: Standings, experiment: Experiment, c
     ]
 
 
-def _arms_in(cells: list[OpenCell]) -> list[Arm]:
-    """The cells' arms, with their models as they were typed."""
-    arms = []
+def _arms_in(caller: Caller, cells: list[OpenCell], advice: list[Advice]) -> list[Arm]:
+    """The cells' arms and any that are advised in their place, with their models as they were typed."""
+    typed = {}
     for cell in cells:
-        if cell.experiment.tag is not None:  # a tag is no part of an arm, so it cannot be sampled
-            continue
-        for arm in cell.launched_arms():
-            arms.append(arm._replace(model=cell.experiment.launch_as.get(arm.model, arm.model)))
-    return arms
+        # A tag is no part of an arm, so it cannot be sampled: only advice can set it.
+        if cell.experiment.tag is None or any(given.experiment is cell.experiment for given in advice):
+            typed |= {arm: _as_typed(arm, cell.experiment) for arm in cell.launched_arms()}
+    for given in advice:
+        advised = given.launch.arm
+        is_missing = not any(given.is_met_by(arm, caller.settings) for arm in typed)
+        if (
+            is_missing
+            and not given.experiment.tag
+            and caller.has_harness_for(advised)
+            and any(map(given.concerns, typed))
+        ):
+            typed[advised] = _as_typed(advised, given.experiment)
+    return list(typed.values())
+
+
+def _as_typed(arm: Arm, experiment: Experiment) -> Arm:
+    return arm._replace(model=experiment.launch_as.get(arm.model, arm.model))
 
 
 def _categories_to_draw(caller: Caller, cells: list[OpenCell], learner: Learner) -> list[str]:
@@ -166,31 +181,46 @@ def _from_block(caller: Caller, cells: list[OpenCell]) -> ArmChoice:
 def _by_sampling(
     caller: Caller, state: Standings, category: str, arms: list[Arm], learner: Learner, rng: Generator
 ) -> ArmChoice:
-    """The arm with the highest draw. Arms that were found worse are left out, unless that leaves none."""
+    """The arm with the highest draw, among those that the gates' advice and verdicts leave."""
     settings, request = caller.settings, caller.request
     policy = values.choice(request.policy or settings.routing.policy, "policy", POLICIES)
     cost_price = settings.routing.cost_price
     if request.cost_price is not None:
-        cost_price = values.number(request.cost_price, "--cost-price")
+        cost_price = values.non_negative(request.cost_price, "--cost-price")
 
     as_typed = {settings.canonical(arm): arm for arm in arms}
-    found_worse_by = {}
-    for arm in as_typed:
-        default_effort = settings.default_effort_of(arm.harness, arm.model)
-        if experiment_name := found_worse(state.conclusions, category, arm, default_effort):
-            found_worse_by[arm] = experiment_name
-    eligible = [arm for arm in as_typed if arm not in found_worse_by] or list(as_typed)
-
+    advice = in_force(state.advice, category)
+    narrowed = follow(advice, list(as_typed), settings)
+    found_worse_by = _found_worse_by(state, category, narrowed, settings)
+    eligible = [arm for arm in narrowed.arms if arm not in found_worse_by] or narrowed.arms
     draws = draw_arms(learner, category, eligible, policy, cost_price, rng)
     best = max(draws, key=lambda draw: draw.score)
-    reasons = [f"it drew the highest score of {len(draws)} by Thompson sampling, with the {policy} policy"]
+
+    on_tags = [given for given in advice if given.experiment.tag and given.is_met_by(best.arm, settings)]
+    reasons = [given.in_words for given in (*narrowed.followed, *on_tags)]
+    if len(draws) > 1 or not reasons:
+        reasons.append(f"it drew the highest score of {len(draws)} by Thompson sampling, with the {policy} policy")
+    reasons += [f"{given.in_words}, but your arms leave that out" for given in narrowed.left_out]
     reasons += [f"{name} found {arm.name} worse here" for arm, name in found_worse_by.items()]
+    tags = {name: value for given in on_tags for name, value in given.launch.tags.items()}
     return ArmChoice(
-        launch=Launch(as_typed[best.arm], tags={}),
+        launch=Launch(as_typed[best.arm], tags),
         reason="; ".join(reasons),
         place=None,
         candidates=[_candidate(draw) for draw in draws],
     )
+
+
+def _found_worse_by(state: Standings, category: str, narrowed: Followed, settings: Settings) -> dict[Arm, str]:
+    """The experiment that found each arm worse. No other readout on the same question undoes advice that binds."""
+    found = {}
+    for arm in narrowed.arms:
+        answered = {given.experiment.vary for given in narrowed.followed if given.concerns(arm)}
+        conclusions = [each for each in state.conclusions if each.experiment.vary not in answered]
+        default_effort = settings.default_effort_of(arm.harness, arm.model)
+        if experiment_name := found_worse(conclusions, category, arm, default_effort):
+            found[arm] = experiment_name
+    return found
 
 
 def _candidate(draw: Draw) -> Candidate:

@@ -33,7 +33,7 @@ class Selection(Result):
     experiment: str | None
     arm: str
     tags: dict[str, str]
-    """What else to set, in an experiment that varies a tag."""
+    """What else to set, where an experiment varies a tag or advises its value."""
     reason: str
     candidates: list[Candidate]
     category_draws: dict[str, float]

@@ -1,11 +1,12 @@
-"""Where the experiments stand, as routing sees them: which cells need sessions, and which arms were found worse."""
+"""Where the experiments stand, as routing sees them: which cells need sessions, and what the gates have found."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from effortgate.experiments.assignment import launch_of
 from effortgate.experiments.definition import Cell, Experiment, covers
+from effortgate.experiments.routing.following import Advice
 from effortgate.tracking.sessions.arms import Arm
 
 
@@ -50,6 +51,7 @@ class Standings(NamedTuple):
     """The experiments that have handed out an arm."""
     extendable: list[OpenCell]
     """The undecided cells of their inconclusive readouts, if those were asked for."""
+    advice: Sequence[Advice] = ()
 
 
 class _Loss(NamedTuple):
