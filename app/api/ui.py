@@ -1,5 +1,6 @@
-"""`ui`: the MLflow UI, opened on the answer."""
+"""`ui`: the overview, and the MLflow UI behind it."""
 
+import os
 import webbrowser
 from collections.abc import Callable
 
@@ -20,10 +21,10 @@ def ui(
     on_ready: Callable[[Links], None] | None = None,
     home: HomeLike = None,
 ) -> Links:
-    """Serve the MLflow UI on loopback until interrupted. With a shared server, only find its links.
+    """Serve the overview and the MLflow UI on loopback until interrupted. With a shared server, only find its links.
 
     Args:
-        name: The experiment whose report to open. By default the arms are opened.
+        name: The experiment whose report to open. By default the overview is opened.
         port: The port to serve on.
         browser: Open the page in a browser.
         sync: Sync first, and now and then while serving.
@@ -46,7 +47,7 @@ def ui(
             webbrowser.open(links.url)
 
     if links.serving:
-        serve_until_interrupted(workspace.home, uri, port, sync, announce)
+        serve_until_interrupted(workspace.home, uri, port, sync, announce, os.fspath(home) if home else None)
     else:
         announce()
     return links

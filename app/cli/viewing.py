@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @click.option("--port", type=click.IntRange(1, 65535), default=5000, show_default=True, help="On loopback only.")
 @click.option("--no-browser", is_flag=True, help="Only print the links.")
 def ui(home: str | None, sync: bool, as_json: bool, name: str | None, port: int, no_browser: bool) -> None:
-    """Open the MLflow UI on the arms, or on one experiment's readout."""
+    """Open the overview or one experiment's report, with MLflow behind it."""
 
     def ready(links: "Links") -> None:
         if as_json:
@@ -47,7 +47,7 @@ def ui(home: str | None, sync: bool, as_json: bool, name: str | None, port: int,
     "--format", "form", type=click.Choice(["html", "markdown"]), help="Only this one. By default the suffix says."
 )
 def report(home: str | None, as_json: bool, name: str | None, output: str | None, form: str | None) -> None:
-    """Write the report on one experiment, or on all arms and gates."""
+    """Write the report on one experiment, or the overview."""
     if output == "-" and as_json:
         raise click.UsageError("--json and -o - both want standard output.")
     made = effortgate.report(name, home=home)

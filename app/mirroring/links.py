@@ -1,10 +1,12 @@
-"""The pages of the MLflow UI that `ui` points to."""
+"""The pages that `ui` points to."""
 
+from effortgate.mirroring.overview_run import overview_link
 from effortgate.mirroring.readout_runs import REPORT_FILE
 from effortgate.tracking.basics.errors import EffortgateError
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.mirror import server, views
 from effortgate.tracking.mirror.client_store import ClientStore
+from effortgate.tracking.mirror.pages import OVERVIEW_PATH, Pages
 from effortgate.tracking.mirror.runs import ARMS, KEY, LESSONS, READOUTS, SESSIONS, run_to_keep
 from effortgate.tracking.mirror.stores import open_store
 from effortgate.tracking.mirror.target import is_server, without_secrets
@@ -17,18 +19,25 @@ class Links(Result):
     url: str
     """The page to open."""
     links: dict[str, str]
-    """Each saved view, by title."""
+    """The overview and each saved view, by title."""
     serving: bool
     """False with a remote server, which needs nothing started."""
 
 
 def find_links(workspace: Workspace, uri: str, port: int, experiment_id: str | None) -> Links:
-    """Links into the store at `uri`. The page to open is the experiment's report, or without one the arms."""
+    """Links into the store at `uri`. The page to open is the experiment's report, or without one the overview."""
     base = without_secrets(uri, uri) if is_server(uri) else f"http://{server.HOST}:{port}"
     has_lessons = any(session.lessons for session in workspace.ledger.briefs())
     with open_store(workspace.home, uri) as store:
         links = _view_links(store, base, has_lessons)
-        url = _report_link(store, base, experiment_id) if experiment_id else links["Reward by arm"]
+        if overview := overview_link(store, base) if is_server(uri) else base + OVERVIEW_PATH:
+            links = {"Overview": overview} | links
+        if experiment_id is None:
+            url = overview or links["Reward by arm"]
+        elif is_server(uri):
+            url = _report_link(store, base, experiment_id)
+        else:
+            url = base + Pages.of(store).report(experiment_id)
     return Links(url=url, links=links, serving=not is_server(uri))
 
 

@@ -30,8 +30,14 @@ def prepare(workspace: Workspace, uri: str, port: int, experiment_id: str | None
     return find_links(workspace, uri, port, experiment_id)
 
 
-def serve_until_interrupted(home: Home, uri: str, port: int, sync: bool, on_ready: Callable[[], None]) -> None:
-    with noting_signals() as signals, suppress(KeyboardInterrupt), server.serve(home, uri, port, signals) as process:
+def serve_until_interrupted(
+    home: Home, uri: str, port: int, sync: bool, on_ready: Callable[[], None], named_home: str | None
+) -> None:
+    with (
+        noting_signals() as signals,
+        suppress(KeyboardInterrupt),
+        server.serve(home, uri, port, signals, named_home) as process,
+    ):
         if not signals:
             on_ready()
         refreshed_at = time.monotonic()

@@ -6,6 +6,7 @@ from functools import partial
 
 from effortgate.gates.readout.arm_table import summarise
 from effortgate.mirroring.arm_runs import arm_runs
+from effortgate.mirroring.overview_run import OVERVIEW, overview_link, overview_run
 from effortgate.mirroring.readout_runs import readout_run
 from effortgate.mirroring.summary_values import known_metrics
 from effortgate.reports.content import experiment_page
@@ -14,6 +15,7 @@ from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.mirror import views
 from effortgate.tracking.mirror.client_store import ClientStore
+from effortgate.tracking.mirror.pages import Pages
 from effortgate.tracking.mirror.runs import (
     ARMS,
     LESSONS,
@@ -23,11 +25,12 @@ from effortgate.tracking.mirror.runs import (
     RunSpec,
 )
 from effortgate.tracking.mirror.summaries import publish, set_tags
+from effortgate.tracking.mirror.target import is_server
 from effortgate.tracking.sessions.brief import SessionBrief
-from effortgate.workspace.experiments import evaluate, load_experiments
+from effortgate.workspace.experiments import all_experiments, evaluate
 from effortgate.workspace.opening import Workspace
 
-_NOTE = "mlflow.note.content"
+_TO_OVERVIEW = "[Open the effortgate overview]"
 
 
 def publish_summaries(workspace: Workspace, store: ClientStore) -> list[StoreError]:
@@ -40,6 +43,8 @@ def publish_summaries(workspace: Workspace, store: ClientStore) -> list[StoreErr
         partial(_publish_lessons, workspace, store, live_sessions),
         partial(set_tags, store, SESSIONS, views.session_views()),
     ]
+    if is_server(store.uri):  # any other store is shown by `ui`, which makes the overview at each visit
+        jobs.insert(0, partial(_publish_overview, workspace, store, all_sessions))
     errors = []
     for job in jobs:
         try:
@@ -56,18 +61,35 @@ def _publish(workspace: Workspace, store: ClientStore, name: str, specs: list[Ru
     publish(store, name, specs, tags)
 
 
+def _publish_overview(workspace: Workspace, store: ClientStore, sessions: Sequence[SessionBrief]) -> None:
+    _publish(workspace, store, OVERVIEW, [overview_run(workspace, sessions, Pages.of(store))], {})
+    for name in (READOUTS, SESSIONS):
+        note = store.experiment(name).tags.get(views.NOTE, "")
+        if not note or note.startswith(_TO_OVERVIEW):  # a description that someone wrote is left alone
+            set_tags(store, name, {views.NOTE: _link_back(store)})
+
+
+def _link_back(store: ClientStore) -> str:
+    """Markdown that leads from a shared server's experiment to the overview."""
+    link = overview_link(store, "")
+    return f"{_TO_OVERVIEW}({link.removeprefix('/')})" if link else ""
+
+
 def _publish_arms(workspace: Workspace, store: ClientStore, sessions: Sequence[SessionBrief]) -> None:
     categories = {None, *(session.category for session in sessions)}  # None is across all of them
     arms = summarise(sessions, workspace.settings, categories, default_efforts=True)
     note = "Each run sums up all sessions of one arm. A pooled run merges a model's efforts. See the Views menu."
     if workspace.home.simulated:
         note = f"Simulated data. {note}"
-    tags = views.arm_views(Counter(arm.category for arm in arms)) | {_NOTE: note}
+    if is_server(store.uri):
+        note = f"{_link_back(store)} {note}"
+    runs_by_model = Counter(arm.model for arm in arms if arm.category is None)
+    tags = views.arm_views(Counter(arm.category for arm in arms), runs_by_model) | {views.NOTE: note}
     _publish(workspace, store, ARMS, arm_runs(arms), tags)
 
 
 def _publish_readouts(workspace: Workspace, store: ClientStore, sessions: Sequence[SessionBrief]) -> None:
-    experiments = load_experiments(workspace)
+    experiments = all_experiments(workspace)
     specs = []
     for experiment, readout in zip(experiments, evaluate(workspace, experiments, sessions), strict=True):
         page = experiment_page(experiment, readout, sessions, now(), workspace.home.simulated)

@@ -1,20 +1,19 @@
-"""What a report says, apart from how it is drawn."""
+"""What an experiment's report says, apart from how it is drawn."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from effortgate.experiments.definition import Experiment
 from effortgate.gates.readout import sentences
-from effortgate.gates.readout.arm_table import frontier, summarise
-from effortgate.gates.readout.attribution import gather
-from effortgate.gates.readout.planning import RECENT_DAYS, daily_rate
+from effortgate.gates.readout.arm_table import frontier
 from effortgate.gates.readout.results import CellResult, Readout
-from effortgate.tracking.basics.wording import dollars, plural
+from effortgate.reports.savings import savings_of
 from effortgate.tracking.sessions.brief import SessionBrief
-from effortgate.tracking.sessions.settings import Settings
 
-MONTH_DAYS = 30
+MOST_NAMED = 5
+"""A headline names this many cells for each verdict, and counts the rest."""
 
 
 class Point(NamedTuple):
@@ -36,11 +35,10 @@ class Page(NamedTuple):
     simulated: bool
     groups: list[tuple[str, list[Point]]]
     """Arms that did the same kind of work, and so can be compared."""
-    experiment: Experiment | None = None
-    readout: Readout | None = None
-    timeline: Sequence[tuple[datetime, str]] = ()
-    savings: Sequence[str] = ()
-    gates: Sequence[Readout] = ()
+    experiment: Experiment
+    readout: Readout
+    timeline: Sequence[tuple[datetime, str]]
+    savings: Sequence[str]
 
 
 class _Means(NamedTuple):
@@ -65,14 +63,39 @@ def experiment_page(
     """The report on one experiment."""
     return Page(
         title=f"Experiment {experiment.name}",
-        summary=readout.summary,
+        summary=_headline(experiment, readout),
         simulated=simulated,
         groups=_arms_by_cell(readout),
         experiment=experiment,
         readout=readout,
         timeline=_timeline(experiment, readout),
-        savings=_savings(experiment, readout, sessions, now),
+        savings=[saving.in_words for saving in savings_of(experiment, readout, sessions, now)],
     )
+
+
+def _headline(experiment: Experiment, readout: Readout) -> str:
+    """The readout's summary, but with the cells named where that only counts them."""
+    if len(readout.cells) <= sentences.MAX_FINDINGS or any(
+        cell.verdict is None or cell.paired for cell in readout.cells
+    ):
+        return readout.summary
+    clauses = []
+    for treatment in experiment.treatments:
+        places: defaultdict[str, list[str]] = defaultdict(list)
+        for cell in readout.cells:
+            if cell.treatment == treatment:
+                places[str(cell.verdict).replace("_", " ")].append(sentences.place(experiment, cell))
+        verdicts = [f"{verdict} {_listed(where)}" for verdict, where in places.items()]
+        clauses.append(f"{treatment} is {'; '.join(verdicts)}")
+    return f"Against {experiment.control}, {'; '.join(clauses)}."
+
+
+def _listed(places: Sequence[str]) -> str:
+    """`for code, docs and triage`, from `for code`, `for docs` and `for triage`."""
+    names = [places[0], *(place.removeprefix("for ") for place in places[1:MOST_NAMED])]
+    if more := len(places) - len(names):
+        names.append(f"{more:,} more")
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
 
 
 def _arms_by_cell(readout: Readout) -> list[tuple[str, list[Point]]]:
@@ -102,63 +125,3 @@ def _timeline(experiment: Experiment, readout: Readout) -> list[tuple[datetime, 
     ]
     dated = [(at, what) for at, what in milestones if at]
     return sorted(dated, key=lambda milestone: milestone[0])
-
-
-NOT_MOVED = ("infra_failure", "other_arm", "other_effort")
-"""Sessions that a switch between the experiment's arms would save nothing on."""
-
-
-def _savings(experiment: Experiment, readout: Readout, sessions: Sequence[SessionBrief], now: datetime) -> list[str]:
-    """What moving a cell's work to a treatment that won would save, if the work goes on at its recent rate."""
-    winners = sentences.recommended(readout.cells)
-    if not winners:
-        return []
-    everything = experiment.model_copy(
-        update={"since": datetime.min.replace(tzinfo=now.tzinfo), "assigned_only": False}
-    )
-    seen = gather(everything, [session for session in sessions if not session.deleted], {}, now).observations
-    found = []
-    for cell in winners:
-        if cell.cost_control is None or cell.cost_treatment is None:
-            continue
-        in_cell = [observed for observed in seen if observed.cell == (cell.model, cell.category)]
-        work = [observed.row for observed in in_cell if observed.row and observed.reason not in NOT_MOVED]
-        monthly = daily_rate(work, now) * MONTH_DAYS
-        each = cell.cost_control - cell.cost_treatment
-        switch = f"Running {cell.treatment} instead of {cell.control} {sentences.place(experiment, cell)}"
-        verb = "saves" if each >= 0 else "costs an extra"
-        if monthly:
-            found.append(
-                f"{switch} {verb} about {dollars(abs(each) * monthly)} a month: "
-                f"{dollars(abs(each))} a session, at the recent rate of {monthly:,.0f} sessions a month."
-            )
-        else:
-            found.append(f"{switch} {verb} {dollars(abs(each))} a session; none ran in the last {RECENT_DAYS} days.")
-    return found
-
-
-def overview_page(
-    readouts: Sequence[Readout], sessions: Sequence[SessionBrief], settings: Settings, simulated: bool
-) -> Page:
-    arms = summarise(sessions, settings, {session.category for session in sessions}, default_efforts=True)
-    with_efforts = {(arm.category, arm.harness, arm.model) for arm in arms if arm.effort}
-    groups: dict[str, list[_Means]] = {}
-    for arm in arms:
-        if arm.mean_reward is not None and (arm.effort or (arm.category, arm.harness, arm.model) not in with_efforts):
-            label = arm.arm if arm.effort else f"{arm.arm} (effort unknown)"
-            groups.setdefault(arm.category or "", []).append(_Means(label, arm.n, arm.mean_reward, arm.mean_cost_usd))
-    conclusive = sum(readout.state == "conclusive" for readout in readouts)
-    rewarded = sum(session.reward is not None for session in sessions)
-    summary = (
-        f"{conclusive} of {plural(len(readouts), 'experiment')} reached a conclusive verdict"
-        if readouts
-        else "No experiment has been started, so nothing here is a verdict"
-    )
-    summary += f"; {rewarded:,} of {plural(len(sessions), 'session')} have a reward."
-    return Page(
-        "All arms and gates",
-        summary,
-        simulated,
-        [(name, _points(found)) for name, found in groups.items()],
-        gates=readouts,
-    )

@@ -1,62 +1,33 @@
-"""A report's page as HTML and as Markdown."""
+"""An experiment's report as HTML and as Markdown."""
 
-import re
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Sequence
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup, escape
-
-from effortgate.reports import charts
-from effortgate.reports.content import Page, cell_name
-from effortgate.reports.escaping import markdown, visible
-from effortgate.tracking.basics.times import minute
-from effortgate.tracking.basics.wording import dollars, times
-from effortgate.tracking.sessions.reasons import REASONS
-
-_COMMAND = re.compile(r"`(effortgate [^`<>]*)`")
+from effortgate.gates.readout.sentences import break_even_in_words
+from effortgate.reports import templates
+from effortgate.reports.content import Page, Point
+from effortgate.reports.overview.chart import Chart, lay_out, reward_range
+from effortgate.reports.overview.curves import EffortMeans
+from effortgate.tracking.mirror.pages import OVERVIEW_PATH, Pages
 
 
-def _with_commands(text: str, plain: Callable[[str], str], code: Callable[[str], str]) -> Markup:
-    """Set the commands that a sentence quotes as code."""
-    parts = []
-    for index, part in enumerate(_COMMAND.split(visible(text))):
-        is_command = index % 2 == 1  # splitting on a group puts its matches at the odd places
-        parts.append(code(part) if is_command else plain(part))
-    return Markup("".join(parts))
-
-
-def _render(template: str, page: Page, as_text: Callable[[object], object], commands: Callable[[str], Markup]) -> str:
-    environment = Environment(
-        loader=FileSystemLoader(Path(__file__).parent),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        # Every value is escaped on its way out, so a template cannot forget to.
-        finalize=lambda value: value if isinstance(value, Markup) else as_text(value),
+def to_html(page: Page, pages: Pages | None = None) -> str:
+    """With `pages`, those of the server that serves it, the report links to the overview and to its run."""
+    return templates.html(
+        "report.html.jinja",
+        **page._asdict(),
+        break_even=break_even_in_words,
+        pages=pages,
+        overview_path=OVERVIEW_PATH,
+        chart_of=_chart_of,
     )
-    environment.filters |= {
-        "commands": commands,
-        "minute": minute,
-        "cell_name": cell_name,
-        "words": lambda value: str(value or "not yet").replace("_", " "),
-        "reason": REASONS.__getitem__,
-        "signed": lambda value: Markup("–" if value is None else f"{value:+.3f}".replace("-", "−")),
-        "times": lambda value: "–" if value is None else times(value),
-        "dollars": lambda value: "unknown" if value is None else dollars(value),
-        "intervals": lambda cells, margin: Markup(charts.intervals(cells, margin)),
-        "scatter": lambda points: Markup(charts.reward_against_cost(points)),
-    }
-    return environment.get_template(template).render(page._asdict())
-
-
-def to_html(page: Page) -> str:
-    def commands(text: str) -> Markup:
-        return _with_commands(text, escape, lambda command: f"<code>{escape(command)}</code>")
-
-    return _render("report.html.jinja", page, lambda value: escape(visible(value)), commands)
 
 
 def to_markdown(page: Page) -> str:
-    return _render("report.md.jinja", page, markdown, lambda text: _with_commands(text, markdown, "`{}`".format))
+    return templates.markdown("report.md.jinja", **page._asdict(), break_even=break_even_in_words)
+
+
+def _chart_of(points: Sequence[Point]) -> Chart:
+    """The arms that have a cost, from the cheapest. A readout has intervals for differences only."""
+    arms = [EffortMeans(point.label, point.n, point.reward, None, None, point.cost, 0) for point in points]
+    priced = sorted((arm for arm in arms if arm.cost is not None), key=lambda arm: arm.cost or 0.0)
+    return lay_out(priced, reward_range(priced))

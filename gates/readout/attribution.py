@@ -38,11 +38,6 @@ class Observation(NamedTuple):
     back_at: datetime = LATEST
     """When an expired assignment came back after all. To every look before that it stays lost."""
 
-    @property
-    def row(self) -> SessionBrief | None:
-        """The same as `session`."""
-        return self.session
-
 
 class Wait(NamedTuple):
     """The time during which an assignment holds up a look."""

@@ -1,6 +1,7 @@
 """What an experiment can be expected to show, said before it starts."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
@@ -13,6 +14,7 @@ from effortgate.tracking.basics.result import Result
 from effortgate.tracking.sessions.brief import SessionBrief
 
 RECENT_DAYS = 28
+STEADY_DAYS = 5
 MIN_HISTORY = 10
 """A cell with fewer rewards is planned on `TYPICAL` ones."""
 MAX_HISTORY = 500
@@ -79,6 +81,19 @@ def daily_rate(sessions: Sequence[SessionBrief], now: datetime) -> float:
     days = max(1.0, min(RECENT_DAYS, days_of_history))
     since = now - timedelta(days=days)
     return sum(end >= since for end in ends) / days
+
+
+def steady_daily_rate(sessions: Sequence[SessionBrief], now: datetime) -> float | None:
+    """`daily_rate`, if the work is regular enough to be expected again. A batch has no rate.
+
+    It must have begun a week ago or more, and have run on `STEADY_DAYS` recent days, of which none holds most of it.
+    """
+    ends = [session.ended_at for session in sessions if session.ended_at and session.ended_at <= now]
+    since = now - timedelta(days=RECENT_DAYS)
+    by_day = Counter(end.date() for end in ends if end >= since)
+    if len(by_day) < STEADY_DAYS or min(ends) > now - timedelta(weeks=1) or 2 * max(by_day.values()) > by_day.total():
+        return None
+    return daily_rate(sessions, now)
 
 
 def _by_cell(experiment: Experiment, sessions: Sequence[SessionBrief]) -> dict[Cell, list[SessionBrief]]:

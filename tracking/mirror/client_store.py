@@ -113,6 +113,15 @@ class ClientStore:
     def tag_experiment(self, experiment: MlflowExperiment, key: str, value: str) -> None:
         self.client.set_experiment_tag(experiment.id, key, value)
 
+    def untag_experiment(self, experiment: MlflowExperiment, key: str) -> None:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            self.client.delete_experiment_tag(experiment.id, key)
+        except MlflowException as error:
+            if error.get_http_status_code() != 404:  # another machine was first, or an old server cannot do it
+                raise
+
     def search(
         self,
         experiment: MlflowExperiment,

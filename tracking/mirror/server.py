@@ -17,6 +17,9 @@ from effortgate.tracking.mirror.target import QUIET_MLFLOW, uri_path, without_se
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
+STORE_URI = "MLFLOW_BACKEND_STORE_URI"
+NAMED_HOME = "EFFORTGATE_UI_NAMED_HOME"
+"""Tells the server's process the home that its pages' commands must name. It is empty if they need name none."""
 _QUIET_SERVER = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
 
 
@@ -32,12 +35,16 @@ def check_port(port: int) -> None:
 
 
 @contextmanager
-def serve(home: Home, uri: str, port: int, signals: list[int]) -> Iterator["subprocess.Popen[bytes]"]:
+def serve(
+    home: Home, uri: str, port: int, signals: list[int], named_home: str | None = None
+) -> Iterator["subprocess.Popen[bytes]"]:
     """Run the server for the length of the block, which starts once it answers or `signals` has noted one."""
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     command += ["--no-serve-artifacts", "--default-artifact-root", uri_path(home.artifacts)]
+    command += ["--app-name", "effortgate"]
     # The URI may hold a password, so it goes in the environment and not in the command line.
-    environment = os.environ | QUIET_MLFLOW | _QUIET_SERVER | {"MLFLOW_BACKEND_STORE_URI": uri}
+    environment = os.environ | QUIET_MLFLOW | _QUIET_SERVER | {STORE_URI: uri}
+    environment |= {"EFFORTGATE_HOME": str(home.folder), NAMED_HOME: named_home or ""}
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             command, env=environment, cwd=home.folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output

@@ -119,6 +119,9 @@ class SqliteStore(ClientStore):
         insert = "INSERT OR REPLACE INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)"
         self._db.execute(insert, (key, value, int(experiment.id)))
 
+    def untag_experiment(self, experiment: MlflowExperiment, key: str) -> None:
+        self._db.execute("DELETE FROM experiment_tags WHERE key = ? AND experiment_id = ?", (key, int(experiment.id)))
+
     def search(
         self,
         experiment: MlflowExperiment,

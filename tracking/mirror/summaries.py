@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.runs import Run, RunSpec, run_to_keep
+from effortgate.tracking.mirror.views import is_narrowed_view
 
 
 def publish(store: ClientStore, name: str, specs: list[RunSpec], tags: Mapping[str, str]) -> None:
@@ -30,8 +31,11 @@ def publish(store: ClientStore, name: str, specs: list[RunSpec], tags: Mapping[s
 
 
 def set_tags(store: ClientStore, name: str, tags: Mapping[str, str]) -> None:
-    """Give an MLflow experiment these tags, writing only those that differ."""
+    """Give an MLflow experiment these tags, writing only those that differ, and drop the views of what is gone."""
     experiment = store.experiment(name)
     for key, value in tags.items():
         if experiment.tags.get(key) != value:
             store.tag_experiment(experiment, key, value)
+    for key in experiment.tags.keys() - tags.keys():
+        if is_narrowed_view(key):
+            store.untag_experiment(experiment, key)

@@ -2,6 +2,7 @@
 
 import colorsys
 import json
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ from effortgate.tracking.basics.names import effort_order
 
 ALL = "all"
 BY_ARM, BY_COST, SESSION_LIST, TABLE = "reward-by-arm", "reward-against-cost", "sessions", "table"
+NOTE = "mlflow.note.content"
+"""The tag that holds the description of an experiment or a run, in Markdown."""
+_NARROWED_VIEW = re.compile(r"mlflow\.sharedViewState\.(category|model)-[0-9a-f]{8}")
 _ORDER = ": bars in the order of the list"
 _HUES = (0.58, 0.06, 0.40, 0.78, 0.50, 0.94)
 _LIGHTNESS = (0.95, 0.91, 0.85, 0.70, 0.36, 0.24, 0.14, 0.08)
@@ -58,8 +62,21 @@ def category_hash(category: str | None) -> str:
     return ALL if category is None else digest(category, 8)
 
 
-def arm_views(runs_by_category: dict[str | None, int]) -> dict[str, str]:
-    """The views of `effortgate/arms`. None stands for the runs across categories."""
+def tag_is(name: str, value: str) -> str:
+    """A filter's condition. It has no way to escape a quote, so `_`, which matches any character, stands for one."""
+    plain = "".join("_" if letter in "'\"`\\" or not letter.isprintable() else letter for letter in value)
+    if plain == value:
+        return f"tags.{name} = '{value}'"
+    return f"tags.{name} LIKE '{plain.replace('%', '_')}'"
+
+
+def is_narrowed_view(tag: str) -> bool:
+    """Whether an experiment's tag holds our view of one category or model."""
+    return _NARROWED_VIEW.fullmatch(tag) is not None
+
+
+def arm_views(runs_by_category: Mapping[str | None, int], runs_by_model: Mapping[str, int]) -> dict[str, str]:
+    """The views of `effortgate/arms`. None stands for the runs across categories, which a model's view shows too."""
     widths = {
         "reward_mean": 130,
         "reward_low": 110,
@@ -95,6 +112,10 @@ def arm_views(runs_by_category: dict[str | None, int]) -> dict[str, str]:
     for category in sorted(filter(None, runs_by_category)):
         chosen = state(category, category + _ORDER, [reward, cost, *interval, count])
         views |= _view(f"category-{category_hash(category)}", f"Category: {category}", chosen)
+    for model, runs in sorted(runs_by_model.items()):
+        chosen = overall | _charts(model + _ORDER, [reward, cost, *interval, scatter, count], runs, 2)
+        chosen["searchFilter"] += f" AND {tag_is('model', model)}"
+        views |= _view(f"model-{digest(model, 8)}", f"Model: {model}", chosen)
     return views
 
 

@@ -107,11 +107,12 @@ def test_no_color_on_a_terminal(variables, styled):
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.tags, self.text = set(), ""
+        self.tags, self.links, self.text = set(), [], ""
         self.feed(html)
 
     def handle_starttag(self, tag, attrs):
         self.tags.add(tag)
+        self.links += [value for name, value in attrs if name == "href"]
 
     def handle_data(self, data):
         self.text += data
@@ -124,7 +125,8 @@ def test_names_stay_text_in_html_markdown_and_the_terminal():
     for report in (effortgate.report(HOSTILE), effortgate.report()):
         for page in (Page(report.html), Page(MarkdownIt("commonmark").enable("table").render(report.markdown))):
             assert shown in page.text
-            assert not page.tags & {"script", "a", "em", "img", "link"}
+            assert not page.tags & {"script", "em", "img"}
+            assert not [link for link in page.links if not link.startswith(("#", "data:,"))]
     for arguments in (["gate", HOSTILE], ["arms", "--by-category"], ["sessions"], ["experiment", "list"]):
         output = cli(*arguments, status=None, env=os.environ | {"COLUMNS": "400"}).stdout
         assert (shown in output, "\x1b" in output) == (True, False)
@@ -137,7 +139,7 @@ def test_a_report_leads_with_the_verdict_and_prices_the_switch():
     cli("report", "trial")
     markdown, html = Path("report-trial.md").read_text(), Path("report-trial.html").read_text()
     assert markdown.startswith("## medium is better than high for triage, at 0.5× the cost.\n")
-    assert "saves about $180 a month: $1.00 a session, at the recent rate of 180 sessions a month" in Page(html).text
+    assert "saves $1.00 a session. No recent, regular work says what that makes a month." in Page(html).text
     assert (html.count("<svg"), "medium ★" in html, "high ★" in html, "://" in html) == (2, True, False, False)
 
 

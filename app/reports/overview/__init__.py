@@ -1,0 +1,1 @@
+"""The overview: one page that says what to use, shows the evidence, and says where the money goes."""

@@ -1,0 +1,159 @@
+"""The top of a view: the answer in a sentence, and what to do next."""
+
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from effortgate.gates.compare.results import ComparedCell
+from effortgate.gates.spend.results import WorthTrying
+from effortgate.reports.overview.advice import Advice, Gate
+from effortgate.reports.overview.curves import Curve
+from effortgate.reports.overview.scope import Scope
+from effortgate.reports.overview.spending import Breakdown, Total
+from effortgate.tracking.basics.names import is_known
+from effortgate.tracking.basics.wording import plural
+
+MOST_IN_HEADLINE = 3
+MOST_GATE_STEPS = 3
+
+
+class Step(NamedTuple):
+    text: str
+    command: str | None = None
+
+
+class Answer(NamedTuple):
+    headline: str
+    detail: str
+    steps: list[Step]
+
+
+class Evidence(NamedTuple):
+    """All that is known of one scope."""
+
+    scope: Scope
+    total: Total
+    breakdowns: list[Breakdown]
+    curves: list[Curve]
+    gates: list[Gate]
+    compared: list[ComparedCell]
+    advice: list[Advice]
+    worth_trying: WorthTrying | None
+
+
+def answer_from(evidence: Evidence, home: str | None) -> Answer:
+    """`home` goes into the commands, where the user had to name it."""
+    home_option = ["--home", home] if home else []
+    if not evidence.total.sessions and not evidence.gates:
+        return _nothing_yet(home_option)
+    steps = _steps(evidence, home_option)
+    if evidence.advice:
+        return Answer(_advice_in_a_sentence(evidence.advice), _still_open(evidence), steps)
+    if evidence.gates or evidence.curves:
+        return Answer(*_no_verdict(evidence), steps)
+    return Answer(*_costs_only(evidence), steps)
+
+
+def _command(*words: str) -> str:
+    return shlex.join(["effortgate", *words])
+
+
+def _nothing_yet(home_option: list[str]) -> Answer:
+    return Answer(
+        "There are no sessions yet.",
+        "A session is one run of your agent. Once there are some, this page says where the money goes, and which "
+        "reasoning effort is worth its cost.",
+        [
+            Step("Read the logs that your agents have already written:", _command("import", *home_option)),
+            Step("Or judge a benchmark that you have already run:", _command("compare", "results.csv")),
+            Step("Or look around a simulated history first:", _command("demo")),
+        ],
+    )
+
+
+def _advice_in_a_sentence(advice: Sequence[Advice]) -> str:
+    shown = advice if len(advice) <= MOST_IN_HEADLINE else advice[: MOST_IN_HEADLINE - 1]
+    places: dict[str, list[str]] = {}
+    for one in shown:
+        places.setdefault(one.action, []).append(one.place)
+    clauses = [f"{action} {' and '.join(filter(None, where))}".strip() for action, where in places.items()]
+    if more := len(advice) - len(shown):
+        clauses.append(f"see {plural(more, 'more verdict')} below")
+    sentence = ", and ".join([", ".join(clauses[:-1]), clauses[-1]]) if len(clauses) > 1 else clauses[0]
+    return f"{sentence[0].upper()}{sentence[1:]}."
+
+
+def _still_open(evidence: Evidence) -> str:
+    cells = [*evidence.compared, *(cell for gate in evidence.gates for cell in gate.cells_in(evidence.scope))]
+    undecided = sum(cell.verdict in (None, "inconclusive") for cell in cells)
+    if not undecided:
+        return ""
+    return f"{undecided:,} of {plural(len(cells), 'comparison')} {'has' if undecided == 1 else 'have'} no verdict yet."
+
+
+def _no_verdict(evidence: Evidence) -> tuple[str, str]:
+    where = f" for {evidence.scope.name}" if evidence.scope.name else ""
+    states = {gate.readout.state for gate in evidence.gates}
+    means = "The averages below describe what happened. They do not show what to use." if evidence.curves else ""
+    if "observing" in states:
+        why = "an experiment is still collecting sessions"
+    elif states - {"not_started"} or evidence.compared:
+        why = "the results so far do not settle it"
+    elif states:
+        why = "no session has counted towards an experiment"
+    else:
+        why = "no experiment has compared efforts" + (" on this work alone" if evidence.scope.category else "")
+    return f"No verdict yet{where}: {why}.", means
+
+
+def _costs_only(evidence: Evidence) -> tuple[str, str]:
+    total, scope = evidence.total, evidence.scope
+    sessions = plural(total.sessions, "session")
+    if scope.name:
+        sessions += f" of {scope.name}"
+    detail = (
+        "Whether a lower effort would do as well is not known yet. That takes rewards: scores for how the work went."
+    )
+    if total.usd is None:
+        return f"The cost of {sessions} is unknown.", detail
+    headline = f"{sessions} cost {'at least ' if total.too_low else ''}{total.amount}"
+    dearest = evidence.breakdowns[0].bars[0]
+    model, effort = dearest.values["model"], dearest.values["effort"]
+    if total.usd and is_known(model) and (is_known(effort) or not scope.model):
+        what = [] if scope.model else [f"on {model}"]
+        if is_known(effort):
+            what.append(f"at {effort} effort")
+        share = "all" if dearest.share == 1 else f"{min(dearest.share, 0.99):.0%}"
+        if is_known(effort) or all(bar.values["model"] != model for bar in evidence.breakdowns[0].bars[1:]):
+            headline += f", {share} of it {' '.join(what)}"
+    return f"{headline}.", detail
+
+
+def _steps(evidence: Evidence, home_option: list[str]) -> list[Step]:
+    waiting = [gate for gate in evidence.gates if gate.readout.state in ("observing", "not_started")]
+    waiting.sort(key=lambda gate: gate.readout.state != "observing")
+    steps = [_step_for(gate, home_option) for gate in waiting[:MOST_GATE_STEPS]]
+    if suggestion := evidence.worth_trying:
+        steps.append(Step(suggestion.reason, suggestion.command))
+    if evidence.gates:
+        return steps or [Step("See each experiment's readout in full:", _command("gate", *home_option))]
+
+    scope = evidence.scope
+    narrowed = ["--category", scope.category] if scope.category else ["--model", scope.model] if scope.model else []
+    if any(len(curve.efforts) > 1 for curve in evidence.curves):
+        text = (
+            "See every comparison in full:" if evidence.compared else "If this work is finished, judge it in one look:"
+        )
+        steps.append(Step(text, _command("compare", *narrowed, *home_option)))
+    if not evidence.curves:
+        steps.append(Step("Give your recent sessions a reward, with one key each:", _command("rate", *home_option)))
+    if not steps:
+        steps.append(Step("Set a second effort against this one:", _command("experiment", "start", "--help")))
+    return steps
+
+
+def _step_for(gate: Gate, home_option: list[str]) -> Step:
+    name = gate.experiment.name
+    if gate.readout.state == "observing":
+        return Step(f"Finish {name}. {gate.readout.next_step}")
+    return Step(f"No session counts towards {name} yet. To see why:", _command("gate", name, *home_option))
