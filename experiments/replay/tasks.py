@@ -175,7 +175,7 @@ def parse_tasks(text: str, path: Path) -> list[Task]:
     version = document.get("version")
     if version is None:
         raise InputError(f"is not a task file: it must begin with `version = {FORMAT_VERSION}`", path)
-    if version != FORMAT_VERSION:
+    if str(version) != str(FORMAT_VERSION):
         raise InputError(f"has format version {quoted(version)}, and this effortgate reads {FORMAT_VERSION}", path)
     _refuse_other_keys(document, ("version", "repository"), "the top of the file", path)
 

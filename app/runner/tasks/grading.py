@@ -1,6 +1,7 @@
 """Grading an attempt's changes in a clean copy of its task."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from effortgate.experiments.replay.tasks import Task
 from effortgate.runner.tasks.changes import Change, write_changes
 from effortgate.runner.tasks.errors import TaskError
 from effortgate.runner.tasks.file_kinds import lists_dependencies
-from effortgate.runner.tasks.installs import installs_into
+from effortgate.runner.tasks.installs import Install, installs_into
 from effortgate.runner.tasks.manifests import is_manifest
 from effortgate.runner.tasks.protection import sift
 from effortgate.runner.tasks.shell import Ran, run_shell
@@ -45,9 +46,8 @@ def grade(task: Task, changes: Sequence[Change], root: Path, environment: Mappin
             run_shell(task.setup, clean, environment, task.timeout, stop)  # if it fails, the check will say
             _restore_tests(task, copy)
         write_changes(kept, clean)
-        ran = run_shell(task.command, clean, environment, task.timeout, stop)
-        if task.setup:
-            _refuse_anothers_install(task, clean, root, environment)
+        with _refusing_anothers_install(task, clean, root, environment):
+            ran = run_shell(task.command, clean, environment, task.timeout, stop)
     reward, remark = _reward(task, ran)
     return Graded(reward, remark, discarded, ran.output, ran.status)
 
@@ -70,9 +70,18 @@ def _restore_tests(task: Task, clean: WorkCopy) -> None:
     write_changes([change.undone() for change in changes if change.path in discarded], clean.folder)
 
 
-def _refuse_anothers_install(task: Task, clean: Path, root: Path, environment: Mapping[str, str]) -> None:
-    for install in installs_into(root, task.command, clean, environment):
-        if not install.target.is_relative_to(clean) and install.target.exists():
+@contextmanager
+def _refusing_anothers_install(task: Task, clean: Path, root: Path, environment: Mapping[str, str]) -> Iterator[None]:
+    """A setup such as `pip install -e .` points a shared environment at whichever folder ran it last."""
+
+    def installs() -> set[Install]:
+        return set(installs_into(root, task.command, clean, environment)) if task.setup else set()
+
+    before = installs()
+    suspect = {install for install in before if install.target.exists()}
+    yield
+    for install in suspect | (installs() - before):
+        if not install.target.is_relative_to(clean):
             raise TaskError(
                 f"the tests of task {task.id} may have imported another attempt's code, through {install.pointer}; "
                 "have the setup make an environment inside the work folder, or run one attempt at a time"

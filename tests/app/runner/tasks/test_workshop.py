@@ -212,3 +212,15 @@ def test_a_branch_is_pinned_to_its_commit_and_a_missing_one_is_named():
     shutil.rmtree("project")
     with pytest.raises(InputError, match="is not a folder"):
         read_tasks(path)
+
+
+def test_a_shared_environment_that_another_attempt_takes_over_gives_no_grade(tmp_path):
+    pointer, runner = tmp_path / "env/lib/python3.11/site-packages/shop.pth", tmp_path / "env/bin/runner"
+    write(pointer, "")
+    write(runner, '#!/bin/sh\nsh "$1"')
+    runner.chmod(0o755)
+    task = answer_task(setup=f"pwd > {pointer}", check=f"{runner} {{tests}}")
+    assert graded(task, SOLVE).reward == 1
+    taken_over = f"echo {Workshop().root}/task-other/work > {pointer}; {task.check}"
+    with pytest.raises(TaskError, match="another attempt's code"):
+        graded(task.model_copy(update={"check": taken_over}), SOLVE)
