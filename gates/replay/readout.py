@@ -8,6 +8,7 @@ from effortgate.experiments.replay.attempts import Attempt
 from effortgate.experiments.replay.budget import spending_of
 from effortgate.experiments.replay.definition import Slot, StoppedBy
 from effortgate.experiments.replay.history import History, Outcome
+from effortgate.gates.readout.advice import settings_for
 from effortgate.gates.readout.results import FirstGiven
 from effortgate.gates.readout.window import State
 from effortgate.gates.replay import sentences
@@ -66,6 +67,7 @@ def read_out(history: History, first: FirstGiven | None = None) -> ReplayReadout
         alarms=[],
         warnings=warnings,
         next_step=sentences.next_step(replay, cells, stopped_by),
+        client_settings=settings_for(replay, cells, work="tasks like those replayed"),
         first_given=changed_from,
         sessions_since_release=0,
         spent_usd=spending.known,
