@@ -4,7 +4,7 @@ import base64
 import csv
 import json
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -74,7 +74,7 @@ def write_transcript(folder: Path, number: int, size: int) -> Path:
     return path
 
 
-def write_table(path: Path, count: int) -> Path:
+def write_table(path: Path, count: int, categories: Sequence[str] = CATEGORIES) -> Path:
     """Sessions over 300 days, each with a reward, tokens, a cost and two lessons. One in a hundred has a journal."""
     rng = random.Random(count)
     path.with_name("journal.md").write_text("## Work Completed\n\n- One\n- Two\n\n## Assessment\n\nNo timeout.\n")
@@ -89,7 +89,7 @@ def write_table(path: Path, count: int) -> Path:
             ran = [
                 f"simulated-{rng.getrandbits(96):024x}",
                 "claude-code",
-                *map(rng.choice, (MODELS, EFFORTS, CATEGORIES)),
+                *map(rng.choice, (MODELS, EFFORTS, categories)),
             ]
             spent = [
                 round(rng.random(), 3),

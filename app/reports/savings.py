@@ -36,14 +36,20 @@ class Saving(NamedTuple):
         if self.sessions_a_month is None:
             return f"{switch} {each}. No recent, regular work says what that makes a month."
         rate = f"at the recent rate of {self.sessions_a_month:,.0f} sessions a month"
-        return f"{switch} about {dollars(abs(self.each) * self.sessions_a_month)} a month: {each}, {rate}."
+        return f"{switch} about {self._monthly} a month: {each}, {rate}."
 
     @property
     def in_short(self) -> str:
         words = f"That {self._verb} {dollars(abs(self.each))} a session"
         if self.sessions_a_month is not None:
-            words += f", or about {dollars(abs(self.each) * self.sessions_a_month)} a month"
+            words += f", or about {self._monthly} a month"
         return words + "."
+
+    @property
+    def _monthly(self) -> str:
+        """A forecast has no use for cents."""
+        amount = abs(self.each) * (self.sessions_a_month or 0.0)
+        return f"${amount:,.0f}" if amount >= 10 else dollars(amount)
 
     @property
     def _verb(self) -> str:

@@ -72,6 +72,12 @@ def _signed(value: float | None, digits: int = 3) -> Markup:
     return Markup("–" if value is None else f"{value:+.{digits}f}".replace("-", "−"))
 
 
+def _whole_words(text: str) -> Markup:
+    """Keep a line from breaking at the hyphens of a model's name or an option."""
+    words = [escape(word) for word in visible(text).split(" ")]
+    return Markup(" ").join(Markup('<span class="word">%s</span>') % word if "-" in word else word for word in words)
+
+
 def _tags_of(cell: ComparedCell) -> dict[str, str]:
     """The tags of the sessions that a comparison drew on."""
     tags = {
@@ -90,11 +96,13 @@ _FILTERS: dict[str, Callable[..., Any]] = {
     "minute": minute,
     "percent": lambda share: f"{100 * share:.4g}%",
     "plural": plural,
+    "reach": lambda cells: max((abs(end or 0.0) for cell in cells for end in (cell.low, cell.high)), default=0.0),
     "reason": lambda reason: REASONS.get(reason, reason.replace("_", " ")),
     "reward": "{:.2f}".format,
     "sentence": lambda text: text[0].upper() + text[1:],
     "signed": _signed,
     "tags_of": _tags_of,
     "times": lambda value: "–" if value is None else times(value),
+    "whole_words": _whole_words,
     "words": lambda value: str(value or "not yet").replace("_", " "),
 }

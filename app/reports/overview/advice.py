@@ -1,10 +1,10 @@
 """What the verdicts say to use. A verdict comes from a gate, or from one look at a benchmark's shared tasks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
-from effortgate.experiments.definition import Cell, Experiment
+from effortgate.experiments.definition import POOLED, Cell, Experiment
 from effortgate.experiments.replay.definition import Replay
 from effortgate.gates.compare import sentences as compare_sentences
 from effortgate.gates.compare.comparison import compare_sessions
@@ -16,9 +16,11 @@ from effortgate.gates.readout.results import CellResult, Readout
 from effortgate.gates.replay.sentences import SUCH_TASKS
 from effortgate.reports.overview.scope import Scope
 from effortgate.reports.savings import Saving
+from effortgate.tracking.basics.names import UNCATEGORIZED
 from effortgate.tracking.basics.wording import plural, times
 from effortgate.tracking.sessions.brief import SessionBrief
 
+COMPARED_TASKS = "on tasks like those compared"
 _RELATIONS = {"better": "did better than", "worse": "did worse than", "no_worse": "did no worse than"}
 
 
@@ -55,7 +57,7 @@ class Advice(NamedTuple):
     preference: str
     """The same with its rival named, such as `prefer medium effort to high`."""
     place: str
-    """Such as `for triage`. It is empty where the verdict is about all work."""
+    """Such as `for triage`. It may be empty."""
     cell: CellResult
     """The comparison that it rests on."""
     evidence: str
@@ -64,6 +66,8 @@ class Advice(NamedTuple):
     switches: bool
     gate: Gate | None = None
     saving: str | None = None
+    setup: str = ""
+    """The model that it is about, with the harness if it ran in several. Empty where models are compared."""
 
     @property
     def clause(self) -> str:
@@ -74,24 +78,27 @@ def benchmark_of(sessions: Iterable[SessionBrief]) -> Benchmark:
     """Daily work gets no verdict here: it grows between two visits, and a look at each visit would find false ones."""
     on_tasks = [session for session in sessions if TASK in session.tags and session.assignment is None]
     findings = compare_sessions(on_tasks, Question())
-    paired = [cell for cell in findings.cells if cell.paired and cell.low is not None]
+    paired = [cell for cell in findings.cells if cell.paired]
     return Benchmark(paired, findings.margin, findings.warnings if paired else [])
 
 
-def advice_for(scope: Scope, gates: Sequence[Gate], benchmark: Benchmark, name_models: bool) -> list[Advice]:
-    """Switches come first. Of several verdicts on the same arms and work, the latest randomised one stands."""
-    standing: dict[tuple[str | None, str, frozenset[str]], Advice] = {}
-    found = _from_benchmark(benchmark, scope)
+def advice_for(scope: Scope, gates: Sequence[Gate], benchmark: Benchmark, shared: Set[str]) -> list[Advice]:
+    """Switches come first. Of several verdicts on the same arms and work, the latest randomised one stands.
+
+    `shared` are the models that ran in several harnesses.
+    """
+    standing: dict[tuple[str, str, frozenset[str]], Advice] = {}
+    found = _from_benchmark(benchmark, scope, shared)
     for gate in sorted(gates, key=_weight):
-        found += _from_gate(gate, scope, name_models)
+        found += _from_gate(gate, scope, shared)
     for advice in found:
-        standing[advice.cell.model, advice.place, frozenset((advice.cell.control, advice.cell.treatment))] = advice
+        standing[advice.setup, advice.place, frozenset((advice.cell.control, advice.cell.treatment))] = advice
 
     # "Use medium" and "keep high" can both hold for one kind of work, each against its own rival.
-    per_place = Counter((model, place) for model, place, _ in standing)
+    per_place = Counter((setup, place) for setup, place, _ in standing)
     chosen = [
-        advice._replace(action=advice.preference) if per_place[model, place] > 1 else advice
-        for (model, place, _), advice in standing.items()
+        advice._replace(action=advice.preference) if per_place[setup, place] > 1 else advice
+        for (setup, place, _), advice in standing.items()
     ]
     return sorted(chosen, key=lambda advice: not advice.switches)
 
@@ -101,7 +108,7 @@ def _weight(gate: Gate) -> tuple[bool, float]:
     return gate.readout.design == "randomised", released_at.timestamp() if released_at else 0.0
 
 
-def _from_gate(gate: Gate, scope: Scope, name_models: bool) -> list[Advice]:
+def _from_gate(gate: Gate, scope: Scope, shared: Set[str]) -> list[Advice]:
     experiment = gate.experiment
     by_cell: defaultdict[Cell, list[CellResult]] = defaultdict(list)
     for cell in gate.cells_in(scope):
@@ -109,16 +116,24 @@ def _from_gate(gate: Gate, scope: Scope, name_models: bool) -> list[Advice]:
     winners = {cell.key: cell for cell in sentences.recommended(gate.readout.cells)}
     found = []
     for key, cells in by_cell.items():
-        place = sentences.place(experiment, cells[0])
-        if isinstance(experiment, Replay):
-            place = SUCH_TASKS
-        if name_models and len(experiment.models) == 1:
-            place += f" with {key.model}" if place == SUCH_TASKS else f" on {key.model}"
+        place = _place(experiment, cells[0])
         rivals = [cell for cell in gate.readout.cells if cell.key == key]
         if advice := _advise(rivals, winners.get(key), experiment.vary, place, basis_of(gate.readout)):
             saving = next((saving.in_short for saving in gate.savings if saving.cell is advice.cell), None)
-            found.append(advice._replace(gate=gate, saving=saving))
+            found.append(advice._replace(gate=gate, saving=saving, setup=_setup(key.model, experiment.harness, shared)))
     return found
+
+
+def _setup(model: str | None, harness: str | None, shared: Set[str]) -> str:
+    return f"{model} in {harness}" if harness and model in shared else model or ""
+
+
+def _place(experiment: Experiment, cell: CellResult) -> str:
+    if isinstance(experiment, Replay):
+        return SUCH_TASKS
+    if experiment.pool:
+        return f"across {', '.join(experiment.categories) or 'all categories'}"
+    return "" if cell.category == UNCATEGORIZED else f"for {cell.category}"
 
 
 def basis_of(readout: Readout) -> str:
@@ -127,15 +142,16 @@ def basis_of(readout: Readout) -> str:
     return "Randomised, on the same tasks" if any(cell.paired for cell in readout.cells) else "Randomised"
 
 
-def _from_benchmark(benchmark: Benchmark, scope: Scope) -> list[Advice]:
+def _from_benchmark(benchmark: Benchmark, scope: Scope, shared: Set[str]) -> list[Advice]:
     found = []
     for section in compare_sentences.sections(benchmark.cells_in(scope)):
-        place = compare_sentences.place(section[0], benchmark.cells).strip()
+        first = section[0]
+        place = COMPARED_TASKS if first.category in (POOLED, UNCATEGORIZED) else f"for {first.category}"
         winner = compare_sentences.best_treatment(section)
         if winner and winner.all_tied:
-            place += " only for work like its tasks, which all tied"
+            place += " (every task tied)"
         if advice := _advise(section, winner, "effort", place, "One look at finished results"):
-            found.append(advice)
+            found.append(advice._replace(setup=_setup(first.model, first.harness, shared)))
     return found
 
 

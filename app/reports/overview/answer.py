@@ -1,12 +1,11 @@
 """The top of a view: the answer in a sentence, and what to do next."""
 
 import shlex
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from effortgate.gates.compare.results import ComparedCell
 from effortgate.gates.spend.results import WorthTrying
-from effortgate.reports.overview.advice import Advice, Gate
+from effortgate.reports.overview.advice import COMPARED_TASKS, Advice, Gate
 from effortgate.reports.overview.curves import Curve
 from effortgate.reports.overview.scope import Scope
 from effortgate.reports.overview.spending import Breakdown, Total
@@ -38,6 +37,8 @@ class Evidence(NamedTuple):
     gates: list[Gate]
     compared: list[ComparedCell]
     advice: list[Advice]
+    one_setup: bool
+    """Whether there is only one model, in one harness, so that advice need not name it."""
     worth_trying: WorthTrying | None
 
 
@@ -48,7 +49,7 @@ def answer_from(evidence: Evidence, home: str | None) -> Answer:
         return _nothing_yet(home_option)
     steps = _steps(evidence, home_option)
     if evidence.advice:
-        return Answer(_advice_in_a_sentence(evidence.advice), _still_open(evidence), steps)
+        return Answer(_advice_in_a_sentence(evidence), _still_open(evidence), steps)
     if evidence.gates or evidence.curves:
         return Answer(*_no_verdict(evidence), steps)
     return Answer(*_costs_only(evidence), steps)
@@ -71,12 +72,21 @@ def _nothing_yet(home_option: list[str]) -> Answer:
     )
 
 
-def _advice_in_a_sentence(advice: Sequence[Advice]) -> str:
+def _advice_in_a_sentence(evidence: Evidence) -> str:
+    advice = evidence.advice
     shown = advice if len(advice) <= MOST_IN_HEADLINE else advice[: MOST_IN_HEADLINE - 1]
+    setups = {one.setup for one in shown}
     places: dict[str, list[str]] = {}
     for one in shown:
-        places.setdefault(one.action, []).append(one.place)
+        if len(setups) > 1 and one.setup:
+            # A benchmark's place is long, and the card below the headline gives it.
+            where = f"with {one.setup}" if one.place == COMPARED_TASKS else f"{one.place} with {one.setup}".strip()
+        else:
+            where = one.place
+        places.setdefault(one.action, []).append(where)
     clauses = [f"{action} {' and '.join(filter(None, where))}".strip() for action, where in places.items()]
+    if len(setups) == 1 and shown[0].setup and not evidence.one_setup:
+        clauses[0] = f"with {shown[0].setup}, {clauses[0]}"
     if more := len(advice) - len(shown):
         clauses.append(f"see {plural(more, 'more verdict')} below")
     sentence = ", and ".join([", ".join(clauses[:-1]), clauses[-1]]) if len(clauses) > 1 else clauses[0]
@@ -155,5 +165,7 @@ def _steps(evidence: Evidence, home_option: list[str]) -> list[Step]:
 def _step_for(gate: Gate, home_option: list[str]) -> Step:
     name = gate.experiment.name
     if gate.readout.state == "observing":
-        return Step(f"Finish {name}. {gate.readout.next_step}")
-    return Step(f"No session counts towards {name} yet. To see why:", _command("gate", name, *home_option))
+        return Step(f"Finish the experiment {name}. {gate.readout.next_step}")
+    return Step(
+        f"No session counts towards the experiment {name} yet. To see why:", _command("gate", name, *home_option)
+    )

@@ -1,18 +1,20 @@
 """Where everything goes in a chart of reward against cost. `chart.html.jinja` draws it as SVG."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import count
 from typing import NamedTuple
 
 from effortgate.reports.escaping import visible
 from effortgate.reports.overview.curves import EffortMeans
-from effortgate.reports.overview.placement import Box, Label, Mark, place_labels, spread, text_width
+from effortgate.reports.overview.placement import LINE_HEIGHT, Box, Label, Mark, place_labels, spread, text_width
 from effortgate.tracking.basics.wording import dollars
 
 WIDTH, HEIGHT = 340, 210
-LEFT, RIGHT, TOP, BELOW = 34, 332, 22, 38
+LEFT, RIGHT, TOP, BELOW = 34, 332, 26, 38
 """The plot's edges, and the room under it for the cost axis."""
 INSET = 14
+TIDY_ROWS = 4
 LOG_FROM = 30
 """Costs that differ by more than this factor get a logarithmic axis."""
 WIDEST_LABEL = 140
@@ -32,21 +34,9 @@ class Point(NamedTuple):
     label: Label
 
     @property
-    def text_anchor(self) -> str:
-        """The end of the label that is nearest to the point is fixed, since the text's true width is not known."""
-        if self.label.box.left > self.mark.x:
-            return "start"
-        return "end" if self.label.box.right < self.mark.x else "middle"
-
-    @property
-    def text_x(self) -> float:
-        return self.leader_end[0]
-
-    @property
-    def leader_end(self) -> tuple[float, float]:
-        """The place on the label's edge that is nearest to the point."""
-        box = self.label.box
-        return min(max(self.mark.x, box.left), box.right), min(max(self.mark.y, box.top), box.bottom)
+    def runs_rightward(self) -> bool:
+        """The label's end at the point is the one that is fixed, since the text's true width is not known."""
+        return self.label.box.left + self.label.box.right > 2 * self.mark.x
 
 
 class Chart(NamedTuple):
@@ -86,17 +76,23 @@ def lay_out(efforts: Sequence[EffortMeans], rewards: tuple[float, float]) -> Cha
     axis = _cost_axis([means.cost for means in efforts])
     across = spread(axis.positions, LEFT + INSET / 2, RIGHT - INSET / 2)
     moved = any(abs(x - wanted) > 1 for x, wanted in zip(across, axis.positions, strict=True))
-    height = HEIGHT
-    while True:
-        y = _scale(*rewards, height - BELOW - INSET / 2, TOP)
+    for headroom, tidy in _attempts():
+        height = HEIGHT + headroom
+        y = _scale(*rewards, height - BELOW - INSET / 2, TOP + headroom)
         marks = [_mark(means, x, y) for means, x in zip(efforts, across, strict=True)]
-        if (labels := place_labels(marks, Box(LEFT, 0, WIDTH, height - BELOW))) is not None:
+        if (labels := place_labels(marks, Box(LEFT + INSET / 2, 0, WIDTH, height - BELOW), tidy)) is not None:
             break
-        height += HEIGHT // 2
     quarters = range(round(4 * rewards[0]), round(4 * rewards[1]) + 1)
     reward_ticks = [Tick(y(quarter / 4), f"{quarter / 4:g}") for quarter in quarters]
     points = [Point(*parts) for parts in zip(efforts, marks, labels, strict=True)]
     return Chart(height, points, axis.ticks, reward_ticks, axis.title, moved)
+
+
+def _attempts() -> Iterator[tuple[int, bool]]:
+    """Ever more room above the plot: first for tidy labels, and then for any that hide nothing."""
+    row = int(LINE_HEIGHT)
+    yield from ((rows * row, True) for rows in range(TIDY_ROWS + 1))
+    yield from ((headroom, False) for headroom in count(0, 2 * row))
 
 
 def _mark(means: EffortMeans, x: float, y: Callable[[float], float]) -> Mark:
@@ -129,7 +125,7 @@ def _linear_axis(costs: Sequence[float]) -> _CostAxis:
     power = 10 ** math.floor(math.log10(reach / 4))
     step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= reach / 4)
     x = _scale(0, reach, LEFT + INSET / 2, RIGHT - INSET)
-    ticks = [Tick(x(count * step), _round_dollars(count * step)) for count in range(int(reach / step) + 1)]
+    ticks = [Tick(x(steps * step), _round_dollars(steps * step)) for steps in range(int(reach / step) + 1)]
     return _CostAxis([x(cost) for cost in costs], ticks, "Cost of a session")
 
 

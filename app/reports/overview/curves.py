@@ -28,7 +28,7 @@ class EffortMeans(NamedTuple):
 
     @property
     def label(self) -> str:
-        return self.effort or "effort unknown"
+        return self.effort or "unknown"
 
 
 class Curve(NamedTuple):

@@ -49,8 +49,10 @@ def overview_of(
     benchmark = benchmark_of(sessions)
     curves = curves_of(session for session in sessions if not session.deleted)
     experiments = [gate.experiment for gate in gates]
-    models = {part.model for part in parts if is_known(part.model)}
-    models.update(model for experiment in experiments for model in experiment.all_models)
+    setups = {(part.model, part.harness) for part in parts}
+    setups.update((model, experiment.harness) for experiment in experiments for model in experiment.all_models)
+    harnesses = Counter(model for model, harness in setups if model and is_known(model) and harness)
+    shared_models = {model for model, count in harnesses.items() if count > 1}
 
     curves_in: defaultdict[Scope, list[Curve]] = defaultdict(list)
     by_category: defaultdict[Scope, list[Curve]] = defaultdict(list)
@@ -67,12 +69,11 @@ def overview_of(
             curves=curves_in[scope],
             gates=[gate for gate in gates if gate.cells_in(scope)],
             compared=benchmark.cells_in(scope),
-            advice=advice_for(scope, gates, benchmark, name_models=len(models) > 1 and not scope.model),
+            advice=advice_for(scope, gates, benchmark, shared_models),
+            one_setup=harnesses[scope.model] <= 1 if scope.model else harnesses.total() <= 1,
             worth_trying=worth_trying([part.as_expense() for part in spent], experiments, home),
         )
         views.append(View(answer_from(evidence, home), evidence, by_category[scope]))
-    harnesses = Counter(curve.model for curve in curves_in[EVERYTHING])
-    shared_models = {model for model, count in harnesses.items() if count > 1}
     return Overview(views, simulated, unpriced_models, benchmark.margin, benchmark.warnings, shared_models)
 
 

@@ -11,6 +11,9 @@ LINE_HEIGHT = 14.0
 LETTER_WIDTH = 7.2
 """A generous mean for the labels' font. A browser draws the text, so its true width is not known here."""
 _BROAD_LETTERS = "mwMW@%…"
+OVERHANG = 4
+"""How far a label reaches past its leader."""
+_CLEARANCE = 6
 _STEP = LINE_HEIGHT / 2
 
 
@@ -24,6 +27,9 @@ class Box(NamedTuple):
         return (
             self.left < other.right and other.left < self.right and self.top < other.bottom and other.top < self.bottom
         )
+
+    def overlaps_any(self, others: Sequence["Box"]) -> bool:
+        return any(map(self.overlaps, others))
 
     def contains(self, other: "Box") -> bool:
         across = self.left <= other.left and other.right <= self.right
@@ -50,8 +56,8 @@ class Mark(NamedTuple):
 
 class Label(NamedTuple):
     box: Box
-    beside: bool
-    """Whether it lies right beside its point. If not, a line must lead to it."""
+    leader: Box | None = None
+    """The line that leads from the point to a label that is not right beside it."""
 
 
 def spread(positions: Sequence[float], low: float, high: float) -> list[float]:
@@ -87,48 +93,51 @@ def text_width(text: str) -> float:
     return width
 
 
-def place_labels(marks: Sequence[Mark], frame: Box) -> list[Label] | None:
-    """A place for each mark's label that covers no point and no other label, or None if the frame is too small."""
-    taken = [mark.dot for mark in marks]
-    whiskers = [mark.whisker for mark in marks]
+def place_labels(marks: Sequence[Mark], frame: Box, tidy: bool) -> list[Label] | None:
+    """A place for each mark's label that covers no point and no other label, or None if the frame is too small.
+
+    With `tidy`, no label touches an interval or a leader either.
+    """
+    solid = [mark.dot for mark in marks]
+    lines = [mark.whisker for mark in marks]
     labels: dict[int, Label] = {}
     # The outermost points choose first, since each has a side that no other wants.
-    from_left = sorted(range(len(marks)), key=lambda index: marks[index].x)
-    for index in dict.fromkeys([*from_left[-1:], *from_left]):
+    from_right = sorted(range(len(marks)), key=lambda index: -marks[index].x)
+    for index in dict.fromkeys([*from_right[-1:], *from_right]):
         mark = marks[index]
-        leftward = index != from_left[-1]
-        label = _first_free(mark, leftward, frame, taken + whiskers) or _first_free(mark, leftward, frame, taken)
-        if label is None:
+        others = [other for other in marks if other is not mark]
+        for label in _candidates(mark, others, frame, leftward=index != from_right[0]):
+            if not frame.contains(label.box) or label.box.overlaps_any(solid):
+                continue
+            crosses = label.leader and label.leader.overlaps_any([placed.box for placed in labels.values()])
+            if not tidy or not (crosses or label.box.overlaps_any(lines)):
+                break
+        else:
             return None
         labels[index] = label
-        taken.append(label.box)
+        solid.append(label.box._replace(left=label.box.left - 3, right=label.box.right + 3))
+        if label.leader:
+            lines.append(label.leader)
     return [labels[index] for index in range(len(marks))]
 
 
-def _first_free(mark: Mark, leftward: bool, frame: Box, obstacles: Sequence[Box]) -> Label | None:
-    for label in _candidates(mark, leftward, frame):
-        if frame.contains(label.box) and not any(label.box.overlaps(other) for other in obstacles):
-            return label
-    return None
-
-
-def _candidates(mark: Mark, leftward: bool, frame: Box) -> Iterator[Label]:
-    """Beside the point, then at the ends of its interval, and then ever further above and below it."""
+def _candidates(mark: Mark, others: Sequence[Mark], frame: Box, leftward: bool) -> Iterator[Label]:
+    """Beside the point, if it cannot be taken for another's there, and then ever further above and below it."""
     width = text_width(mark.label)
-    sides = [mark.x + RADIUS + 3, mark.x - RADIUS - 3 - width]
-    if leftward:
-        sides.reverse()
-    centred = mark.x - width / 2
 
-    def label(left: float, middle: float, beside: bool) -> Label:
-        return Label(Box(left, middle - LINE_HEIGHT / 2, left + width, middle + LINE_HEIGHT / 2), beside)
+    def box_at(left: float, middle: float) -> Box:
+        return Box(left, middle - LINE_HEIGHT / 2, left + width, middle + LINE_HEIGHT / 2)
 
     # The line between efforts mostly rises, which leaves room above on the left and below on the right.
-    for left in sides:
-        yield label(left, mark.y + (_STEP if left > mark.x else -_STEP), True)
-    yield label(centred, min(mark.top, mark.y - RADIUS) - _STEP - 1, True)
-    yield label(centred, max(mark.bottom, mark.y + RADIUS) + _STEP + 1, True)
-    for steps in range(2, int((frame.bottom - frame.top) / _STEP)):
-        for middle in (mark.y + steps * _STEP, mark.y - steps * _STEP):
-            for left in (*sides, centred):
-                yield label(left, middle, False)
+    sides = [box_at(mark.x - RADIUS - 3 - width, mark.y - _STEP), box_at(mark.x + RADIUS + 3, mark.y + _STEP)]
+    for box in sides if leftward else reversed(sides):
+        surroundings = Box(box.left - _CLEARANCE, box.top - _STEP, box.right + _CLEARANCE, box.bottom + _STEP)
+        if not surroundings.overlaps_any([other.dot for other in others]):
+            yield Label(box)
+    for rows in range(int((frame.bottom - frame.top) / LINE_HEIGHT)):
+        rise = RADIUS + 5 + _STEP + rows * LINE_HEIGHT
+        above = Box(mark.x - 1, mark.y - rise + _STEP, mark.x + 1, mark.y - RADIUS)
+        below = Box(mark.x - 1, mark.y + RADIUS, mark.x + 1, mark.y + rise - _STEP)
+        for middle, leader in ((mark.y - rise, above), (mark.y + rise, below)):
+            for left in (mark.x - OVERHANG, mark.x + OVERHANG - width):
+                yield Label(box_at(left, middle), leader)
