@@ -62,7 +62,8 @@ def run(
         must_fail_first: Run the check beforehand too. If it passes, raise `InputError`, and launch and log nothing.
         rate: When the agent exits, ask on the terminal for a rating from 1 to 5. It beats the check's reward.
         check_timeout: The seconds that `check` or `score` may take.
-        journal: A journal that the agent writes, to grade. Like `transcript`, it may hold `{session_id}`.
+        journal: A journal that the agent writes, to grade; or a folder or pattern in which it writes one file. Like
+            `transcript`, it may hold `{session_id}`.
         transcript: Where the agent writes its transcript, if not in a usual folder.
         timeout: The seconds after which the agent, and all that it started, is stopped.
         task: Inject the lessons that match this text.

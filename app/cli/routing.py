@@ -38,7 +38,7 @@ def selection_options(function: Callback) -> Callback:
 )
 @selection_options
 @click.option("--shell", is_flag=True, help="Print EFFORTGATE_* variables for `eval`.")
-@click.option("--explain", is_flag=True, help="Show the draws behind the choice.")
+@click.option("--explain", is_flag=True, help="Say why, with the draws behind the choice.")
 def select(home: str | None, as_json: bool, shell: bool, explain: bool, **request: Any) -> None:
     """Choose the arm for the next session."""
     if shell and as_json:
@@ -88,7 +88,7 @@ def _explain(chosen: "effortgate.Selection") -> None:
 @click.option("--must-fail-first", is_flag=True, help="Run the check beforehand too. If it passes, launch nothing.")
 @click.option("--rate", is_flag=True, help="When the agent exits, ask for a rating from 1 to 5.")
 @click.option("--check-timeout", type=float, metavar="SECONDS", help="A check that takes longer fails.")
-@click.option("--journal", type=FILE, help="A journal that the agent writes, to grade. May hold {session_id}.")
+@click.option("--journal", type=FILE, help="The agent's journal: a file, folder or pattern. May hold {session_id}.")
 @click.option("--transcript", type=FILE, help="Where the agent writes its transcript, if not in a usual folder.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="Stop the agent, and all it started, after this long.")
 @click.option("--task", metavar="TEXT", help="Inject the lessons that match this text.")

@@ -37,7 +37,7 @@ class Job(NamedTuple):
     timeout: float | None = None
     halt_on_lock_in: bool = False
     journal: str | None = None
-    """A journal that the agent writes. Like `transcript`, it may hold `{session_id}`, and is relative to `folder`."""
+    """A journal's file, folder or pattern. Like `transcript`, it may hold `{session_id}`, and starts from `folder`."""
     transcript: str | None = None
     output: Path | None = None
     """A file to append the agent's output to. With one, the agent gets no standard input."""
@@ -58,7 +58,7 @@ class Plan(NamedTuple):
         return launcher_of(self.harness)
 
     def path_of(self, named: str | None) -> Path | None:
-        """The job's journal or transcript."""
+        """The path of a file that the job names."""
         return self.job.folder / named.replace("{session_id}", self.note.launch_id) if named else None
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from effortgate.runner.checkpoint_file import CheckpointFile
 from effortgate.runner.collect import ExpectedFile, read_own_transcript, status_of
+from effortgate.runner.journal_place import JournalPlace
 from effortgate.runner.mistakes import warn_of_permissions, warn_of_transcript
 from effortgate.runner.prepare import Plan
 from effortgate.runner.supervise import Ending, supervise
@@ -63,7 +64,8 @@ class _RunningSession:
     def __init__(self, workspace: Workspace, plan: Plan, scratch: Path, sync: bool) -> None:
         self._workspace = workspace
         self._plan = plan
-        self._journal = ExpectedFile(plan.path_of(plan.job.journal))
+        job = plan.job
+        self._journal = JournalPlace(job.journal, job.folder, plan.note.launch_id) if job.journal else None
         self._transcript = ExpectedFile(plan.path_of(plan.job.transcript))
         self._checkpoints = CheckpointFile(workspace, plan.note.launched_as, scratch, sync)
         self._listing = scratch / "transcripts"
@@ -107,7 +109,7 @@ class _RunningSession:
         about_it = LogRequest({}, key.session_id, key.harness)
         if scorer and outcome.ending.cause != "signal" and outcome.session.status != "infra_failure":
             record_session(ledger, about_it._replace(fields=values.checked({"reward_check": scorer(outcome)})))
-        if journal := self._journal.if_written():
+        if self._journal and (journal := self._journal.written()):
             try:
                 record_session(ledger, about_it._replace(journal=journal))
             except InputError as error:
