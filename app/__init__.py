@@ -49,6 +49,7 @@ if TYPE_CHECKING:
     from effortgate.gates.diagnosis.doctor import Diagnosis
     from effortgate.gates.diagnosis.trace import Trace
     from effortgate.gates.grader.audit import Audit
+    from effortgate.gates.grader.survey import GradeSurvey
     from effortgate.gates.guard.judging import Checkpoint, Judgement, judge
     from effortgate.gates.lessons.effects import LessonReport
     from effortgate.gates.lessons.probation import LessonDecision
@@ -78,6 +79,7 @@ _MODULE_OF = {
     "EffortgateError": "tracking.basics.errors",
     "Experiment": "experiments.definition",
     "Grade": "tracking.scoring.journal.grading",
+    "GradeSurvey": "gates.grader.survey",
     "Guard": "workspace.guarding",
     "GuardPolicy": "tracking.sessions.settings",
     "ImportResult": "tracking.importing.batch",
@@ -152,6 +154,7 @@ __all__ = [
     "EffortgateError",
     "Experiment",
     "Grade",
+    "GradeSurvey",
     "Guard",
     "GuardPolicy",
     "ImportResult",

@@ -1,26 +1,40 @@
 """`grade`, `regrade` and `audit`."""
 
+import json
+import math
 from typing import TYPE_CHECKING
 
 import click
 
 import effortgate
 from effortgate.cli.options import FILE, command
-from effortgate.cli.output import number, say, show_json, table
+from effortgate.cli.output import number, say, show_json, table, warn
+from effortgate.reports.escaping import visible
 from effortgate.tracking.basics.wording import plural
 
 if TYPE_CHECKING:
     from effortgate.gates.grader.audit import AuditGroup
+    from effortgate.gates.grader.survey import Spread
+
+BAR_WIDTH = 30
+MAX_NOTICES = 5
 
 
-@command("grade", "effortgate grade journal.md --blocked-rate 0.25")
-@click.argument("journal", type=FILE)
+@command("grade", "effortgate grade journal.md --blocked-rate 0.25", "effortgate grade journals/")
+@click.argument("journal", nargs=-1, required=True, type=FILE, metavar="PATH...")
 @click.option("--blocked-rate", type=float, help="From 0 to 1. By default the front matter's blocked_rate.")
-def grade(home: str | None, as_json: bool, journal: str, blocked_rate: float | None) -> None:
-    """Grade a journal, and explain the grade line by line."""
-    found = effortgate.grade(journal, blocked_rate=blocked_rate, home=home)
+def grade(home: str | None, as_json: bool, journal: tuple[str, ...], blocked_rate: float | None) -> None:
+    """Grade a journal line by line, or try the grader on many.
+
+    With a folder or several paths it shows the share graded, the spread of the grades, and the headings that it does
+    not know. Nothing is stored.
+    """
+    found: effortgate.Grade | effortgate.GradeSurvey
+    found = effortgate.grade(journal if len(journal) > 1 else journal[0], blocked_rate=blocked_rate, home=home)
     if as_json:
         show_json(found)
+    elif isinstance(found, effortgate.GradeSurvey):
+        _show_survey(found)
     elif found.grade is None:
         say(f"Ungraded: {found.reason}.", lead=True)
     else:
@@ -29,6 +43,45 @@ def grade(home: str | None, as_json: bool, journal: str, blocked_rate: float | N
         say(f"Grade {found.grade:g}{remark}, by rubric {found.rubric}.", lead=True)
         rows = [(step.line, f"{step.amount:+.3f}", _shortened(step.why)) for step in found.steps]
         table([">Line", ">Amount", "For"], rows)
+
+
+def _show_survey(found: "effortgate.GradeSurvey") -> None:
+    for notice in found.notices[:MAX_NOTICES]:
+        warn(notice)
+    unread = f" {len(found.notices):,} more could not be read." if found.notices else ""
+    say(
+        f"Graded {found.graded:,} of {plural(found.journals, 'journal')} ({found.share_graded:.0%}).{unread}", lead=True
+    )
+    if found.spread:
+        _show_spread(found.spread)
+    if found.unknown_headings:
+        say()
+        say("Journals without deliverables have items under these unknown headings:")
+        rows = [
+            (_shortened(each.heading), f"{each.journals:,}", "yes" if each.suggested else "no")
+            for each in found.unknown_headings
+        ]
+        table(["Heading", ">Journals", "Suggested"], rows)
+    say()
+    if found.suggested_work_headings:
+        say(
+            f"The suggested headings name work done. This line under [grading] in the settings would grade "
+            f"{found.graded_with_suggestions:,} ({found.graded_with_suggestions / found.journals:.0%}):"
+        )
+        click.echo("  work_headings = " + visible(json.dumps(found.suggested_work_headings, ensure_ascii=False)))
+    say("A grade counts what the agent reported. `effortgate grade FILE` explains one.")
+
+
+def _show_spread(spread: "Spread") -> None:
+    say(
+        f"The grades run from {spread.lowest:.2f} to {spread.highest:.2f}, and the middle half from "
+        f"{spread.lower_quartile:.2f} to {spread.upper_quartile:.2f}. The median is {spread.median:.2f}, and the mean "
+        f"{spread.mean:.2f}."
+    )
+    say()
+    most = max(spread.by_tenth.values())
+    rows = [(tenth, f"{n:,}", "#" * math.ceil(BAR_WIDTH * n / most)) for tenth, n in spread.by_tenth.items()]
+    table([">From", ">Journals", ""], rows)
 
 
 def _shortened(text: str, width: int = 60) -> str:

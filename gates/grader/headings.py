@@ -13,6 +13,16 @@ OFTEN = 3
 """In how many journals a heading must stand before it is suggested."""
 MOST_PER_CATEGORY = 3
 
+_WORK_DONE = frozenset(
+    {"accomplished", "accomplishments", "achieved", "achievements", "built", "changed", "changes", "completed"}
+    | {"deliverables", "delivered", "did", "done", "fixed", "fixes", "implemented", "landed", "performed", "shipped"}
+)
+_NEUTRAL = frozenset(
+    {"what", "was", "were", "has", "been", "got", "i", "we", "the", "this", "session", "today", "key", "main"}
+    | {"work", "tasks", "items", "actions", "steps", "code", "made", "applied", "taken", "summary"}
+)
+_PHRASES = frozenset({"actions taken", "steps taken", "summary of changes", "summary of work"})
+
 
 class UnknownHeading(Result):
     heading: str
@@ -32,10 +42,20 @@ class _Tally:
         return self.headings[heading] / max(1, self.journals)
 
 
+def names_work_done(heading: str) -> bool:
+    """Whether a heading says that work was done, and nothing else: not "Blockers", "Not done" or "Changes needed".
+
+    Every item under a work heading raises the grade, so a heading with a word that is not listed here does not pass.
+    """
+    name = loose(heading)
+    telling_words = set(name.split()) - _NEUTRAL
+    return name in _PHRASES or (bool(telling_words) and telling_words <= _WORK_DONE)
+
+
 def likely_work_headings(
     sessions: Sequence[SessionBrief], headings: Mapping[SessionKey, set[str]]
 ) -> list[UnknownHeading]:
-    """Headings that are common where no deliverables were found, and not where they were (as "Next steps" is)."""
+    """Headings that name work done, and are common where no deliverables were found but not where they were."""
     with_work: defaultdict[str, _Tally] = defaultdict(_Tally)
     without_work: defaultdict[str, _Tally] = defaultdict(_Tally)
     first_spelling: dict[str, str] = {}
@@ -52,7 +72,7 @@ def likely_work_headings(
         UnknownHeading(heading=name, category=category, journals=count)
         for category, tally in without_work.items()
         for name, count in tally.headings.items()
-        if count >= OFTEN and tally.share(name) > 2 * with_work[category].share(name)
+        if count >= OFTEN and names_work_done(name) and tally.share(name) > 2 * with_work[category].share(name)
     ]
     by_category = defaultdict(list)
     for candidate in sorted(candidates, key=lambda found: (-found.journals, found.category, found.heading)):
