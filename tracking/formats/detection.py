@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import chunks, first_object, load_document, objects
 from effortgate.tracking.basics.notices import Notice
@@ -61,6 +63,8 @@ def format_of(path: Path, options: Options) -> Reader | TableFormat:
     is_array = head.startswith(b"[") and head[1:].lstrip()[:1] in b"{[]"
     if is_array or first_line == b"{":
         return _format_of_document(load_document(path), options)
+    if reader := _reader_of_first_line(first_line):  # most transcripts show their format at once
+        return reader
     if head.startswith(b"{") or b'\n{"' in head:
         return _format_of_json_lines(path, options)
     return TableFormat(read_delimited)
@@ -78,6 +82,14 @@ def _format_of_document(document: Any, options: Options) -> Reader | TableFormat
     if isinstance(row, dict) and (found := _recognise(row, options, TableFormat(read_json))):
         return found
     raise InputError(NOT_A_TABLE)
+
+
+def _reader_of_first_line(line: bytes) -> Reader | None:
+    try:
+        row = msgspec.json.decode(line, type=dict[str, Any])
+    except (ValueError, RecursionError):
+        return None
+    return next((reader for reader in _all_readers(known_harnesses()) if reader.recognises(row)), None)
 
 
 def _format_of_json_lines(path: Path, options: Options) -> Reader | TableFormat:

@@ -52,9 +52,8 @@ class ThreadTable:
 
     def note_calls(self, thread_id: int, log: ThreadLog) -> None:
         """Let `sharing_calls` find this thread."""
-        self._db.execute(
-            "INSERT OR IGNORE INTO holders SELECT value, ? FROM json_each(?)", (thread_id, _call_keys(log))
-        )
+        insert = "INSERT OR IGNORE INTO holders SELECT value, ? FROM json_each(?)"
+        self._db.execute(insert, (thread_id, _call_keys(log)))
 
     def _select(self, where: str, *parameters: object) -> dict[int, ThreadLog]:
         found = self._db.execute(f"SELECT id, log FROM threads WHERE {where}", parameters)

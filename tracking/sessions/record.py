@@ -105,8 +105,9 @@ class Record(Struct):
         """All claims at once, which is quicker than asking for each origin."""
         origins: defaultdict[str, Any] = defaultdict(dict)
         for name, (value, _stamp) in self.claims.items():
-            origin, _, field = name.partition(".")
-            origins[origin][field] = value
+            if value is not None:  # a revised table withdraws a value by claiming null
+                origin, _, field = name.partition(".")
+                origins[origin][field] = value
         return Claims(
             stated=origins["table"] | origins["user"],
             assigned=origins["assignment"],

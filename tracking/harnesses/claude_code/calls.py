@@ -1,15 +1,17 @@
 """From Claude Code's rows to calls, each counted once, and to its own bill."""
 
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from effortgate.tracking.basics.names import canonical_effort, canonical_model
-from effortgate.tracking.harnesses.claude_code.rows import Level, Message, Row, Tokens, Usage
+from effortgate.tracking.harnesses.claude_code.rows import Iteration, Level, Message, Row, Tokens, Usage
 from effortgate.tracking.harnesses.threads import Bill, Call, call_key
 
 _BILLED_BESIDE_THE_REPLY = ("advisor_message", "compaction")
 """The iterations that a reply's own counts leave out."""
 _SHORTEST_UNIQUE_ID = 16
 _NO_USAGE = Usage()
+_canonical_effort = lru_cache(maxsize=64)(canonical_effort)
 
 
 class Replies:
@@ -29,7 +31,7 @@ class Replies:
         identity = message.id or f"{self._thread_name} {len(self._calls)}"
         last_row = self._last_row.get(identity)
         this_row = self._last_row[identity] = usage, self.prompts, self.tool_results
-        if last_row == this_row and self._calls[identity][-1].effort:
+        if last_row == this_row and (self._calls[identity][-1].effort or not (row.effort or message.effort)):
             return  # most rows only repeat the counts of the one before
         call = _call(message.model, _effort_of(row, message), usage, row.timestamp)
         call.variant = _variant_of(usage)
@@ -41,9 +43,14 @@ class Replies:
             same_id.append(call)
         else:
             same_id[-1].keep_greatest(call)
-        for index, iteration in enumerate(usage.iterations or ()):
+        if usage.iterations:
+            self._take_iterations(identity, usage.iterations)
+
+    def _take_iterations(self, identity: str, iterations: list[Iteration]) -> None:
+        same_id = self._calls[identity]
+        for index, iteration in enumerate(iterations):
             if iteration.type in _BILLED_BESIDE_THE_REPLY:
-                beside = _call(iteration.model or message.model, None, iteration, same_id[-1].at)
+                beside = _call(iteration.model or same_id[-1].model, None, iteration, same_id[-1].at)
                 beside.aside = True
                 self._beside.setdefault((identity, len(same_id) - 1, index), beside).keep_greatest(beside)
 
@@ -85,7 +92,7 @@ def _call(model: str | None, effort: str | None, tokens: Tokens, at: datetime | 
 
 def _effort_of(row: Row, message: Message) -> str | None:
     effort = row.effort if row.effort is not None else message.effort
-    return canonical_effort(effort.level if isinstance(effort, Level) else effort)
+    return _canonical_effort(effort.level if isinstance(effort, Level) else effort)
 
 
 def _variant_of(usage: Usage) -> str | None:

@@ -38,18 +38,29 @@ def _threads_in(path: Path, notices: list[Notice]) -> list[ThreadLog]:
     threads: dict[tuple[str, str], ThreadRows] = {}
     session_id = None
     in_subagents_file = path.name.startswith("agent-")
+    main_thread = None  # that of `session_id`, once it is known
     for row in typed_rows(path, _decoder, _matters, notices):
-        session_id = row.session_id or session_id
-        is_bookkeeping = row.message is None and (row.timestamp is None or row.session_id is None)
-        if row.type == "progress" or (is_bookkeeping and row.type not in _UNDATED_BUT_READ):
+        if row.session_id != session_id and row.session_id:
+            session_id, main_thread = row.session_id, None
+        if row.type == "progress" or (row.message is None and _says_nothing(row, in_subagents_file)):
             continue
-        if in_subagents_file and row.message is None and not row.is_sidechain:
-            continue  # its requests are not marked as a subagent's, and would pass for the main thread's
+        if main_thread is not None and not row.is_sidechain:
+            main_thread.take(row)
+            continue
         key = session_id or _owner(path) or path.stem, _side_name(row, path) if row.is_sidechain else "main"
         if key not in threads:
             threads[key] = ThreadRows(*key)
         threads[key].take(row)
+        if not row.is_sidechain:
+            main_thread = threads[key]
     return [thread.finish() for thread in threads.values() if thread.holds_a_session]
+
+
+def _says_nothing(row: Row, in_subagents_file: bool) -> bool:
+    """For a row without a message."""
+    if in_subagents_file and not row.is_sidechain:
+        return True  # its requests are not marked as a subagent's, and would pass for the main thread's
+    return (row.timestamp is None or row.session_id is None) and row.type not in _UNDATED_BUT_READ
 
 
 def _parents_bills(path: Path, fork: ThreadLog) -> list[Bill]:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from msgspec import Raw
 
-from effortgate.tracking.basics.times import utc
+from effortgate.tracking.basics.times import EARLIEST, utc
 from effortgate.tracking.harnesses.claude_code import HARNESS
 from effortgate.tracking.harnesses.claude_code.calls import Replies, bill_of, unanswered_call
 from effortgate.tracking.harnesses.claude_code.failures import ending_of_error, is_denied_edit
@@ -30,30 +30,44 @@ class ThreadRows:
         self._unanswered: Row | None = None
         self._has_requests = False
         self._budget: float | None = None
-        self._wants_a_tool = False
+        self._last_reply = Message()
+        self._quiet_until = EARLIEST
+        """No row before this time can follow a long pause."""
 
     def take(self, row: Row) -> None:
-        if (at := row.timestamp) is not None:
+        """This runs for every row of every transcript, so the common case does little."""
+        at, message, log = row.timestamp, row.message, self._log
+        if at is not None:
             if at.tzinfo is not UTC:
                 at = row.timestamp = utc(at)
-            if self._times and at - self._times[-1] > LONG_PAUSE:
-                self._log.note_pause(self._last_message_at, at)
+            if at > self._quiet_until:
+                self._note_quiet(at)
             self._times.append(at)
-        if row.message is None:
+        if message is None:
             self._take_bookkeeping(row)
             return
+        if log.workdir is None or log.project is None or row.forked_from:
+            self._note_origin(row)
+        log.branch = row.git_branch or log.branch
+        if row.type == "assistant":
+            self._take_reply(row, message)
+        elif row.type == "user":
+            self._take_user_row(row, message)
+        self._last_message_at = at or self._last_message_at
+
+    def _note_quiet(self, at: datetime) -> None:
+        """For a row that may follow a long pause."""
+        if self._times and at - self._times[-1] > LONG_PAUSE:
+            self._log.note_pause(self._last_message_at, at)
+        self._quiet_until = utc(at) + LONG_PAUSE
+
+    def _note_origin(self, row: Row) -> None:
         log = self._log
         log.project = log.project or row.cwd
-        log.branch = row.git_branch or log.branch
-        if log.workdir is None and (at is None or at >= self._times[0]):
+        if log.workdir is None and (row.timestamp is None or row.timestamp >= self._times[0]):
             log.workdir = row.cwd
         if len(row.forked_from) > len("null"):
             log.copied = True
-        if row.type == "assistant":
-            self._take_reply(row, row.message)
-        elif row.type == "user":
-            self._take_user_row(row, row.message)
-        self._last_message_at = at or self._last_message_at
 
     def _take_reply(self, row: Row, message: Message) -> None:
         if row.is_api_error_message:
@@ -63,24 +77,21 @@ class ThreadRows:
             return
         self._log.status, self._log.failure = COMPLETED
         self._unanswered = None
-        self._wants_a_tool = message.stop_reason == "tool_use"
+        self._last_reply = message
         self._latest_contents.append(message.content)
         self._replies.take(row, message)
-        if row.timestamp and self._is_copied(row, row.timestamp):
+        # A fork begins with its parent's replies. They keep their times, but not the rows of their requests.
+        if not self._has_requests and row.timestamp and (row.request_ref or row.timestamp < self._times[0]):
             self._log.inherited_until = row.timestamp
-
-    def _is_copied(self, reply: Row, at: datetime) -> bool:
-        """A fork begins with its parent's replies. They keep their times, but not the rows of their requests."""
-        return not self._has_requests and (reply.request_ref is not None or at < self._times[0])
 
     def _take_user_row(self, row: Row, message: Message) -> None:
         opening = bytes(memoryview(message.content)[:80])
-        if _INTERRUPTION in opening:
+        if _TOOL_RESULT in opening and opening.startswith(b"["):
+            self._replies.tool_results += 1
+        elif _INTERRUPTION in opening:
             if self._log.status != "infra_failure":
                 self._log.end_with(INTERRUPTED)
             return
-        if opening.startswith(b"[") and _TOOL_RESULT in opening:
-            self._replies.tool_results += 1
         elif not (row.is_meta or row.is_compact_summary):
             self._replies.prompts += 1
             self._log.note_pause(self._last_message_at, row.timestamp)
@@ -97,7 +108,8 @@ class ThreadRows:
                 self._unanswered = row
         elif row.total_cost_usd is not None and row.type == "cost-state":
             self._log.bills.append(bill_of(row, row.total_cost_usd, self._last_message_at))
-            if self._wants_a_tool and self._budget is not None and row.total_cost_usd >= self._budget:
+            wants_a_tool = self._last_reply.stop_reason == "tool_use"
+            if wants_a_tool and self._budget is not None and row.total_cost_usd >= self._budget:
                 self._log.end_with(CAP)
         elif row.attachment and row.attachment.type == "max_turns_reached":
             self._log.end_with(CAP)
