@@ -1,5 +1,6 @@
 """The four figures that a reader decides on, which a replay gives with or without a verdict."""
 
+import math
 from typing import NamedTuple
 
 from effortgate.gates.readout.results import CellResult
@@ -41,8 +42,9 @@ def _cost(cell: CellResult) -> Figure:
 
 def _most_lost(cell: CellResult, low: float) -> Figure:
     if low >= 0:
-        return Figure("The most that may be lost", "nothing", f"{cell.treatment} gains at least {low:.3f} a task")
-    return Figure("The most that may be lost", f"{-low:.3f}", "of reward a task, at the interval's low end")
+        return Figure("The most that may be lost", "nothing", "as the interval lies above zero")
+    most_lost = math.ceil(-1000 * low) / 1000  # rounded down, it could seem to be within the margin
+    return Figure("The most that may be lost", f"{most_lost:.3f}", "of reward a task, at the interval's low end")
 
 
 def _break_even(cell: CellResult) -> Figure:

@@ -9,10 +9,10 @@ from effortgate.experiments.replay.definition import Replay
 from effortgate.gates.replay.results import AttemptResult, ReplayReadout
 
 Kind = Literal["passed", "partial", "failed", "lost", "waiting"]
-SYMBOLS: dict[Kind, str] = {"passed": "✓", "partial": "~", "failed": "×", "lost": "?", "waiting": "·"}
+SYMBOLS: dict[Kind, str] = {"passed": "✓", "partial": "5", "failed": "×", "lost": "?", "waiting": "·"}
 MEANINGS: dict[Kind, str] = {
     "passed": "full reward",
-    "partial": "part of it",
+    "partial": "part of it, in tenths",
     "failed": "no reward",
     "lost": "lost for good",
     "waiting": "not run, or not back",
@@ -51,6 +51,8 @@ class Square(NamedTuple):
 
     @property
     def symbol(self) -> str:
+        if self.kind == "partial" and self.reward:
+            return str(min(round(10 * self.reward), 9))
         return SYMBOLS[self.kind]
 
     @property

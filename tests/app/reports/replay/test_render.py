@@ -67,7 +67,7 @@ def test_a_square_tells_a_failure_from_an_attempt_that_is_lost_or_not_back():
     story.give_up(5, "low")
     grid = grid_of(story.replay, story.readout)
     assert [task.squares[0].result for task in grid[:3]] == ["1", "0.50", "0"]
-    assert "".join(task.squares[0].symbol for task in grid) == "✓~×·~·"
+    assert "".join(task.squares[0].symbol for task in grid) == "✓5×·9·"
     assert grid[4].squares[0].result == "0.99"
     assert (grid[5].squares[1].symbol, grid[5].squares[1].flags) == ("?", ["hit the time limit"])
     assert not any(task.arms_differ for task in grid)
