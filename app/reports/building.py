@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from effortgate.experiments.definition import Experiment
+from effortgate.experiments.replay.definition import Replay
 from effortgate.reports import render
 from effortgate.reports.content import Page, experiment_page
 from effortgate.reports.overview import render as overview_render
@@ -15,6 +16,7 @@ from effortgate.tracking.basics.times import now
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.workspace.experiments import all_experiments, evaluate, find_experiment
 from effortgate.workspace.opening import Workspace
+from effortgate.workspace.replays import replay_folder
 from effortgate.workspace.spending import expenses_in
 
 
@@ -43,7 +45,8 @@ def experiment_page_by_id(workspace: Workspace, experiment_id: str) -> Page:
 def _page_of(workspace: Workspace, experiment: Experiment) -> Page:
     sessions = workspace.ledger.briefs(deleted=True)
     (readout,) = evaluate(workspace, [experiment], sessions)
-    return experiment_page(experiment, readout, sessions, now(), workspace.home.simulated)
+    page = experiment_page(experiment, readout, sessions, now(), workspace.home.simulated)
+    return page._replace(diffs=replay_folder(workspace.home, experiment)) if isinstance(experiment, Replay) else page
 
 
 def overview_report(workspace: Workspace, named_home: str | None = None) -> Report:

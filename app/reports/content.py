@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import NamedTuple
 
 from effortgate.experiments.definition import Experiment
@@ -39,6 +40,8 @@ class Page(NamedTuple):
     readout: Readout
     timeline: Sequence[tuple[datetime, str]]
     savings: Sequence[str]
+    diffs: Path | None = None
+    """The folder of a replay's diffs. Only a report that stays on this machine names it."""
 
 
 class _Means(NamedTuple):
