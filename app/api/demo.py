@@ -9,7 +9,7 @@ from effortgate.workspace.opening import open_workspace, syncing
 
 
 def demo(*, seed: int = 1, sync: bool = True, progress: Progress | None = None, home: HomeLike = None) -> Demo:
-    """Put simulated work through the real pipeline.
+    """Put simulated work through the real pipeline, and replay a generated repository with a simulated agent.
 
     `EFFORTGATE_HOME` and `MLFLOW_TRACKING_URI` are ignored, so simulated sessions never meet real ones.
 

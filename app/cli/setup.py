@@ -13,7 +13,7 @@ from effortgate.tracking.basics.wording import plural
 @command("demo", "effortgate demo")
 @click.option("--seed", type=int, default=1, show_default=True, help="Another seed gives another history.")
 def demo(home: str | None, sync: bool, as_json: bool, seed: int) -> None:
-    """Run a simulated history through the real pipeline.
+    """Run a simulated history and replay through the real pipeline.
 
     It gets a home of its own, and never touches a real one or a tracking server.
     """
@@ -26,6 +26,11 @@ def demo(home: str | None, sync: bool, as_json: bool, seed: int) -> None:
     say()
     show_gates(made.gates)
     say()
+    if made.replay:
+        tasks = plural(made.replay.total_tasks, "task")
+        say(f"A simulated agent replayed a generated repository, whose commits made {tasks}.")
+        show_gates([made.replay])
+        say()
     show_lessons(made.lessons)
     say()
     flagged = [judged for judged in made.checkpoints if judged.action != "PROCEED"]
@@ -36,8 +41,12 @@ def demo(home: str | None, sync: bool, as_json: bool, seed: int) -> None:
         say(f"Its reward is its progress of {last.progress:g}, not the {last.reward:g} that it collected.")
         say()
     say("Look closer:")
-    for arguments in (("gate", made.gates[0].experiment), ("doctor",), ("ui",)):
-        suggest(*arguments, home=home or made.home)
+    shown_home = home or made.home
+    suggest("gate", made.gates[0].experiment, home=shown_home)
+    if made.replay:
+        suggest("report", made.replay.experiment, home=shown_home)
+    suggest("doctor", home=shown_home)
+    suggest("ui", home=shown_home)
 
 
 @command("init", "effortgate init")

@@ -9,9 +9,13 @@ from effortgate.gates.guard.history import history_of
 from effortgate.gates.guard.judging import Judgement, judge
 from effortgate.gates.lessons.effects import LessonReport
 from effortgate.gates.readout.results import Readout
+from effortgate.gates.replay.results import ReplayReadout
+from effortgate.runner.tasks.errors import TaskError
+from effortgate.simulation.replay import simulate_replay
 from effortgate.simulation.work import HARNESS, SimulatedWork
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import Home
+from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.formats.findings import Options
@@ -22,6 +26,7 @@ from effortgate.workspace.experiments import evaluate, load_experiments
 from effortgate.workspace.guarding import finished_sessions, store_judgements
 from effortgate.workspace.lessons import library_of, report_in
 from effortgate.workspace.opening import Workspace, open_workspace
+from effortgate.workspace.replays import evaluate_replay, load_replays
 
 _FOLDER = "simulated"
 
@@ -37,11 +42,14 @@ class Demo(Result):
     gaming_session: str
     checkpoints: list[Judgement]
     """Those of the session that games them."""
+    replay: ReplayReadout | None
+    """Of a generated repository, by a simulated agent. Null where that cannot run, as without git."""
 
 
 def build_demo(home: Home, seed: int, progress: Progress | None) -> Demo:
     """Replace what an empty or demo home holds with freshly simulated work."""
     _clear(home)
+    _replay_if_possible(home, seed, progress)
     work = SimulatedWork(home.store / _FOLDER, now().replace(microsecond=0), seed)
     with open_workspace(home.folder) as workspace:
         files = [work.folder / name for name in ("transcripts", "results.csv", "journals")]
@@ -57,6 +65,7 @@ def build_demo(home: Home, seed: int, progress: Progress | None) -> Demo:
             lessons=report_in(workspace, workspace.ledger.briefs(), library),
             gaming_session=work.gaming_session,
             checkpoints=judgements[work.gaming_session],
+            replay=next((evaluate_replay(workspace, replay) for replay in load_replays(workspace)), None),
         )
 
 
@@ -69,11 +78,19 @@ def _clear(home: Home) -> None:
     home.store.mkdir(parents=True, exist_ok=True)
     home.demo_marker.write_text("Every session in this store is simulated, by `effortgate demo`.\n")
     with FileLock(home.sync_lock):
-        for folder in (home.store / _FOLDER, home.artifacts):
+        for folder in (home.store / _FOLDER, home.store / "replays", home.artifacts):
             shutil.rmtree(folder, ignore_errors=True)
         for database in (home.ledger, home.mlflow_db):
             for suffix in ("", "-wal", "-shm", "-journal"):
                 database.with_name(database.name + suffix).unlink(missing_ok=True)
+
+
+def _replay_if_possible(home: Home, seed: int, progress: Progress | None) -> None:
+    """The rest of the demo needs neither git nor a place for work folders, so it goes on without them."""
+    try:
+        simulate_replay(home, home.store / _FOLDER / "replay", seed, progress or (lambda *_: None))
+    except (TaskError, OSError) as error:
+        logger.warning("the demo goes without its replay: %s", error)
 
 
 def _store_experiments(workspace: Workspace, work: SimulatedWork) -> None:

@@ -151,9 +151,21 @@ def test_the_demo_shows_everything_and_never_mixes_with_a_real_store(home, monke
     assert {gate["state"] for gate in made["gates"]} == {"conclusive", "inconclusive", "observing", "not_started"}
     assert {lesson["status"] for lesson in made["lessons"]} == {"helpful", "harmful", "unclear"}
     assert made["checkpoints"][-1]["directive"].startswith("FLAG")
+    assert made["gates"][0]["summary"] == "medium is no worse than high for triage, at 0.59× the cost."
+    assert [(cell["verdict"], cell["tasks_lost"]) for cell in made["replay"]["cells"]] == [("worse", 7)]
+    store = Path(made["home"], "mlruns")
+    replayed = effortgate.sessions(category="replay", home=made["home"])
+    report = effortgate.report("replay-low", home=made["home"])
+    diffs = [path.as_uri() for path in store.glob("replays/*/*.diff") if "+    return " in path.read_text()]
+    assert len(set(diffs) & set(Page(report.html).links)) >= 14
+    assert "Simulated data" in Page(report.html).text
     assert only_session().session_id == "real"
     assert "simulated" in cli("log", "--reward", "1", "--home", made["home"], status=1).stderr
-    assert effortgate.sync(home=made["home"]).pushed == made["imported"]["new"]
+    assert effortgate.sync(home=made["home"]).pushed == made["imported"]["new"] + len(replayed)
+    mirrored = [path.read_text() for path in (store / "artifacts").rglob("*") if path.is_file()]
+    assert sum("Tasks by arms" in text for text in mirrored) == 2
+    for private in ("return text", "counts the words", str(store / "replays")):  # a diff, a prompt, and their folder
+        assert not any(private in text for text in mirrored)
     for arguments in (
         "arms",
         "sessions",
