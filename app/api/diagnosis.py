@@ -1,16 +1,16 @@
 """`trace` and `doctor`."""
 
 from effortgate.gates.diagnosis import trace as tracing
-from effortgate.gates.diagnosis.doctor import Diagnosis, diagnose
+from effortgate.gates.diagnosis.doctor import Diagnosis, damaged, diagnose
 from effortgate.mirroring.sync import is_syncing
 from effortgate.tracking.basics import values
-from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.harnesses.registry import canonical_harness
 from effortgate.tracking.ledger.lookup import find_session
 from effortgate.workspace.experiments import assignments_of, load_experiments
 from effortgate.workspace.opening import open_workspace
-from effortgate.workspace.symptoms import gather_symptoms
+from effortgate.workspace.symptoms import find_damage, gather_symptoms
 
 
 def trace(session_id: str, *, harness: str | None = None, home: HomeLike = None) -> tracing.Trace:
@@ -36,16 +36,27 @@ def trace(session_id: str, *, harness: str | None = None, home: HomeLike = None)
         return tracing.trace(session, sessions, experiments, workspace.settings, now())
 
 
-def doctor(*, recent: int = 200, home: HomeLike = None) -> Diagnosis:
-    """Check the six links over the most recent sessions, and the hook and the mirror beside them.
+def doctor(*, recent: int = 200, repair: bool = False, home: HomeLike = None) -> Diagnosis:
+    """Check the six links over the most recent sessions, and the hook, the mirror and both databases.
 
     Args:
         recent: How many sessions to look at.
+        repair: First mend what is damaged in the ledger or the home's MLflow store. The damaged files are kept.
         home: The home to use.
 
     Example:
         print(effortgate.doctor().summary)
     """
     recent = values.count(values.number(recent, "--recent", 1), "--recent")
-    with open_workspace(home) as workspace:
-        return diagnose(gather_symptoms(workspace, recent, is_syncing), workspace.settings, now())
+    found_home = Home.find(home)
+    repairs = []
+    if repair:
+        from effortgate.mirroring import repairing
+
+        repairs = repairing.repair(found_home)
+    if problems := find_damage(found_home):
+        diagnosis = damaged(problems)
+    else:
+        with open_workspace(home) as workspace:
+            diagnosis = diagnose(gather_symptoms(workspace, recent, is_syncing), workspace.settings, now())
+    return diagnosis.model_copy(update={"repairs": repairs})

@@ -10,6 +10,7 @@ from effortgate.cli.options import command
 from effortgate.cli.output import say, show_json, table
 
 if TYPE_CHECKING:
+    from effortgate.gates.diagnosis.doctor import Diagnosis
     from effortgate.gates.diagnosis.links import Link
 
 
@@ -61,16 +62,30 @@ def trace(home: str | None, as_json: bool, session: str, harness: str | None) ->
 
 @command("doctor", "effortgate doctor")
 @click.option("--recent", type=int, default=200, show_default=True, help="How many sessions to look at.")
-def doctor(home: str | None, as_json: bool, recent: int) -> None:
+@click.option("--repair", is_flag=True, help="First mend a damaged ledger or MLflow store, keeping a copy of it.")
+def doctor(home: str | None, as_json: bool, recent: int, repair: bool) -> None:
     """Find where sessions stop counting. Exits 1 if anything is broken."""
-    found = effortgate.doctor(recent=recent, home=home)
+    found = effortgate.doctor(recent=recent, repair=repair, home=home)
     if as_json:
         show_json(found)
     else:
-        say(found.summary, lead=True)
-        _show_links(found.links)
-        if fix := next((link.fix for link in found.links if link.fix), None):
-            say(fix, "Fix: ")
-        for problem in found.problems:
-            say(f"{problem.reason}. {problem.fix}", "Also: ")
+        if repair:
+            for sentence in found.repairs or ["There was no damage to repair."]:
+                say(sentence)
+            say()
+        _show_diagnosis(found)
     raise SystemExit(0 if found.ok else 1)
+
+
+def _show_diagnosis(found: "Diagnosis") -> None:
+    say(found.summary, lead=True)
+    if not found.links:  # the home is damaged, and the summary has said how
+        say(found.problems[0].fix, "Fix: ")
+        return
+    _show_links(found.links)
+    if fix := next((link.fix for link in found.links if link.fix), None):
+        say(fix, "Fix: ")
+    for problem in found.problems:
+        say(f"{problem.reason}. {problem.fix}", "Also: ")
+    for note in found.notes:
+        say(f"{note}.", "Note: ")

@@ -8,10 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from effortgate.tracking.basics.errors import StoreError
+from effortgate.tracking.basics.errors import EffortgateError, StoreError
 from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.notices import logger
-from effortgate.tracking.ledger.database import connect
+from effortgate.tracking.ledger.damage import UNREADABLE, DamageError
+from effortgate.tracking.ledger.database import connect, file_damage_error, is_file_damage
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.sessions.settings import Settings, load_settings
 
@@ -55,17 +56,41 @@ def open_workspace(folder: HomeLike, scratch: bool = False, collect: bool = True
     """With `scratch` the ledger is a copy that is thrown away. `collect` first logs what others have left."""
     home = Home.find(folder)
     load_settings(home.settings)  # faulty settings are reported before anything is created
-    try:
-        with ExitStack() as stack:
-            try:
-                db = stack.enter_context(closing(_copy(home, stack) if scratch else connect(home.ledger)))
-            except OSError as error:
-                raise StoreError(f"the home {home.folder} cannot be used: {error.strerror or error}") from None
+    with ledger_errors(home), ExitStack() as stack:
+        try:
+            db = stack.enter_context(closing(_copy(home, stack) if scratch else connect(home.ledger)))
+        except OSError as error:
+            raise StoreError(f"the home {home.folder} cannot be used: {error.strerror or error}") from None
+        try:
             ledger = Ledger(db, partial(load_settings, home.settings))
             if collect and not scratch:
                 _collect_unlogged(home, ledger)
             yield Workspace(home, ledger)
+        except EffortgateError:
+            raise
+        except (*UNREADABLE, sqlite3.OperationalError) as error:
+            _blame_damage(db, error)
+            raise
+
+
+def _blame_damage(db: sqlite3.Connection, error: Exception) -> None:
+    """Raise a `DamageError` if damaged rows may explain an unexpected error. Without any, it is a bug."""
+    if hasattr(error, "sqlite_errorcode"):  # SQLite's own, such as a full disk; bytes that are no text have no code
+        return
+    from effortgate.workspace.damage import damaged_rows
+
+    if damage := damaged_rows(db, thorough=True):
+        raise DamageError(*damage) from error
+
+
+@contextmanager
+def ledger_errors(home: Home) -> Iterator[None]:
+    """Turn SQLite's errors into ones that name the ledger, and the cure if it is damaged."""
+    try:
+        yield
     except sqlite3.DatabaseError as error:
+        if is_file_damage(error):
+            raise file_damage_error(home.ledger, error) from None
         hint = " (is the disk full?)" if "disk I/O" in str(error) else ""
         raise StoreError(f"the ledger {home.ledger} cannot be used: {error}{hint}") from None
 

@@ -2,18 +2,26 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment
 from effortgate.experiments.replay.marks import ID_PREFIX, is_replayed
 from effortgate.gates.diagnosis.doctor import Problem, Symptoms
 from effortgate.hooks.settings_file import forced_effort
 from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.times import now, parse_time
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.harnesses.registry import known_harnesses
+from effortgate.tracking.ledger.damage import REPAIR, describe
+from effortgate.tracking.ledger.database import connect, is_damaged
+from effortgate.tracking.mirror.own_database import own_database_damage
+from effortgate.tracking.mirror.schema import installed_schemas
+from effortgate.tracking.mirror.sqlite_store import has_fast_path
+from effortgate.tracking.mirror.target import own_uri, tracking_uri
+from effortgate.workspace.damage import damaged_rows
 from effortgate.workspace.experiments import evaluate, load_experiments
-from effortgate.workspace.opening import SYNC_ERROR, Workspace, syncing
+from effortgate.workspace.opening import SYNC_ERROR, Workspace, ledger_errors, syncing
 
 HOOK_MEMORY_DAYS = 7
 
@@ -35,7 +43,34 @@ def gather_symptoms(workspace: Workspace, recent: int, is_syncing: Callable[[Wor
         forced_efforts=_forced_efforts(in_use),
         problems=[*_backlog(workspace, is_syncing), *_hook_failures(workspace)],
         pending=ledger.pushed.count_pending(),
+        notes=_slow_mirror(workspace),
     )
+
+
+def find_damage(home: Home) -> list[Problem]:
+    """This reads both databases whole. It opens no workspace, which the damage may prevent."""
+    reasons = []
+    with ledger_errors(home):
+        if is_damaged(home.ledger):
+            reasons.append(f"the ledger {home.ledger} is damaged, and cannot be used")
+        elif home.ledger.exists():
+            with closing(connect(home.ledger)) as db:
+                # What is derived mends itself as it is read.
+                if damage := [row for row in damaged_rows(db, thorough=False) if row.part != "derived"]:
+                    reasons.append(describe(damage))
+    if cause := own_database_damage(home):
+        reasons.append(f"the MLflow store {home.mlflow_db} is damaged ({cause})")
+    return [Problem(reason=reason, fix=f"Run {REPAIR}.") for reason in reasons]
+
+
+def _slow_mirror(workspace: Workspace) -> list[str]:
+    home = workspace.home
+    if tracking_uri(home, workspace.settings) != own_uri(home) or has_fast_path():
+        return []
+    return [
+        f"the fast SQL path is not in use, so a long sync is about a hundred times slower: the schema of the "
+        f"installed MLflow ({installed_schemas().current}) is not one that this version of effortgate was tested with"
+    ]
 
 
 def _forced_efforts(in_use: set[str]) -> dict[str, str]:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from pydantic import Field
+
 from effortgate.experiments.assignment import Assignment
 from effortgate.experiments.routing.learner import Learner, arms_of
 from effortgate.gates.diagnosis import faults
@@ -34,7 +36,12 @@ class Diagnosis(Result):
     pending: int
     """Sessions that MLflow is behind on."""
     links: list[Link]
+    """Empty if the home is damaged."""
     problems: list[Problem]
+    notes: list[str] = Field(default_factory=list)
+    """Worth knowing, though nothing is broken."""
+    repairs: list[str] = Field(default_factory=list)
+    """What a repair did."""
 
 
 class Symptoms(NamedTuple):
@@ -51,6 +58,7 @@ class Symptoms(NamedTuple):
     """By harness, the effort that the environment forces now."""
     pending: int
     problems: list[Problem]
+    notes: Sequence[str] = ()
 
 
 def diagnose(symptoms: Symptoms, settings: Settings, now: datetime) -> Diagnosis:
@@ -78,7 +86,15 @@ def diagnose(symptoms: Symptoms, settings: Settings, now: datetime) -> Diagnosis
         pending=symptoms.pending,
         links=links,
         problems=symptoms.problems,
+        notes=list(symptoms.notes),
     )
+
+
+def damaged(problems: list[Problem]) -> Diagnosis:
+    """The diagnosis of a damaged home. Its links are not checked, since they would be judged on part of it."""
+    reason = "; ".join(problem.reason for problem in problems)
+    summary = f"{reason[0].upper()}{reason[1:]}."
+    return Diagnosis(ok=False, summary=summary, first_broken=None, sessions=0, pending=0, links=[], problems=problems)
 
 
 def _link(name: str, passed: int | None, if_fine: str, found: Iterable[Fault], applies: bool = True) -> Link:

@@ -1,7 +1,10 @@
 """Values computed from the sessions, kept so that they need not be computed again. Losing one changes no answer."""
 
 import sqlite3
+import zlib
 from typing import NamedTuple
+
+_CHECKSUM_BYTES = 4
 
 
 class Cached(NamedTuple):
@@ -15,12 +18,17 @@ class Cache:
         self._db = db
 
     def get(self, key: str) -> Cached | None:
-        found = self._db.execute("SELECT upto, value FROM cache WHERE key = ?", (key,)).fetchone()
-        return Cached(*found) if found else None
+        """None also for a value that is damaged, or that an earlier version stored without a checksum."""
+        found = self._db.execute("SELECT upto, CAST(value AS BLOB) FROM cache WHERE key = ?", (key,)).fetchone()
+        if found is None:
+            return None
+        upto, stored = found
+        value = stored[_CHECKSUM_BYTES:]
+        return Cached(upto, value) if stored == _with_checksum(value) else None
 
     def put(self, key: str, upto: float, value: bytes) -> None:
         """Keep a value until any session that ended by `upto` changes. Call it in the transaction that read them."""
-        self._db.execute("INSERT OR REPLACE INTO cache VALUES (?, ?, ?)", (key, upto, value))
+        self._db.execute("INSERT OR REPLACE INTO cache VALUES (?, ?, ?)", (key, upto, _with_checksum(value)))
 
     def drop_covering(self, ended: float) -> None:
         """Drop each value that covers a session with this end time."""
@@ -28,3 +36,7 @@ class Cache:
 
     def clear(self) -> None:
         self._db.execute("DELETE FROM cache")
+
+
+def _with_checksum(value: bytes) -> bytes:
+    return zlib.crc32(value).to_bytes(_CHECKSUM_BYTES) + value

@@ -2,11 +2,18 @@
 
 import os
 import sqlite3
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from effortgate.tracking.basics.errors import StoreError
+from effortgate.tracking.ledger.damage import REPAIR, UNREADABLE
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 LEDGER_FORMAT = 2
 MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {
@@ -14,6 +21,8 @@ MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {
 }
 """For each older format, the step that takes it to the next. It runs inside a transaction."""
 BUSY_SECONDS = 120
+SIDE_FILES = ("-journal", "-wal", "-shm")
+"""SQLite keeps these beside a database."""
 
 PENDING = "pushed < revision AND state != 'waiting' AND (state != 'deleted' OR run_id IS NULL)"
 """Sessions whose MLflow run is behind. A deleted run rejects writes until it is restored."""
@@ -83,11 +92,31 @@ def connect(path: Path) -> sqlite3.Connection:
     try:
         _migrate(db, path)
         db.execute("PRAGMA synchronous = FULL")
+        _drop_damaged_meta(db)
         db.execute("PRAGMA cache_size = -32000")
     except BaseException:
         db.close()
         raise
     return db
+
+
+@contextmanager
+def writing(db: sqlite3.Connection) -> Iterator[None]:
+    """A transaction that holds the write lock."""
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+def _drop_damaged_meta(db: sqlite3.Connection) -> None:
+    """Each value in `meta` only saves work, such as deriving or syncing everything again."""
+    query = "SELECT key, iif(typeof(value) = 'blob', value, x'') FROM meta"
+    for key, value in db.execute(query).fetchall():
+        try:
+            msgspec.json.decode(value)
+        except UNREADABLE:
+            with suppress(sqlite3.OperationalError):  # the ledger may be read-only
+                db.execute("DELETE FROM meta WHERE key = ?", (key,))
 
 
 def _read_only(path: Path) -> sqlite3.Connection:
@@ -105,16 +134,52 @@ def _format_of(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
-def create_once(path: Path, build: Callable[[Path], None]) -> None:
-    """Build a database under a lock at a temporary path, so that no race or crash leaves half of one."""
+def is_file_damage(error: Exception) -> bool:
+    """Whether SQLite says that a file is cut short, overwritten or no database."""
+    primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return primary_code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def file_damage(db: sqlite3.Connection) -> str | None:
+    """What SQLite finds wrong with a database's pages, if anything. This reads all of them."""
+    (finding,) = db.execute("PRAGMA quick_check(1)").fetchone()
+    return None if finding == "ok" else "some of its pages cannot be read"
+
+
+def is_damaged(path: Path) -> bool:
+    """Whether a ledger's file is damaged, as opposed to a value in one of its rows. This reads all of it."""
+    if not path.exists():
+        return False
+    try:
+        with closing(sqlite3.connect(path, timeout=BUSY_SECONDS)) as db:
+            return _format_of(db) <= LEDGER_FORMAT and (_format_of(db) < 1 or file_damage(db) is not None)
+    except sqlite3.DatabaseError as error:
+        if is_file_damage(error):
+            return True
+        raise
+
+
+def file_damage_error(path: Path, cause: object) -> StoreError:
+    return StoreError(
+        f"the ledger {path} is damaged ({cause}); {REPAIR} builds it again from what is left of it and from MLflow"
+    )
+
+
+def lock_of(path: Path) -> "BaseFileLock":
+    """The lock that is held while a database is created or replaced."""
     from filelock import FileLock
 
+    return FileLock(path.with_name(path.name + ".lock"))
+
+
+def create_once(path: Path, build: Callable[[Path], None]) -> None:
+    """Build a database under a lock at a temporary path, so that no race or crash leaves half of one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_name(path.name + ".lock")):
+    with lock_of(path):
         if path.exists():
             return
         partial = path.with_name(path.name + ".partial")
-        for suffix in ("-journal", "-wal", "-shm"):
+        for suffix in SIDE_FILES:
             path.with_name(path.name + suffix).unlink(missing_ok=True)
             partial.with_name(partial.name + suffix).unlink(missing_ok=True)
         partial.unlink(missing_ok=True)
@@ -138,9 +203,8 @@ def _migrate(db: sqlite3.Connection, path: Path) -> None:
                 f"{path} has format {found}, newer than this version's {LEDGER_FORMAT}; upgrade effortgate"
             )
         if found not in MIGRATIONS:
-            raise StoreError(f"{path} is not an effortgate ledger")
-        db.execute("BEGIN IMMEDIATE")
-        with db:
+            raise file_damage_error(path, "it is empty, or not an effortgate ledger")
+        with writing(db):
             if _format_of(db) == found:
                 MIGRATIONS[found](db)
                 db.execute(f"PRAGMA user_version = {found + 1}")

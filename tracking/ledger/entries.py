@@ -2,14 +2,19 @@
 
 import sqlite3
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from effortgate.tracking.ledger.damage import UNREADABLE, Damage, DamageError
 from effortgate.tracking.sessions.record import Record, decode_record
 
 State = Literal["live", "deleted", "waiting", "merged"]
 """A `waiting` entry holds claims for a session that has not arrived. A `merged` one points to the real session."""
 UNDATED = -1.0
 """The end time of a session that has none. It sorts before every other."""
+_SELECT = (
+    "SELECT id, state, revision, pushed, run_id, ended, CAST(derived AS BLOB), CAST(record AS BLOB), session_id"
+    " FROM sessions"
+)
 
 
 class Entry(NamedTuple):
@@ -28,13 +33,33 @@ class Entry(NamedTuple):
 
 
 def select_entries(db: sqlite3.Connection, where: str, *parameters: object) -> list[Entry]:
-    query = f"SELECT id, state, revision, pushed, run_id, ended, derived, record FROM sessions WHERE {where}"
-    return [Entry._make((*columns, decode_record(record))) for *columns, record in db.execute(query, parameters)]
+    return [_entry(row) for row in db.execute(f"{_SELECT} WHERE {where}", parameters)]
 
 
 def select_pages(db: sqlite3.Connection, where: str, size: int) -> Iterator[list[Entry]]:
-    """All matching entries, a page at a time, so that the caller may write in between."""
+    """All matching entries, a page at a time, so that the caller may write in between.
+
+    Damaged ones are passed over, and raise a `DamageError` once the others have been dealt with.
+    """
     last_id = 0
-    while page := select_entries(db, f"id > ? AND {where} ORDER BY id LIMIT ?", last_id, size):
-        yield page
-        last_id = page[-1].id
+    damage: list[Damage] = []
+    while rows := db.execute(f"{_SELECT} WHERE id > ? AND {where} ORDER BY id LIMIT ?", (last_id, size)).fetchall():
+        page = []
+        for row in rows:
+            try:
+                page.append(_entry(row))
+            except DamageError as error:
+                damage += error.damage
+        if page:
+            yield page
+        last_id = rows[-1][0]
+    if damage:
+        raise DamageError(*damage)
+
+
+def _entry(row: tuple[Any, ...]) -> Entry:
+    *columns, record, session_id = row
+    try:
+        return Entry._make((*columns, decode_record(record)))
+    except UNREADABLE:
+        raise DamageError(Damage("record", columns[0], session_id)) from None

@@ -2,10 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
 
 import msgspec
 
+from effortgate.tracking.ledger.damage import UNREADABLE, Damage, DamageError
 from effortgate.tracking.sessions.events import Event, decode_event
+
+_SELECT = "SELECT CAST(event AS BLOB), rowid, kind, id FROM events"
 
 
 class EventTable:
@@ -28,7 +32,7 @@ class EventTable:
 
     def each(self, kind: str) -> Iterator[Event]:
         """The same without holding them all, and in no order."""
-        return (decode_event(data) for (data,) in self._db.execute("SELECT event FROM events WHERE kind = ?", (kind,)))
+        return (_event(*row) for row in self._db.execute(f"{_SELECT} WHERE kind = ?", (kind,)))
 
     def latest(self, kind: str, limit: int) -> list[Event]:
         return self._select("kind = ? ORDER BY at DESC LIMIT ?", kind, limit)[::-1]
@@ -38,8 +42,17 @@ class EventTable:
         return int(self._db.execute(query, (kind, subject)).fetchone()[0])
 
     def pending(self, limit: int) -> list[Event]:
-        """The oldest events that MLflow does not have."""
-        return self._select("NOT pushed ORDER BY at LIMIT ?", limit)
+        """The oldest events that MLflow does not have. Damaged ones are passed over, and must not be sent."""
+        events = []
+        with closing(self._db.execute(f"{_SELECT} WHERE NOT pushed ORDER BY at")) as rows:
+            for row in rows:
+                with suppress(DamageError):
+                    event = _event(*row)
+                    if event.id == row[-1]:  # else `note_pushed` would miss it, and it would be sent for ever
+                        events.append(event)
+                if len(events) == limit:
+                    break
+        return events
 
     def note_pushed(self, events: Iterable[Event]) -> None:
         self._db.executemany("UPDATE events SET pushed = 1 WHERE id = ?", [(event.id,) for event in events])
@@ -49,5 +62,11 @@ class EventTable:
         self._db.execute("UPDATE events SET pushed = 0")
 
     def _select(self, where: str, *parameters: object) -> list[Event]:
-        query = f"SELECT event FROM events WHERE {where}"
-        return [decode_event(data) for (data,) in self._db.execute(query, parameters)]
+        return [_event(*row) for row in self._db.execute(f"{_SELECT} WHERE {where}", parameters)]
+
+
+def _event(data: bytes, rowid: int, kind: str, event_id: str) -> Event:
+    try:
+        return decode_event(data)
+    except UNREADABLE:
+        raise DamageError(Damage("event", rowid, f"{kind} {event_id}")) from None

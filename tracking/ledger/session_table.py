@@ -3,21 +3,41 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 
+import msgspec
+
+from effortgate.tracking.basics.notices import logger
+from effortgate.tracking.ledger.damage import UNREADABLE
 from effortgate.tracking.ledger.entries import UNDATED, Entry, State, select_entries, select_pages
 from effortgate.tracking.sessions.brief import SessionBrief, decode_brief
+from effortgate.tracking.sessions.derive import derive
 from effortgate.tracking.sessions.record import Record, SessionKey, decode_record
+from effortgate.tracking.sessions.settings import Settings
 
 _LIVE = "state = 'live'"
 _LIVE_OR_DELETED = "state IN ('live', 'deleted')"
 _IN_ORDER = "ORDER BY ended, harness, session_id"
 _LAST_CHARACTER = "\U0010ffff"
 _MAX_PREFIX_MATCHES = 10
+_DERIVED = "CAST(derived AS BLOB)"
+
+
+class _Named(msgspec.Struct, gc=False):
+    session_id: str
+
+
+_check_syntax = msgspec.json.Decoder(_Named).decode
 
 
 class SessionTable:
-    """Reads the `sessions` table. `Ledger` adds writing. Lists of sessions come in order of ending, undated first."""
+    """Reads the `sessions` table. `Ledger` adds writing. Lists of sessions come in order of ending, undated first.
+
+    A session whose derived JSON is damaged is derived again from its record as it is read.
+    """
+
+    settings: Settings
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
@@ -88,15 +108,15 @@ class SessionTable:
 
     def briefs_by_id(self, entry_ids: Iterable[int]) -> Iterator[tuple[int, State, SessionBrief | None]]:
         """Each entry's id and state, and its session unless it is waiting or merged."""
-        query = "SELECT sessions.id, state, derived FROM json_each(?) JOIN sessions ON sessions.id = value"
+        query = f"SELECT sessions.id, state, {_DERIVED} FROM json_each(?) JOIN sessions ON sessions.id = value"
         for entry_id, state, derived in self._db.execute(query, (json.dumps(sorted(entry_ids)),)):
-            yield entry_id, state, decode_brief(derived) if state in ("live", "deleted") else None
+            yield entry_id, state, self._brief(entry_id, derived) if state in ("live", "deleted") else None
 
     def count_waiting_rewards(self) -> int:
         """Rewards that were logged for a session id that has not arrived."""
         # The first condition lets SQLite use the small index of entries that are not live.
-        query = "SELECT derived FROM sessions WHERE state != 'live' AND state = 'waiting'"
-        return sum(json.loads(derived)["reward"] is not None for (derived,) in self._db.execute(query))
+        query = f"SELECT id, {_DERIVED} FROM sessions WHERE state != 'live' AND state = 'waiting'"
+        return sum(self._brief(*row).reward is not None for row in self._db.execute(query))
 
     def stored_json(
         self,
@@ -117,10 +137,37 @@ class SessionTable:
         }
         given = {condition: value for condition, value in conditions.items() if value is not None}
         where = " AND ".join([_LIVE_OR_DELETED if deleted else _LIVE, *given])
-        record = "record" if with_records else "x''"
-        query = f"SELECT derived, {record} FROM sessions WHERE {where} {_IN_ORDER}"
-        return self._db.execute(query, list(given.values()))
+        record = "CAST(record AS BLOB)" if with_records else "x''"
+        query = f"SELECT id, {_DERIVED}, {record} FROM sessions WHERE {where} {_IN_ORDER}"
+        for entry_id, derived, stored_record in self._db.execute(query, list(given.values())):
+            try:
+                _check_syntax(derived)
+            except UNREADABLE:
+                derived = self.derive_again(entry_id)
+            if with_records:
+                _check_syntax(stored_record)  # an export must not pass damage on
+            yield derived, stored_record
+
+    def derive_again(self, entry_id: int) -> bytes:
+        """A session's JSON in place of one that is damaged. It is stored, unless the ledger cannot be written now."""
+        (entry,) = select_entries(self._db, "id = ?", entry_id)
+        derived = msgspec.json.encode(derive(entry.record, self.settings, entry.state == "deleted"))
+        with suppress(sqlite3.OperationalError):
+            update = "UPDATE sessions SET derived = ? WHERE id = ? AND revision = ?"
+            self._db.execute(update, (derived, entry.id, entry.revision))
+        logger.warning("session %s was damaged in the ledger, and is mended from its record", entry.record.session_id)
+        return derived
 
     def _briefs(self, where: str, *parameters: object) -> list[SessionBrief]:
-        query = f"SELECT derived FROM sessions WHERE {where} {_IN_ORDER}"
-        return [decode_brief(derived) for (derived,) in self._db.execute(query, parameters)]
+        rest = f"FROM sessions WHERE {where} {_IN_ORDER}"
+        try:
+            return [decode_brief(derived) for (derived,) in self._db.execute(f"SELECT {_DERIVED} {rest}", parameters)]
+        except UNREADABLE:
+            rows = self._db.execute(f"SELECT id, {_DERIVED} {rest}", parameters).fetchall()
+            return [self._brief(*row) for row in rows]
+
+    def _brief(self, entry_id: int, derived: bytes) -> SessionBrief:
+        try:
+            return decode_brief(derived)
+        except UNREADABLE:
+            return decode_brief(self.derive_again(entry_id))

@@ -12,15 +12,25 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from effortgate.tracking.basics.errors import StoreError
-from effortgate.tracking.mirror.runs import BEING_WRITTEN, CONTENT, STATE, SUPERSEDED, MlflowExperiment, Run, RunSpec
-from effortgate.tracking.mirror.target import QUIET_MLFLOW, is_server, uri_path, without_secrets
+from effortgate.tracking.mirror.retries import PatientClient, patiently
+from effortgate.tracking.mirror.runs import (
+    BATCH,
+    BEING_WRITTEN,
+    CONTENT,
+    STATE,
+    SUPERSEDED,
+    MlflowExperiment,
+    Run,
+    RunSpec,
+)
+from effortgate.tracking.mirror.target import QUIET_MLFLOW, is_databricks, is_server, uri_path, without_secrets
 
 View = Literal["active", "deleted", "all"]
 PAGE = 1000
 _IDS_PER_FILTER = 200
 _TAGS_AT_CREATION = 90  # MLflow takes 100 in one call, and adds some of its own
 
-# With MLflow's defaults a server that is down takes four minutes to report. The backlog is the retry.
+# With MLflow's defaults a server that is down takes four minutes to report. `retries` waits for a busy one.
 _PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}
 
 
@@ -46,7 +56,7 @@ def new_client(uri: str) -> Any:
 
     for name in ("mlflow.store.db.utils", "alembic"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    return mlflow.MlflowClient(uri)
+    return PatientClient(mlflow.MlflowClient(uri))
 
 
 def now_ms() -> int:
@@ -62,13 +72,17 @@ class Point(NamedTuple):
 
 
 class ClientStore:
-    """The runs and experiments at a tracking URI. `artifacts` is where their files go, unless a server keeps them."""
+    """The runs and experiments at a tracking URI. `artifacts` is where their files go, unless a server keeps them.
+
+    Callers name an experiment without the `prefix`, which the store puts before it.
+    """
 
     batch_size = 50
     """Runs to write between two notes of progress."""
 
-    def __init__(self, uri: str, artifacts: Path) -> None:
+    def __init__(self, uri: str, artifacts: Path, prefix: str = "") -> None:
         self.uri = uri
+        self.prefix = prefix
         self.artifacts = artifacts
 
     @cached_property
@@ -82,23 +96,29 @@ class ClientStore:
     def close(self) -> None:
         pass
 
+    def full_name(self, name: str) -> str:
+        """An experiment's name in MLflow."""
+        return f"{self.prefix.rstrip('/')}/{name}" if self.prefix else name
+
     def experiment(self, name: str) -> MlflowExperiment:
         """The experiment of this name, created if need be."""
         from mlflow.exceptions import MlflowException
 
-        found = self.client.get_experiment_by_name(name)
+        full_name = self.full_name(name)
+        found = self.client.get_experiment_by_name(full_name)
         if found is None:
-            location = None if is_server(self.uri) else self.location(name)
+            location = None if is_server(self.uri) or is_databricks(self.uri) else self.location(name)
             try:
-                self.client.create_experiment(name, location)
+                self.client.create_experiment(full_name, location)
             except MlflowException:
-                if self.client.get_experiment_by_name(name) is None:  # else another machine was first
+                if self.client.get_experiment_by_name(full_name) is None:  # else another machine was first
                     raise
-            found = self.client.get_experiment_by_name(name)
+            found = self.client.get_experiment_by_name(full_name)
         if found.lifecycle_stage != "active":
             raise StoreError(
-                f"the MLflow experiment {name} was deleted; no data is lost. Restore it with: MLFLOW_TRACKING_URI="
-                f"{without_secrets(self.uri, self.uri)} mlflow experiments restore -x {found.experiment_id}"
+                f"the MLflow experiment {full_name} was deleted; no data is lost. Restore it with: "
+                f"MLFLOW_TRACKING_URI={without_secrets(self.uri, self.uri)} "
+                f"mlflow experiments restore -x {found.experiment_id}"
             )
         return MlflowExperiment(found.experiment_id, name, found.creation_time or 0, dict(found.tags))
 
@@ -202,12 +222,24 @@ class ClientStore:
 
     def _create(self, experiment: MlflowExperiment, spec: RunSpec, tags: dict[str, str]) -> str:
         first_tags, other_tags = _split_tags(tags)
-        run_id: str = self.client.create_run(experiment.id, spec.start, first_tags, spec.shown_name).info.run_id
+        run_id = self._start_run(experiment, spec, first_tags)
         points = [Point(name, 0, value) for name, value in spec.shown_metrics.items()]
         for name, series in spec.series.items():
             points += [Point(name, step, value) for step, value in series]
         self._complete(run_id, spec, other_tags, points)
         return run_id
+
+    def _start_run(self, experiment: MlflowExperiment, spec: RunSpec, tags: dict[str, str]) -> str:
+        def create() -> str:
+            return str(self.client.once.create_run(experiment.id, spec.start, tags, spec.shown_name).info.run_id)
+
+        def find_or_create() -> str:
+            """A proxy may have called the server busy after it had made the run."""
+            pages = self.search(experiment, "active", (BATCH, tags[BATCH]), unfinished=True)
+            made = [run.id for page in pages for run in page if tags.items() <= run.tags.items()]
+            return made[0] if made else create()
+
+        return patiently(create, again=find_or_create)
 
     def _complete(self, run_id: str, spec: RunSpec, tags: Mapping[str, str], points: list[Point]) -> None:
         """Write what a run still lacks, and last the tag that says it is complete."""

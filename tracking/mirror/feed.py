@@ -8,6 +8,9 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+
+import msgspec
 
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.ledger.ledger import Ledger
@@ -17,6 +20,14 @@ from effortgate.tracking.mirror.target import without_secrets
 
 _WRITER = "effortgate.writer."
 _DIGITS = 10
+
+
+class _Place(msgspec.Struct):
+    """What the ledger keeps of a feed."""
+
+    target: list[Any]
+    read: dict[str, int]
+    writing: bool
 
 
 class Feed:
@@ -39,12 +50,15 @@ class Feed:
         """The last batch of each writer."""
 
         self._target = [without_secrets(store.uri, store.uri), self.experiment.id, self.experiment.created]
-        state = ledger.meta(self._key) or {"target": None, "read": {}, "writing": False}
-        rewound = any(self._announced.get(writer, 0) < number for writer, number in state["read"].items())
-        self.is_new = state["target"] != self._target or rewound
+        try:
+            state = msgspec.convert(ledger.meta(self._key), _Place)
+        except msgspec.ValidationError:  # there is none yet, or it is damaged
+            state = _Place(target=[], read={}, writing=False)
+        rewound = any(self._announced.get(writer, 0) < number for writer, number in state.read.items())
+        self.is_new = state.target != self._target or rewound
         """Whether this is another store than last time, or an older backup of it."""
-        self._read: dict[str, int] = {} if self.is_new else state["read"]
-        self._was_cut_off = self.is_new or state["writing"]
+        self._read: dict[str, int] = {} if self.is_new else state.read
+        self._was_cut_off = self.is_new or state.writing
 
     def changes(self, everything: bool = False) -> Iterator[list[Run]]:
         """Pages of the runs written since the last call. Store each page before asking for the next."""
@@ -82,7 +96,7 @@ class Feed:
         self._read[self._me] = number
 
     def _save(self, writing: bool) -> None:
-        self._ledger.set_meta(self._key, {"target": self._target, "read": self._read, "writing": writing})
+        self._ledger.set_meta(self._key, _Place(self._target, self._read, writing))
 
 
 def _tag(writer: str, number: int) -> str:

@@ -4,7 +4,11 @@ MLflow's client migrates an older database just by opening it, and the MLflow th
 That is for its owner to decide, so a database that effortgate did not make is used only at the installed schema.
 """
 
+import re
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.mirror.target import without_secrets
@@ -13,21 +17,39 @@ _SERVE_IT = (
     "serve it with the MLflow that made it (`mlflow server --backend-store-uri URI`), and set MLFLOW_TRACKING_URI "
     "to that server's address"
 )
+_REVISION_LINE = re.compile(r"^(revision|down_revision)\b[^=\n]*=(.*)", re.M)
+
+
+class Schemas(NamedTuple):
+    """The schema revisions that the installed MLflow knows."""
+
+    current: str
+    older: frozenset[str]
+
+
+@cache
+def installed_schemas() -> Schemas:
+    """Read from the text of MLflow's migrations, because importing them would add two seconds to every sync."""
+    package = find_spec("mlflow")
+    if package is None or package.origin is None:
+        raise ImportError("the mlflow package is not installed")
+    found: dict[str, set[str]] = {"revision": set(), "down_revision": set()}
+    for migration in Path(package.origin).parent.glob("store/db_migrations/versions/*.py"):
+        for name, value in _REVISION_LINE.findall(migration.read_text(encoding="utf-8")):
+            found[name].update(re.findall(r"""["'](\w+)["']""", value))
+    (current,) = found["revision"] - found["down_revision"]
+    return Schemas(current, older=frozenset(found["down_revision"]))
 
 
 def require_installed_schema(uri: str) -> None:
     """Raise a `StoreError` that says what to do, if opening this database would migrate it or fail to."""
     import mlflow
-    from alembic.script import ScriptDirectory
 
     revision = _revision_of(uri)
-    if revision is None:
-        return
-    migrations = ScriptDirectory(Path(mlflow.__file__).parent / "store" / "db_migrations")
-    if revision == migrations.get_current_head():
+    if revision in (None, installed_schemas().current):
         return
 
-    if revision in {migration.revision for migration in migrations.walk_revisions()}:
+    if revision in installed_schemas().older:
         fault = f"has an older schema ({revision}) than MLflow {mlflow.__version__}"
         otherwise = "back it up and run `mlflow db upgrade URI`, after which the older MLflow cannot read it"
     else:

@@ -11,8 +11,8 @@ from effortgate.tracking.ledger.push_state import Pushed
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.feed import Feed
 from effortgate.tracking.mirror.runs import LIVE, SESSIONS, STATE, SUPERSEDED, Run, run_to_keep
-from effortgate.tracking.mirror.session_runs import record_in, session_run
-from effortgate.tracking.sessions.record import Record
+from effortgate.tracking.mirror.session_runs import record_in, session_key, session_run
+from effortgate.tracking.sessions.record import Record, SessionKey
 
 
 class SessionPull:
@@ -46,12 +46,16 @@ class SessionPull:
     def _merge_page(self, page: list[Run]) -> None:
         found = [(run, record) for run in page if (record := record_in(run))]
         records = [record for _, record in found]
+        readable_ids = {run.id for run, _ in found}
+        unreadable = [run for run in page if run.id not in readable_ids and run.key and run.is_complete]
         runs_by_id = self._with_noted_runs(page, records)
         surplus = []
         with self._ledger.transaction():
             intake = Intake(self._ledger)
             for run, record in found:
                 surplus += self._merge_run(intake, run, record, runs_by_id)
+            for run in unreadable:
+                self._mend_run(run)
             for assignment in {record.assigned["id"] for record in records if "id" in record.assigned}:
                 intake.unite(assignment)
             for entry_id, change in intake.changes.items():
@@ -59,6 +63,22 @@ class SessionPull:
                     self._changed_entry_ids.add(entry_id)
         for run in surplus:
             self._store.supersede(run)
+
+    def _mend_run(self, run: Run) -> None:
+        """Have a run whose record is damaged written again, or else say that its session is missing here."""
+        if run.deleted or run.superseded:
+            return
+        key = SessionKey(run.tags.get("harness", ""), run.tags.get("session_id", ""))
+        entry = self._ledger.entry(key) if session_key(key) == run.key else None
+        if entry is None:
+            logger.warning(
+                "the MLflow run %s of session %s is damaged and is left out; "
+                "`effortgate sync --full` on the machine that logged it writes it again",
+                run.id,
+                key.session_id or "unknown",
+            )
+        elif entry.run_id in (None, run.id):
+            self._ledger.pushed.note([Pushed(entry.id, run.id, 0)])
 
     def _with_noted_runs(self, page: list[Run], records: list[Record]) -> dict[str, Run]:
         """The page's runs by id, with any other runs that the ledger has noted for the same sessions."""

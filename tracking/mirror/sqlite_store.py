@@ -8,15 +8,15 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.text_files import write_atomically
 from effortgate.tracking.mirror.client_store import PAGE, ClientStore, View, now_ms
-from effortgate.tracking.mirror.creation import create_own_database
-from effortgate.tracking.mirror.runs import CONTENT, SESSIONS, MlflowExperiment, Run, RunSpec
-from effortgate.tracking.mirror.schema import require_installed_schema
+from effortgate.tracking.mirror.own_database import BUSY_SECONDS, prepare_own_database
+from effortgate.tracking.mirror.runs import CONTENT, MlflowExperiment, Run, RunSpec
+from effortgate.tracking.mirror.schema import installed_schemas
 from effortgate.tracking.mirror.target import own_uri
 
 TESTED_REVISIONS = ("f4a9b2c7d1e6",)
@@ -32,18 +32,15 @@ ON CONFLICT DO UPDATE SET
 _METRIC_VALUES = "(key, value, timestamp, run_uuid, step, is_nan) VALUES (?, ?, ?, ?, ?, 0)"
 
 
-def open_own_store(home: Home) -> ClientStore:
-    """The store inside a home, created if need be."""
-    if not home.mlflow_db.exists():
-        create_own_database(home)
-    with closing(sqlite3.connect(home.mlflow_db, timeout=60)) as db:
-        (revision,) = db.execute("SELECT version_num FROM alembic_version").fetchone()
-        synced_before = db.execute("SELECT 1 FROM experiments WHERE name = ?", (SESSIONS,)).fetchone() is not None
-    if revision in TESTED_REVISIONS:
-        return SqliteStore(home)
-    if not synced_before:  # the user's own MLflow may have put a database at this path
-        require_installed_schema(own_uri(home))
-    return ClientStore(own_uri(home), home.artifacts)
+def has_fast_path() -> bool:
+    """Whether SQL can be used with the installed MLflow."""
+    return installed_schemas().current in TESTED_REVISIONS
+
+
+def open_own_store(home: Home, prefix: str = "") -> ClientStore:
+    """The store inside a home, created or upgraded if need be."""
+    prepare_own_database(home)
+    return SqliteStore(home, prefix) if has_fast_path() else ClientStore(own_uri(home), home.artifacts, prefix)
 
 
 @dataclass
@@ -74,9 +71,9 @@ class SqliteStore(ClientStore):
 
     batch_size = 2500  # MLflow's own writers give up after waiting 20 seconds
 
-    def __init__(self, home: Home) -> None:
-        super().__init__(own_uri(home), home.artifacts)
-        self._db = sqlite3.connect(home.mlflow_db, timeout=60, isolation_level=None)
+    def __init__(self, home: Home, prefix: str = "") -> None:
+        super().__init__(own_uri(home), home.artifacts, prefix)
+        self._db = sqlite3.connect(home.mlflow_db, timeout=BUSY_SECONDS, isolation_level=None)
         self._db.execute("PRAGMA cache_size = -64000")
 
     def close(self) -> None:
@@ -91,13 +88,14 @@ class SqliteStore(ClientStore):
     def experiment(self, name: str) -> MlflowExperiment:
         columns = "experiment_id, creation_time, artifact_location, lifecycle_stage"
         query = f"SELECT {columns} FROM experiments WHERE name = ?"
-        if self._db.execute(query, (name,)).fetchone() is None:
+        full_name = self.full_name(name)
+        if self._db.execute(query, (full_name,)).fetchone() is None:
             self._db.execute(
                 "INSERT OR IGNORE INTO experiments (name, artifact_location, lifecycle_stage, creation_time,"
                 " last_update_time) VALUES (?1, ?2, 'active', ?3, ?3)",
-                (name, self.location(name), now_ms()),
+                (full_name, self.location(name), now_ms()),
             )
-        experiment_id, created, location, stage = self._db.execute(query, (name,)).fetchone()
+        experiment_id, created, location, stage = self._db.execute(query, (full_name,)).fetchone()
         if stage != "active":
             return super().experiment(name)  # which raises, saying how to restore it
         if location != self.location(name):

@@ -6,10 +6,13 @@ from contextlib import closing, contextmanager
 
 from effortgate.tracking.basics.errors import EffortgateError, StoreError
 from effortgate.tracking.basics.home import Home
+from effortgate.tracking.ledger.database import is_file_damage
 from effortgate.tracking.mirror.client_store import ClientStore, mlflow_environment
+from effortgate.tracking.mirror.own_database import damage_error, own_database_damage
 from effortgate.tracking.mirror.schema import require_installed_schema
 from effortgate.tracking.mirror.sqlite_store import open_own_store
 from effortgate.tracking.mirror.target import is_database, own_uri, without_secrets
+from effortgate.tracking.sessions.settings import load_settings
 
 _PLAIN_CAUSES = {
     "Connection refused": "the connection was refused",
@@ -24,24 +27,29 @@ _LONGEST_CAUSE = 300
 @contextmanager
 def open_store(home: Home, uri: str) -> Iterator[ClientStore]:
     """The store at a tracking URI. A failure of the store, on opening or in the block, becomes a `StoreError`."""
+    prefix = load_settings(home.settings).experiment_prefix.strip()
     try:
-        with mlflow_environment(), closing(_open(home, uri)) as store:
+        with mlflow_environment(), closing(_open(home, uri, prefix)) as store:
             yield store
     except EffortgateError:
         raise
     except Exception as error:
-        if _is_store_failure(error):
-            raise _store_error(uri, error) from None  # the original may show a password
-        raise
+        if not _is_store_failure(error):
+            raise
+        if uri == own_uri(home) and (cause := own_database_damage(home)):
+            raise damage_error(home, cause) from None
+        if is_file_damage(error):  # then it is the ledger's, which was in use in the block too
+            raise
+        raise _store_error(uri, error) from None  # the original may show a password
 
 
-def _open(home: Home, uri: str) -> ClientStore:
+def _open(home: Home, uri: str, prefix: str) -> ClientStore:
     if uri == own_uri(home):
-        return open_own_store(home)
+        return open_own_store(home, prefix)
     try:
         if is_database(uri):
             require_installed_schema(uri)
-        store = ClientStore(uri, home.artifacts)
+        store = ClientStore(uri, home.artifacts, prefix)
         store.connect()
     except ValueError as error:  # a malformed URI
         raise _store_error(uri, error) from None

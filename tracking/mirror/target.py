@@ -44,6 +44,10 @@ def is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://"))
 
 
+def is_databricks(uri: str) -> bool:
+    return uri == "databricks" or uri.startswith("databricks://")
+
+
 def is_database(uri: str) -> bool:
     """Whether MLflow's client would connect to a database itself, as for `postgresql+psycopg2://…`."""
     dialect = re.split(r"[+:]", uri)[0]

@@ -113,6 +113,7 @@ class Settings(_Section, frozen=True):
     grading: Rubric = Rubric()
     lessons: Lessons = Lessons()
     guard: GuardPolicy = GuardPolicy()
+    experiment_prefix: Annotated[str, Meta(max_length=200, pattern=r"\A[^\x00-\x1f]*\Z")] = ""
 
     def default_effort_of(self, harness: str, model: str) -> str | None:
         """The effort that a model runs at when none is asked for, if that is known."""

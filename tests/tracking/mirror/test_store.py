@@ -6,6 +6,7 @@ import json
 import shutil
 import subprocess
 import uuid
+from collections import defaultdict
 from contextlib import contextmanager
 
 import pytest
@@ -272,6 +273,30 @@ def test_another_tracking_uri_or_a_lost_store_gets_everything(store, tmp_path, e
     assert (effortgate.sync().pushed, len(runs_in(store))) == (0, 1)
 
 
+def test_teams_with_prefixes_share_a_store_and_changing_one_loses_nothing(store, home, other, tmp_path):
+    team = f"/Users/{uuid.uuid4().hex}"
+    log("ours", reward=1)
+    start()
+    effortgate.sync()
+    write(other / "effortgate.toml", f'experiment_prefix = "{team}/"')
+    log("theirs", home=other)
+    settle(other, home)
+    assert (only_session().session_id, only_session(home=other).session_id) == ("ours", "theirs")
+    assert [run.data.tags["session_id"] for run in runs_in(store, f"{team}/effortgate/sessions")] == ["theirs"]
+
+    for machine in (home, tmp_path / "new"):
+        write(machine / "effortgate.toml", f'experiment_prefix = "{team}-renamed"')
+        effortgate.sync(home=machine)
+    for operation in (effortgate.sessions, effortgate.experiment_list):
+        assert operation(home=tmp_path / "new") == operation() != []
+    assert len(runs_in(store, f"{team}-renamed/effortgate/readouts")) == 1
+
+    log("later")
+    write(home / "effortgate.toml", "")
+    settle(home)
+    assert sorted(run.data.tags["session_id"] for run in runs_in(store)) == ["later", "ours"]
+
+
 def test_summaries_cover_all_sessions_and_stay_current(store):
     history({"high": [0.8] * 10}, category="easy", name="a.csv")
     history({"high": [0.2] * 2, "medium": [0.3] * 10}, category="hard", name="b.csv", start=100)
@@ -343,6 +368,42 @@ def test_a_server_that_fails_at_each_step_of_a_run_leaves_it_once_and_whole(stor
         )
         effortgate.sync(home=other)
         assert len(effortgate.sessions(home=other)) == step + 1
+
+
+@on_server
+@pytest.mark.parametrize(("status", "fault"), [(429, "refuse"), (503, "refuse"), (503, "lose")])
+def test_a_server_that_is_busy_now_and_then_gets_each_run_once(store, proxy, status, fault):
+    history({"high": [0.5] * 3})
+    start()
+    effortgate.guard_check([{"checkpoint_id": "c", "reward": 0.5, "progress": 0.5, "cost": 1}], session_id="guarded")
+    requests = defaultdict(itertools.count)
+    proxy.status = status
+    proxy.fault = lambda path: fault if next(requests[path]) in (0, 3) else None
+    assert effortgate.sync() == effortgate.SyncResult(pushed=4, pulled=0, pending=0)
+    assert [run.info.status for run in runs_in(store)] == ["FINISHED"] * 4
+    assert len(runs_in(store, "effortgate/decisions")) == len(runs_in(store, "effortgate/readouts")) == 1
+
+
+@on_server
+@pytest.mark.parametrize(
+    ("status", "retry_after", "pauses", "message"),
+    [
+        (429, "7", [7, 7, 7], r"busy \(429\), and still was after 4 tries"),
+        (503, None, [1, 2, 4], r"busy \(503\)"),
+        (503, "soon", [1, 2, 4], r"busy \(503\)"),
+        (429, "3600", [], "left alone for 3,600 seconds"),
+        (503, "Fri, 01 Jan 2100 00:00:00 GMT", [], "left alone for"),
+        (500, "1", [], "500"),
+    ],
+)
+def test_a_server_that_stays_busy_is_waited_for_within_reason(proxy, monkeypatch, status, retry_after, pauses, message):
+    slept = []
+    monkeypatch.setattr("effortgate.tracking.mirror.retries.sleep", slept.append)
+    log("s")
+    proxy.status, proxy.retry_after, proxy.fault = status, retry_after, lambda path: "refuse"
+    with pytest.raises(effortgate.StoreError, match=f"{message}.*backlog"):
+        effortgate.sync()
+    assert slept == pauses
 
 
 @on_server

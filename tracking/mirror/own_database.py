@@ -1,0 +1,136 @@
+"""Creating, upgrading and checking a home's own MLflow database, so that no race or crash leaves half of one."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from effortgate.tracking.basics.errors import StoreError
+from effortgate.tracking.basics.home import Home
+from effortgate.tracking.basics.notices import logger
+from effortgate.tracking.ledger.database import create_once, file_damage, is_file_damage, lock_of
+from effortgate.tracking.mirror.runs import ARMS, EVENTS, LESSONS, READOUTS, SESSIONS
+from effortgate.tracking.mirror.schema import installed_schemas, require_installed_schema
+from effortgate.tracking.mirror.target import QUIET_MLFLOW, own_uri, sqlite_uri
+
+BUSY_SECONDS = 60
+
+# Collecting garbage, flushing each migration and tearing MLflow down would double the time of this short process.
+_CREATE = """
+import gc, os, sys
+gc.disable()
+import mlflow, sqlalchemy
+sqlalchemy.event.listen(sqlalchemy.Engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = OFF"))
+mlflow.MlflowClient(sys.argv[2]).search_experiments()
+os.fsync(os.open(sys.argv[1], os.O_RDWR))
+os._exit(0)
+"""
+
+
+def prepare_own_database(home: Home) -> None:
+    """Make sure that the database exists, at the schema of the installed MLflow."""
+    if not home.mlflow_db.exists():
+        create_once(home.mlflow_db, partial(_build, home))
+    with closing(_connect(home.mlflow_db)) as db:
+        revision = _revision(db)
+        if revision is None:
+            raise damage_error(home, "it has no schema")
+        if revision == installed_schemas().current:
+            return
+        may_upgrade = revision in installed_schemas().older and _is_ours(db)
+    if may_upgrade:
+        _upgrade(home)
+    else:
+        require_installed_schema(own_uri(home))
+
+
+def own_database_damage(home: Home) -> str | None:
+    """What is wrong with the file, if anything. This reads all of it."""
+    if not home.mlflow_db.exists():
+        return None
+    try:
+        with closing(_connect(home.mlflow_db)) as db:
+            return file_damage(db) or (None if _revision(db) else "it has no schema")
+    except sqlite3.DatabaseError as error:
+        return str(error) if is_file_damage(error) else None
+
+
+def damage_error(home: Home, cause: str) -> StoreError:
+    return StoreError(
+        f"the MLflow store {home.mlflow_db} is damaged ({cause}); "
+        "`effortgate doctor --repair` sets it aside and builds it again from the ledger"
+    )
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    return sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None)
+
+
+def _revision(db: sqlite3.Connection) -> str | None:
+    if db.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchone() is None:
+        return None
+    found = db.execute("SELECT version_num FROM alembic_version").fetchone()
+    return found[0] if found else None
+
+
+def _is_ours(db: sqlite3.Connection) -> bool:
+    """Whether effortgate was the first to use it. The user's own MLflow may have put a database at the same path."""
+    query = "SELECT name, creation_time FROM experiments WHERE experiment_id != 0 ORDER BY experiment_id LIMIT 1"
+    name, created = db.execute(query).fetchone() or ("", 0)
+    earlier_default_run = db.execute("SELECT 1 FROM runs WHERE experiment_id = 0 AND start_time < ?", (created,))
+    return earlier_default_run.fetchone() is None and name.endswith((SESSIONS, EVENTS, ARMS, READOUTS, LESSONS))
+
+
+def _build(home: Home, path: Path) -> None:
+    scratch = _scratch_file(home)
+    _run_mlflow(home, ["-c", _CREATE, str(scratch), sqlite_uri(scratch)], failure="cannot be created")
+    scratch.replace(path)
+
+
+def _upgrade(home: Home) -> None:
+    """MLflow's migrations are not atomic, so they run on a copy, which is written back in one transaction."""
+    with lock_of(home.mlflow_db), closing(_connect(home.mlflow_db)) as db:
+        # Keep SQLite's own lock until the end, so that no running UI writes what the copy would lack.
+        db.executescript("BEGIN EXCLUSIVE; PRAGMA locking_mode = EXCLUSIVE; COMMIT;")
+        revision = _revision(db)
+        if revision == installed_schemas().current:  # another process was first
+            return
+        scratch = _scratch_file(home)
+        backup = home.mlflow_db.with_name(f"{home.mlflow_db.name}.backup-{revision}")
+        try:
+            _copy(db, scratch)
+            scratch.replace(backup)
+            _copy(db, scratch)
+            failure = "cannot be upgraded for the installed MLflow, and was left as it was"
+            _run_mlflow(home, ["-m", "mlflow", "db", "upgrade", sqlite_uri(scratch)], failure)
+            with closing(_connect(scratch)) as upgraded:
+                upgraded.backup(db)
+        finally:
+            scratch.unlink(missing_ok=True)
+    logger.warning("upgraded %s for the installed MLflow; the old store is kept as %s", home.mlflow_db, backup.name)
+
+
+def _copy(db: sqlite3.Connection, path: Path) -> None:
+    with closing(_connect(path)) as copy:
+        db.backup(copy)
+
+
+def _scratch_file(home: Home) -> Path:
+    """Call it under the lock. The name is this process's own, because MLflow's outlives a parent that is killed."""
+    name = f"{home.mlflow_db.name}.partial"
+    for stale in home.store.glob(f"{name}-*"):
+        stale.unlink(missing_ok=True)
+    return home.store / f"{name}-{os.getpid()}"
+
+
+def _run_mlflow(home: Home, arguments: list[str], failure: str) -> None:
+    """In a process of its own, because MLflow keeps a database open for as long as it lives."""
+    command = [sys.executable, "-P", *arguments]
+    done = subprocess.run(command, env=os.environ | QUIET_MLFLOW, capture_output=True, text=True, cwd=home.folder)
+    if done.returncode:
+        lines = [line for line in done.stderr.strip().splitlines() if "Error" in line]
+        cause = lines[-1] if lines else f"exit status {done.returncode}"
+        raise StoreError(f"{home.mlflow_db} {failure}: {cause}")
