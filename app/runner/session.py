@@ -84,6 +84,10 @@ class _RunningSession:
         ending = supervise(self._plan, self._environment, stop, self._must_halt, self._take_id, cleanup)
         ended = max(started, now())
         self._plan.note.fields |= values.checked({"started_at": started, "ended_at": ended})
+        if ending == Ending(0, "exit"):  # said at once, since reading the transcript can take seconds
+            self._plan.note.finished = True
+            with suppress(OSError):  # the note serves only if this process dies
+                save_note(self._workspace.home, self._plan.note)
         self._checkpoints.judge_new_lines(agent_has_ended=True)
         return ending
 

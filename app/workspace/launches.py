@@ -44,6 +44,8 @@ class LaunchNote(Struct):
     """Checked by `values.checked`."""
     folder_variables: dict[str, str]
     """The part of its environment that says where transcripts are kept."""
+    finished: bool = False
+    """Whether the agent has ended by itself, with status 0."""
 
     @property
     def launched_as(self) -> SessionKey:
@@ -130,7 +132,8 @@ def _log_abandoned(ledger: Ledger, note: LaunchNote) -> None:
             found = None
             if transcript:
                 found = transcript_session(transcript, read_file(transcript, Options(), transcripts_only=True))
-            note.fields["status"] = "interrupted"
+            if not note.finished:
+                note.fields["status"] = "interrupted"
             key = key_of(log_launched(ledger, note, transcript, found))
         mark_running(ledger, key, False)
     logger.warning("the `run` of session %s did not finish, so it is logged as far as it got", key.session_id)

@@ -48,7 +48,6 @@ class Attempter:
             with self.workshop.attempt(self.tasks[slot.task], self._environment(assignment)) as place:
                 if self.stop.wanted:
                     return faults.INTERRUPTED
-                kept.note_folder(place.bookmark)
                 failure = self._let_agent_work(slot, assignment, place, kept, arm_has_worked)
         except Interrupted:
             return faults.INTERRUPTED
@@ -75,6 +74,7 @@ class Attempter:
             plan = prepare(job)
             with open_workspace(self.home.folder, collect=False) as workspace:
                 workspace.ledger.events.add(attempt_event(assignment, slot, self.method.fingerprint))
+            kept.note_folder(place.bookmark)
             outcome = run_session(self.home.folder, plan, None, self.stop, sync=False)
             output = (scratch / "output").read_text(encoding="utf-8", errors="replace")
 
@@ -142,3 +142,5 @@ def rescue_finished_work(home: Home, history: History) -> None:
                 snapshot = copy.snapshot()
                 kept.keep(copy.diff(snapshot), copy.changes(snapshot), reached_checkout=False)
             kept.forget_folder()
+        if attempt.reason is None:
+            kept.forget_changes()

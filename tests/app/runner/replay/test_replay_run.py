@@ -3,8 +3,10 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -14,7 +16,7 @@ from click.testing import CliRunner
 import effortgate
 from effortgate.cli.root import root
 from effortgate.tracking.basics.errors import InputError
-from support import BIN, EFFORTGATE, SONNET, eventually, start, write
+from support import BIN, EFFORTGATE, SONNET, eventually, runs_in, start, write
 
 AGENT = r"""#!/bin/sh
 effort=$EFFORTGATE_EFFORT model=$EFFORTGATE_MODEL task=$EFFORTGATE_TAG_TASK
@@ -208,6 +210,30 @@ def test_work_that_had_only_just_ended_at_the_kill_is_rescued(bench, tmp_path):
     process.communicate()
     assert bench.run(SOLVES).cells[0].mean_control == 1
     assert bench.lines("started") == ["t0 high", "t0 low"]
+
+
+def test_work_is_rescued_from_a_kill_before_its_session_was_logged(bench, home):
+    bench.tasks(1)
+    process = bench.launch(f"mkdir $NOTES/waiting; until [ -e $NOTES/go ]; do sleep 0.05; done; {SOLVES}")
+    eventually((bench.notes / "waiting").exists)
+    with closing(sqlite3.connect(home / "mlruns/ledger.db")) as ledger:
+        ledger.execute("BEGIN IMMEDIATE")  # so that it cannot log
+        write(bench.notes / "go", "")
+        eventually(lambda: any(b'"finished":true' in note.read_bytes() for note in home.rglob("launches/*.json")))
+        process.kill()
+        process.communicate()
+    assert bench.run(SOLVES).cells[0].mean_control == 1
+    assert bench.lines("started") == ["t0 high", "t0 low"]
+
+
+def test_a_replay_has_its_runs_in_mlflow(bench, mlflow):
+    bench.tasks(1)
+    readout = bench.run(SOLVES)
+    effortgate.sync()
+    (run,) = runs_in(mlflow, "effortgate/readouts")
+    assert (run.info.run_name, run.data.tags["summary"]) == ("trial", readout.summary)
+    assert len(runs_in(mlflow)) == 2
+    assert effortgate.gate("trial", at=readout.opened_at).spent_usd == pytest.approx(COST)
 
 
 @pytest.mark.parametrize("how", ["interrupt", "stop"])
