@@ -13,7 +13,7 @@ REPORT_FILE = "report.html"
 _NOT_YET = "not yet"
 # Fields that the first release lacks. They follow from the definition and the data, which a run's tags cover. Were they
 # part of its version, that release and this one would rewrite each other's run at every sync.
-_LATER_FIELDS = {"confidence"}
+_LATER_FIELDS = {"confidence", "client_settings"}
 _LATER_CELL_FIELDS = {
     "one_look",
     "paired",

@@ -11,7 +11,9 @@ from effortgate.gates.compare.comparison import compare_sessions
 from effortgate.gates.compare.question import Question
 from effortgate.gates.compare.results import ComparedCell
 from effortgate.gates.readout import sentences
+from effortgate.gates.readout.advice import settings_for
 from effortgate.gates.readout.arm_sessions import TASK
+from effortgate.gates.readout.client_settings import ClientSetting
 from effortgate.gates.readout.results import CellResult, Readout
 from effortgate.gates.replay.sentences import SUCH_TASKS
 from effortgate.reports.overview.scope import Scope
@@ -66,6 +68,8 @@ class Advice(NamedTuple):
     switches: bool
     gate: Gate | None = None
     saving: str | None = None
+    settings: Sequence[ClientSetting] = ()
+    """The lines of the client's settings that make a switch stick."""
     setup: str = ""
     """The model that it is about, with the harness if it ran in several. Empty where models are compared."""
 
@@ -120,7 +124,10 @@ def _from_gate(gate: Gate, scope: Scope, shared: Set[str]) -> list[Advice]:
         rivals = [cell for cell in gate.readout.cells if cell.key == key]
         if advice := _advise(rivals, winners.get(key), experiment.vary, place, basis_of(gate.readout)):
             saving = next((saving.in_short for saving in gate.savings if saving.cell is advice.cell), None)
-            found.append(advice._replace(gate=gate, saving=saving, setup=_setup(key.model, experiment.harness, shared)))
+            work = SUCH_TASKS.removeprefix("on ") if isinstance(experiment, Replay) else None
+            settings = settings_for(experiment, rivals, work) if advice.switches else []
+            setup = _setup(key.model, experiment.harness, shared)
+            found.append(advice._replace(gate=gate, saving=saving, settings=settings, setup=setup))
     return found
 
 
@@ -151,7 +158,8 @@ def _from_benchmark(benchmark: Benchmark, scope: Scope, shared: Set[str]) -> lis
         if winner and winner.all_tied:
             place += " (every task tied)"
         if advice := _advise(section, winner, "effort", place, "One look at finished results"):
-            found.append(advice._replace(setup=_setup(first.model, first.harness, shared)))
+            settings = compare_sentences.settings_for(section, Question()) if winner else []
+            found.append(advice._replace(settings=settings, setup=_setup(first.model, first.harness, shared)))
     return found
 
 

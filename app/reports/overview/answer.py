@@ -1,8 +1,10 @@
 """The top of a view: the answer in a sentence, and what to do next."""
 
 import shlex
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from effortgate.experiments.replay.definition import Replay
 from effortgate.gates.compare.results import ComparedCell
 from effortgate.gates.spend.results import WorthTrying
 from effortgate.reports.overview.advice import COMPARED_TASKS, Advice, Gate
@@ -13,12 +15,15 @@ from effortgate.tracking.basics.names import is_known
 from effortgate.tracking.basics.wording import plural
 
 MOST_IN_HEADLINE = 3
-MOST_GATE_STEPS = 3
+MOST_GATE_STEPS = 2
+MOST_SWITCHES = 2
+"""How many switches get their settings among the steps. A narrowed view, or a report, has the others'."""
 
 
 class Step(NamedTuple):
     text: str
-    command: str | None = None
+    code: str | None = None
+    """A command, or a line of settings."""
 
 
 class Answer(NamedTuple):
@@ -142,7 +147,7 @@ def _costs_only(evidence: Evidence) -> tuple[str, str]:
 def _steps(evidence: Evidence, home_option: list[str]) -> list[Step]:
     waiting = [gate for gate in evidence.gates if gate.readout.state in ("observing", "not_started")]
     waiting.sort(key=lambda gate: gate.readout.state != "observing")
-    steps = [_step_for(gate, home_option) for gate in waiting[:MOST_GATE_STEPS]]
+    steps = _settings_to_make(evidence.advice) + [_step_for(gate, home_option) for gate in waiting[:MOST_GATE_STEPS]]
     if suggestion := evidence.worth_trying:
         steps.append(Step(suggestion.reason, suggestion.command))
     if evidence.gates:
@@ -162,9 +167,20 @@ def _steps(evidence: Evidence, home_option: list[str]) -> list[Step]:
     return steps
 
 
+def _settings_to_make(advice: Sequence[Advice]) -> list[Step]:
+    steps: dict[str, Step] = {}
+    for switch in [one for one in advice if one.settings][:MOST_SWITCHES]:
+        for setting in switch.settings:
+            steps.setdefault(setting.line, Step(setting.instruction, setting.line))
+    return list(steps.values())
+
+
 def _step_for(gate: Gate, home_option: list[str]) -> Step:
     name = gate.experiment.name
-    if gate.readout.state == "observing":
+    lacks_sessions = any(min(cell.n_control, cell.n_treatment) < (cell.target or 0) for cell in gate.readout.cells)
+    if lacks_sessions and gate.readout.state == "observing" and not isinstance(gate.experiment, Replay):
+        return Step(f"Start your sessions with `effortgate run` until the experiment {name} has enough.")
+    if gate.readout.state == "observing" or isinstance(gate.experiment, Replay):
         return Step(f"Finish the experiment {name}. {gate.readout.next_step}")
     return Step(
         f"No session counts towards the experiment {name} yet. To see why:", _command("gate", name, *home_option)

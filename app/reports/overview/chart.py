@@ -7,14 +7,22 @@ from typing import NamedTuple
 
 from effortgate.reports.escaping import visible
 from effortgate.reports.overview.curves import EffortMeans
-from effortgate.reports.overview.placement import LINE_HEIGHT, Box, Label, Mark, place_labels, spread, text_width
+from effortgate.reports.overview.placement import (
+    LINE_HEIGHT,
+    TIDY_ROWS,
+    Box,
+    Label,
+    Mark,
+    place_labels,
+    spread,
+    text_width,
+)
 from effortgate.tracking.basics.wording import dollars
 
 WIDTH, HEIGHT = 340, 210
 LEFT, RIGHT, TOP, BELOW = 34, 332, 26, 38
 """The plot's edges, and the room under it for the cost axis."""
 INSET = 14
-TIDY_ROWS = 4
 LOG_FROM = 30
 """Costs that differ by more than this factor get a logarithmic axis."""
 WIDEST_LABEL = 140
@@ -80,7 +88,7 @@ def lay_out(efforts: Sequence[EffortMeans], rewards: tuple[float, float]) -> Cha
         height = HEIGHT + headroom
         y = _scale(*rewards, height - BELOW - INSET / 2, TOP + headroom)
         marks = [_mark(means, x, y) for means, x in zip(efforts, across, strict=True)]
-        if (labels := place_labels(marks, Box(LEFT + INSET / 2, 0, WIDTH, height - BELOW), tidy)) is not None:
+        if (labels := place_labels(marks, Box(LEFT + INSET, 0, WIDTH, height - BELOW), tidy)) is not None:
             break
     quarters = range(round(4 * rewards[0]), round(4 * rewards[1]) + 1)
     reward_ticks = [Tick(y(quarter / 4), f"{quarter / 4:g}") for quarter in quarters]
@@ -121,7 +129,7 @@ def _cost_axis(costs: Sequence[float | None]) -> _CostAxis:
 
 def _linear_axis(costs: Sequence[float]) -> _CostAxis:
     """From zero, so that half the cost lies half as far along."""
-    reach = 1.15 * max(costs) or 1.0
+    reach = 1.25 * max(costs) or 1.0
     power = 10 ** math.floor(math.log10(reach / 4))
     step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= reach / 4)
     x = _scale(0, reach, LEFT + INSET / 2, RIGHT - INSET)

@@ -24,7 +24,7 @@ class View(NamedTuple):
 
 class Overview(NamedTuple):
     views: list[View]
-    """That of all work comes first. The others are in order of what they cost."""
+    """That of all work comes first. The others are in order of their names."""
     simulated: bool
     unpriced_models: list[str]
     benchmark_margin: float
@@ -88,5 +88,5 @@ def _spent_by_scope(parts: Sequence[Spent]) -> dict[Scope, list[Spent]]:
     found = {EVERYTHING: list(parts)}
     for scopes in (categories, models):
         if len(scopes) > 1:
-            found |= dict(sorted(scopes.items(), key=lambda item: (-(Total.of(item[1]).usd or 0.0), item[0].name)))
+            found |= {scope: scopes[scope] for scope in sorted(scopes, key=lambda scope: str(scope.name).casefold())}
     return found

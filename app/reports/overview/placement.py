@@ -11,6 +11,8 @@ LINE_HEIGHT = 14.0
 LETTER_WIDTH = 7.2
 """A generous mean for the labels' font. A browser draws the text, so its true width is not known here."""
 _BROAD_LETTERS = "mwMW@%…"
+TIDY_ROWS = 4
+"""How many lines away from its point a tidy label may lie."""
 OVERHANG = 4
 """How far a label reaches past its leader."""
 _CLEARANCE = 6
@@ -96,17 +98,18 @@ def text_width(text: str) -> float:
 def place_labels(marks: Sequence[Mark], frame: Box, tidy: bool) -> list[Label] | None:
     """A place for each mark's label that covers no point and no other label, or None if the frame is too small.
 
-    With `tidy`, no label touches an interval or a leader either.
+    With `tidy`, no label touches an interval or a leader either, and no leader is long.
     """
     solid = [mark.dot for mark in marks]
     lines = [mark.whisker for mark in marks]
+    rows = TIDY_ROWS if tidy else int((frame.bottom - frame.top) / LINE_HEIGHT)
     labels: dict[int, Label] = {}
     # The outermost points choose first, since each has a side that no other wants.
     from_right = sorted(range(len(marks)), key=lambda index: -marks[index].x)
     for index in dict.fromkeys([*from_right[-1:], *from_right]):
         mark = marks[index]
         others = [other for other in marks if other is not mark]
-        for label in _candidates(mark, others, frame, leftward=index != from_right[0]):
+        for label in _candidates(mark, others, rows, leftward=index != from_right[0]):
             if not frame.contains(label.box) or label.box.overlaps_any(solid):
                 continue
             crosses = label.leader and label.leader.overlaps_any([placed.box for placed in labels.values()])
@@ -115,13 +118,13 @@ def place_labels(marks: Sequence[Mark], frame: Box, tidy: bool) -> list[Label] |
         else:
             return None
         labels[index] = label
-        solid.append(label.box._replace(left=label.box.left - 3, right=label.box.right + 3))
+        solid.append(label.box._replace(left=label.box.left - _CLEARANCE, right=label.box.right + _CLEARANCE))
         if label.leader:
             lines.append(label.leader)
     return [labels[index] for index in range(len(marks))]
 
 
-def _candidates(mark: Mark, others: Sequence[Mark], frame: Box, leftward: bool) -> Iterator[Label]:
+def _candidates(mark: Mark, others: Sequence[Mark], rows: int, leftward: bool) -> Iterator[Label]:
     """Beside the point, if it cannot be taken for another's there, and then ever further above and below it."""
     width = text_width(mark.label)
 
@@ -134,8 +137,8 @@ def _candidates(mark: Mark, others: Sequence[Mark], frame: Box, leftward: bool) 
         surroundings = Box(box.left - _CLEARANCE, box.top - _STEP, box.right + _CLEARANCE, box.bottom + _STEP)
         if not surroundings.overlaps_any([other.dot for other in others]):
             yield Label(box)
-    for rows in range(int((frame.bottom - frame.top) / LINE_HEIGHT)):
-        rise = RADIUS + 5 + _STEP + rows * LINE_HEIGHT
+    for row in range(rows):
+        rise = RADIUS + 5 + _STEP + row * LINE_HEIGHT
         above = Box(mark.x - 1, mark.y - rise + _STEP, mark.x + 1, mark.y - RADIUS)
         below = Box(mark.x - 1, mark.y + RADIUS, mark.x + 1, mark.y + rise - _STEP)
         for middle, leader in ((mark.y - rise, above), (mark.y + rise, below)):
