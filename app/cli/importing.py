@@ -10,6 +10,7 @@ from effortgate.cli.output import progress, say, show_json
 from effortgate.cli.reading import show_notices, table_options
 from effortgate.cli.spend import SHORT_FORM_GROUPS, show_spend
 from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.harnesses.registry import known_harnesses
 from effortgate.tracking.sessions.reasons import in_words
 
 if TYPE_CHECKING:
@@ -42,7 +43,8 @@ def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None
         _say_counts(result, total, "Would import" if options["dry_run"] else "Imported")
         _say_what_is_usable(result, total)
     elif not result.refused:
-        where = "" if options["paths"] else " in the usual folders of Claude Code, Codex and gptme"
+        titles = ", ".join(harness.title for harness in known_harnesses() if harness.reader)
+        where = "" if options["paths"] else f" in the usual folders of {titles}"
         say(f"No session was found{where}.")
     if not options["dry_run"]:
         if total and not as_json:
