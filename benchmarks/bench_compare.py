@@ -8,8 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench_speed import EFFORTGATE, Bench
 from common import finish, table, target
+from timing import EFFORTGATE, Bench
 
 TASKS = 50_000
 ROUNDS = 3

@@ -1,0 +1,125 @@
+"""Reading transcripts beside ccusage, and a table beside the first release. It needs npm and 2 GB of disk."""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from itertools import cycle
+from pathlib import Path
+
+from simulated import write_table, write_transcript
+from timing import EFFORTGATE, Bench, Measured
+
+CCUSAGE = "ccusage@20.0.24"
+FIRST_RELEASE = "8d10ad4"
+REAL_BYTES = 500 * 10**6
+TABLE_ROWS = 200_000
+ROUNDS = 5
+_IDS = re.compile(rb'"(sessionId|requestId|id)":"(?=[0-9a-f]{8}-|msg_|req_)')
+_TOKEN_NAMES = {"input": "input", "output": "output", "cache_read": "cacheRead", "cache_write": "cacheCreation"}
+
+
+class Transcripts:
+    """Those in the benchmark's own folder for Claude Code, and the two programs that read them."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench = bench
+        self.projects = Path(bench.environment["CLAUDE_CONFIG_DIR"], "projects")
+        self.home = bench.folder / "transcripts"
+        subprocess.run(["npm", "install", "--silent", "--prefix", bench.folder / "peer", CCUSAGE], check=True)
+
+    def ours(self, *words: str) -> Measured:
+        return self.bench.once(EFFORTGATE, *words, "--no-sync", "--home", self.home)
+
+    def import_afresh(self) -> Measured:
+        shutil.rmtree(self.home, ignore_errors=True)
+        return self.ours("import")
+
+    def ccusage(self) -> Measured:
+        program = self.bench.folder / "peer/node_modules/.bin/ccusage"
+        return self.bench.once(program, "claude", "session", "--offline", "--json")
+
+    def check_tokens(self, what: str) -> None:
+        theirs = json.loads(self.ccusage().output.read_text())["totals"]
+        groups = json.loads(self.ours("spend", "--json").output.read_text())["groups"]
+        equal = all(
+            sum(group[f"{our_name}_tokens"] for group in groups) == theirs[f"{their_name}Tokens"]
+            for our_name, their_name in _TOKEN_NAMES.items()
+        )
+        self.bench.checks.append((equal, f"token totals equal to ccusage's, on {what}"))
+
+
+def simulated_transcripts(bench: Bench, files: Transcripts) -> None:
+    for number in range(2000):
+        write_transcript(files.projects / f"project-{number % 20}", number, 300_000)
+    first = bench.pair(files.import_afresh, files.ccusage, ROUNDS)
+    bench.report("`import --no-sync`, 2,000 transcripts of 300 KB", "ccusage", *first, 1)
+    again = bench.pair(lambda: files.ours("import"), files.import_afresh, ROUNDS)
+    bench.report("the same import again", "the first", *again, 4)
+    bench.report("`spend`, on those", "ccusage", *bench.pair(lambda: files.ours("spend"), files.ccusage, ROUNDS), 3)
+    files.check_tokens("the simulated transcripts")
+    shutil.rmtree(files.projects)
+
+
+def real_transcripts(bench: Bench, files: Transcripts, folder: Path) -> None:
+    """The files of a folder, copied under new ids as often as it takes."""
+    originals = sorted(folder.rglob("*.jsonl"))
+    if not originals:
+        raise SystemExit(f"{folder} holds no transcript")
+    (files.projects / "copies").mkdir(parents=True)
+    written = 0
+    for number, path in enumerate(cycle(originals)):
+        renamed = _IDS.sub(rb'"\1":"%d-' % (number // len(originals)), path.read_bytes())
+        written += (files.projects / "copies" / f"{number}.jsonl").write_bytes(renamed)
+        if written >= REAL_BYTES:
+            break
+    times = bench.pair(files.import_afresh, files.ccusage, ROUNDS)
+    bench.report("`import --no-sync`, 500 MB of real interactive transcripts", "ccusage", *times, 1)
+    files.check_tokens("the real transcripts")
+    shutil.rmtree(files.projects)
+
+
+def one_huge_transcript(bench: Bench) -> None:
+    huge = write_transcript(bench.folder / "huge", 1, 500 * 10**6)
+    used = bench.once(EFFORTGATE, "import", "--no-sync", huge, "--home", huge.parent).megabytes
+    bench.checks.append((used < 250, f"one transcript of 500 MB in under 250 MB: {used:.0f} MB"))
+    shutil.rmtree(huge.parent)
+
+
+def large_table(bench: Bench) -> None:
+    """One run each, as the first release takes over a minute."""
+    source = bench.folder / "release"
+    subprocess.run(["git", "clone", "--quiet", Path(__file__).parents[1], source], check=True)
+    subprocess.run(["git", "-C", source, "checkout", "--quiet", FIRST_RELEASE], check=True)
+    install = ["pip", "install", "--quiet", "--no-deps", "--compile-bytecode", "--target", source / "installed", source]
+    subprocess.run([Path(sys.executable).with_name("uv"), *install, "--python", sys.executable], check=True)
+    arguments = ["import", write_table(bench.folder / "table.csv", TABLE_ROWS), "--no-sync", "--home"]
+    released = ["env", f"PYTHONPATH={source / 'installed'}", sys.executable, "-m", "effortgate"]
+    theirs = bench.once(*released, *arguments, bench.folder / "theirs")
+    ours = bench.once(EFFORTGATE, *arguments, bench.folder / "ours")
+    bench.report("`import`, a table of 200,000 rows", "the first release", ours.seconds, theirs.seconds, 4)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--real", type=Path, metavar="FOLDER", help="Also time these Claude Code transcripts.")
+    parser.add_argument("--only", choices=["transcripts", "table"])
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(Path(folder).resolve())
+        if arguments.only != "table":
+            files = Transcripts(bench)
+            simulated_transcripts(bench, files)
+            if arguments.real:
+                real_transcripts(bench, files, arguments.real)
+            one_huge_transcript(bench)
+        if arguments.only != "transcripts":
+            large_table(bench)
+    bench.conclude()
+
+
+if __name__ == "__main__":
+    main()
