@@ -1,7 +1,7 @@
 """effortgate: which model and reasoning effort is worth its cost, and do we know yet?
 
-The names in `__all__` are the whole public interface. Each function is the command of the same name, and returns the
-model that the command's `--json` shows. They are imported on first use, so that `import effortgate` takes no time.
+The names in `__all__` are the whole public interface: a function for each command, the types that they return, and the
+errors that they raise. They are imported on first use, so that `import effortgate` takes no time.
 """
 
 from importlib import import_module
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from effortgate.api.gate import gate
     from effortgate.api.grading import audit, grade, regrade
     from effortgate.api.guard import guard_check, guard_report, guard_verify
-    from effortgate.api.hook import hook_install, hook_uninstall
+    from effortgate.api.hook import HookChange, hook_install, hook_uninstall
     from effortgate.api.importing import import_
     from effortgate.api.lessons import (
         Suggestion,
@@ -50,7 +50,9 @@ if TYPE_CHECKING:
     from effortgate.gates.diagnosis.trace import Trace
     from effortgate.gates.grader.audit import Audit
     from effortgate.gates.grader.survey import GradeSurvey
+    from effortgate.gates.guard.history import KindReport
     from effortgate.gates.guard.judging import Checkpoint, Judgement, judge
+    from effortgate.gates.guard.verification import Verification
     from effortgate.gates.lessons.effects import LessonReport
     from effortgate.gates.lessons.probation import LessonDecision
     from effortgate.gates.readout.arm_table import ArmSummary
@@ -58,8 +60,11 @@ if TYPE_CHECKING:
     from effortgate.gates.replay.planning import ReplayPlan
     from effortgate.gates.replay.results import ReplayReadout
     from effortgate.gates.spend.results import Spend
+    from effortgate.mirroring.links import Links
     from effortgate.mirroring.sync import SyncResult
+    from effortgate.reports.building import Report
     from effortgate.reports.comparison.result import Comparison
+    from effortgate.simulation.demo import Demo
     from effortgate.tracking.basics.errors import EffortgateError, InputError, NotFoundError, StoreError
     from effortgate.tracking.importing.batch import ImportResult
     from effortgate.tracking.scoring.journal.grading import Grade
@@ -75,6 +80,7 @@ _MODULE_OF = {
     "CellResult": "gates.readout.results",
     "Checkpoint": "gates.guard.judging",
     "Comparison": "reports.comparison.result",
+    "Demo": "simulation.demo",
     "Diagnosis": "gates.diagnosis.doctor",
     "EffortgateError": "tracking.basics.errors",
     "Experiment": "experiments.definition",
@@ -82,18 +88,22 @@ _MODULE_OF = {
     "GradeSurvey": "gates.grader.survey",
     "Guard": "workspace.guarding",
     "GuardPolicy": "tracking.sessions.settings",
+    "HookChange": "api.hook",
     "ImportResult": "tracking.importing.batch",
     "InputError": "tracking.basics.errors",
     "Judgement": "gates.guard.judging",
+    "KindReport": "gates.guard.history",
     "LessonDecision": "gates.lessons.probation",
     "LessonMatch": "workspace.lessons",
     "LessonReport": "gates.lessons.effects",
+    "Links": "mirroring.links",
     "MineResult": "api.replay_mine",
     "NotFoundError": "tracking.basics.errors",
     "Readout": "gates.readout.results",
     "Regrade": "workspace.regrading",
     "ReplayPlan": "gates.replay.planning",
     "ReplayReadout": "gates.replay.results",
+    "Report": "reports.building",
     "RunResult": "api.run",
     "Selection": "experiments.routing.selection",
     "Session": "tracking.sessions.session",
@@ -103,6 +113,7 @@ _MODULE_OF = {
     "Suggestion": "api.lessons",
     "SyncResult": "mirroring.sync",
     "Trace": "gates.diagnosis.trace",
+    "Verification": "gates.guard.verification",
     "arms": "api.arms",
     "audit": "api.grading",
     "compare": "api.compare",
@@ -150,6 +161,7 @@ __all__ = [
     "CellResult",
     "Checkpoint",
     "Comparison",
+    "Demo",
     "Diagnosis",
     "EffortgateError",
     "Experiment",
@@ -157,18 +169,22 @@ __all__ = [
     "GradeSurvey",
     "Guard",
     "GuardPolicy",
+    "HookChange",
     "ImportResult",
     "InputError",
     "Judgement",
+    "KindReport",
     "LessonDecision",
     "LessonMatch",
     "LessonReport",
+    "Links",
     "MineResult",
     "NotFoundError",
     "Readout",
     "Regrade",
     "ReplayPlan",
     "ReplayReadout",
+    "Report",
     "RunResult",
     "Selection",
     "Session",
@@ -178,6 +194,7 @@ __all__ = [
     "Suggestion",
     "SyncResult",
     "Trace",
+    "Verification",
     "arms",
     "audit",
     "compare",

@@ -8,7 +8,7 @@ from effortgate.workspace.opening import open_workspace
 
 
 def arms(*, category: str | None = None, by_category: bool = False, home: HomeLike = None) -> list[ArmSummary]:
-    """Every parent and qualified arm, with its mean reward and cost.
+    """Each arm's mean reward and cost: for a model at each effort, and for the model with its efforts pooled.
 
     Args:
         category: Use only this category's sessions.
@@ -16,7 +16,7 @@ def arms(*, category: str | None = None, by_category: bool = False, home: HomeLi
         home: The home's folder, if not the usual one.
 
     Example:
-        {arm.arm: arm.mean_reward for arm in arms(category="triage")}
+        {arm.arm: arm.mean_reward for arm in effortgate.arms(category="triage")}
     """
     category = values.text(category, "category") if category else None
     with open_workspace(home) as workspace:

@@ -73,7 +73,8 @@ def experiment_start(
         home: The home's folder, if not the usual one.
 
     Example:
-        experiment_start("cheaper", harness="codex", models="gpt-5.5", pool=True, control="high", treatments="low")
+        effortgate.experiment_start("cheaper", harness="codex", models="gpt-5.5", categories="code",
+                                    control="high", treatments="low")
     """
     draft = Draft(
         name=name,
@@ -109,18 +110,25 @@ def experiment_start(
 def experiment_list(*, home: HomeLike = None) -> list[Experiment]:
     """All definitions in the home, the oldest first.
 
+    Args:
+        home: The home to use.
+
     Example:
-        [experiment.name for experiment in experiment_list()]
+        [experiment.name for experiment in effortgate.experiment_list()]
     """
     with open_workspace(home) as workspace:
         return all_experiments(workspace)
 
 
 def experiment_show(name: str, *, home: HomeLike = None) -> Experiment:
-    """The definition called `name`, with its extensions and its stop.
+    """One experiment's definition, with its extensions and its stop.
+
+    Args:
+        name: The experiment.
+        home: The home to use.
 
     Example:
-        experiment_show("cheaper").margin
+        effortgate.experiment_show("cheaper").margin
     """
     with open_workspace(home) as workspace:
         return find_experiment(workspace, name)
@@ -129,13 +137,19 @@ def experiment_show(name: str, *, home: HomeLike = None) -> Experiment:
 def experiment_extend(
     name: str, *, tasks: str | PathLike[str] | None = None, sync: bool = True, home: HomeLike = None
 ) -> Experiment:
-    """Reopen the undecided cells of `name`, with the sessions since release, until the next look or `days` more.
+    """Go on with an experiment that has no verdict yet.
 
-    A replay gets the new tasks of its task file, or of the file `tasks`, appended in a random order.
-    `sync` and `home` are as in `experiment_start`.
+    A live experiment reopens its undecided cells, with the sessions since release, until its next planned look or for
+    as many days again. A replay gets the new tasks of its task file, appended in a random order.
+
+    Args:
+        name: The experiment.
+        tasks: A replay's task file, if not the one that it last had.
+        sync: Whether to update MLflow in the background.
+        home: The home to use.
 
     Example:
-        experiment_extend("cheaper")
+        effortgate.experiment_extend("cheaper")
     """
     with open_workspace(home) as workspace:
         experiment = find_experiment(workspace, name)
@@ -153,12 +167,15 @@ def experiment_extend(
 
 
 def experiment_stop(name: str, *, sync: bool = True, home: HomeLike = None) -> Experiment:
-    """End the experiment `name` with a last, unplanned look. A readout that is already released stays as it is.
+    """End an experiment with a last, unplanned look. A readout that is already released stays as it is.
 
-    `sync` and `home` are as in `experiment_start`.
+    Args:
+        name: The experiment.
+        sync: Whether to update MLflow in the background.
+        home: The home to use.
 
     Example:
-        experiment_stop("cheaper")
+        effortgate.experiment_stop("cheaper")
     """
     with open_workspace(home) as workspace:
         experiment = find_experiment(workspace, name)

@@ -28,7 +28,7 @@ def gate(
         home: The home's folder, if not the usual one.
 
     Example:
-        print(gate("cheaper").summary)
+        print(effortgate.gate("cheaper").summary)
     """
     moment = parse_time(at, "--at") if at else None
     if moment and moment > now():

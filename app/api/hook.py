@@ -37,7 +37,11 @@ def hook_install(
 
 
 def hook_uninstall(*, harness: str | None = None, settings: str | PathLike[str] | None = None) -> HookChange:
-    """Remove effortgate's hook, and nothing else. The arguments are those of `hook_install`.
+    """Remove effortgate's hook, and nothing else.
+
+    Args:
+        harness: One that has hooks. By default Claude Code.
+        settings: The file to change. By default the user's own for that harness.
 
     Example:
         effortgate.hook_uninstall(harness="codex")

@@ -70,7 +70,9 @@ def run(
         lessons: The folder to take lessons from.
         halt_on_lock_in: Stop the agent when the guard says HALT.
         tags: Further dimensions of the session.
-        seed: Makes the draw repeatable. It, `policy` and `cost_price` are as in `select`.
+        seed: Makes the choice of an arm repeatable.
+        policy: How to sample where no experiment is open. By default `routing.policy`.
+        cost_price: How much reward one dollar is worth. By default `routing.cost_price`.
         sync: Whether to update MLflow in the background.
         home: The home to use.
 

@@ -56,6 +56,9 @@ def sessions(
 def to_dataframe(results: Result | Iterable[Result]) -> "pandas.DataFrame":
     """One result, or any list of them, as a table. A session's tags become the columns `tag:NAME`.
 
+    Args:
+        results: What a function returned, such as a list of sessions, or a part of it, such as a readout's `cells`.
+
     Example:
         effortgate.to_dataframe(effortgate.sessions()).groupby("effort")["reward"].mean()
     """
@@ -103,7 +106,14 @@ def export(
 
 
 def init(home: HomeLike = None) -> Path:
-    """Make a home with commented settings: the one named, else this folder. Settings that exist are kept."""
+    """Make a home with commented settings, and return the path of those. Settings that exist are kept.
+
+    Args:
+        home: The folder. By default `EFFORTGATE_HOME`, else the current folder.
+
+    Example:
+        print(effortgate.init("my-home").read_text())
+    """
     target = Home(home or os.environ.get("EFFORTGATE_HOME") or Path.cwd())
     with open_workspace(target.folder) as workspace:
         workspace.refuse_demo()

@@ -37,7 +37,7 @@ def _question(defined: "Experiment") -> str:
 @command(
     "start",
     "effortgate experiment start triage-medium --harness claude-code \\",
-    "  --model claude-sonnet-4-6 --control high --treatment medium --category triage",
+    "  --model claude-sonnet-5-6 --control high --treatment medium --category triage",
     group=experiment,
 )
 @click.argument("name")
