@@ -3,6 +3,7 @@
 from collections import Counter
 
 from effortgate.experiments.assignment import ASSIGNMENT
+from effortgate.experiments.replay.marks import ID_PREFIX
 from effortgate.gates.readout.arm_table import ArmSummary, summarise
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.workspace.opening import Workspace
@@ -23,6 +24,8 @@ def _selections(workspace: Workspace) -> Counter[tuple[str, Arm]]:
     """How many assignments went to each category and arm."""
     counts: Counter[tuple[str, Arm]] = Counter()
     for event in workspace.ledger.events.each(ASSIGNMENT):
+        if event.id.startswith(ID_PREFIX):  # a replay's attempt, which no arm learns from
+            continue
         arm = Arm(event.body["harness"], event.body["model"], event.body.get("effort"))
         counts[event.body["category"], workspace.settings.canonical(arm)] += 1
     return counts

@@ -128,6 +128,7 @@ def test_a_replay_reaches_a_verdict_that_the_other_commands_know(bench, home):
     assert not work_folders()
     assert effortgate.gate("live").state == "not_started"
     assert not any(arm.updates for arm in effortgate.arms())
+    assert "never updated" not in CliRunner().invoke(root, ["arms"]).output
     assert effortgate.select(category="replay", arms=[f"claude-code:{SONNET}@low"]).experiment != "trial"
 
     started = bench.lines("started")
