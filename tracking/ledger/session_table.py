@@ -2,9 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
+from typing import TypeVar
 
 import msgspec
 
@@ -22,6 +23,8 @@ _IN_ORDER = "ORDER BY ended, harness, session_id"
 _LAST_CHARACTER = "\U0010ffff"
 _MAX_PREFIX_MATCHES = 10
 _DERIVED = "CAST(derived AS BLOB)"
+
+T = TypeVar("T")
 
 
 class _Named(msgspec.Struct, gc=False):
@@ -98,6 +101,17 @@ class SessionTable:
         states = _LIVE_OR_DELETED if deleted else _LIVE
         return self._briefs(f"{states} AND ended >= ?", since.timestamp() if since else UNDATED)
 
+    def decoded(self, decode: Callable[[bytes], T], since: datetime | None, until: datetime | None) -> list[T]:
+        """The live sessions that ended in a period, each read from its JSON by `decode`."""
+        where, parameters = _LIVE, []
+        if since:
+            where += " AND ended >= ?"
+            parameters.append(since.timestamp())
+        if until:
+            where += " AND ended BETWEEN 0 AND ?"
+            parameters.append(until.timestamp())
+        return self._decode_all(decode, where, parameters)
+
     def briefs_after(self, ended: float) -> list[SessionBrief]:
         """The live sessions that ended after a Unix time."""
         return self._briefs(f"{_LIVE} AND ended > ?", ended)
@@ -110,13 +124,17 @@ class SessionTable:
         """Each entry's id and state, and its session unless it is waiting or merged."""
         query = f"SELECT sessions.id, state, {_DERIVED} FROM json_each(?) JOIN sessions ON sessions.id = value"
         for entry_id, state, derived in self._db.execute(query, (json.dumps(sorted(entry_ids)),)):
-            yield entry_id, state, self._brief(entry_id, derived) if state in ("live", "deleted") else None
+            yield (
+                entry_id,
+                state,
+                self._decode(decode_brief, entry_id, derived) if state in ("live", "deleted") else None,
+            )
 
     def count_waiting_rewards(self) -> int:
         """Rewards that were logged for a session id that has not arrived."""
         # The first condition lets SQLite use the small index of entries that are not live.
         query = f"SELECT id, {_DERIVED} FROM sessions WHERE state != 'live' AND state = 'waiting'"
-        return sum(self._brief(*row).reward is not None for row in self._db.execute(query))
+        return sum(self._decode(decode_brief, *row).reward is not None for row in self._db.execute(query))
 
     def stored_json(
         self,
@@ -143,12 +161,12 @@ class SessionTable:
             try:
                 _check_syntax(derived)
             except UNREADABLE:
-                derived = self.derive_again(entry_id)
+                derived = self._derive_again(entry_id)
             if with_records:
                 _check_syntax(stored_record)  # an export must not pass damage on
             yield derived, stored_record
 
-    def derive_again(self, entry_id: int) -> bytes:
+    def _derive_again(self, entry_id: int) -> bytes:
         """A session's JSON in place of one that is damaged. It is stored, unless the ledger cannot be written now."""
         (entry,) = select_entries(self._db, "id = ?", entry_id)
         derived = msgspec.json.encode(derive(entry.record, self.settings, entry.state == "deleted"))
@@ -159,15 +177,18 @@ class SessionTable:
         return derived
 
     def _briefs(self, where: str, *parameters: object) -> list[SessionBrief]:
+        return self._decode_all(decode_brief, where, parameters)
+
+    def _decode_all(self, decode: Callable[[bytes], T], where: str, parameters: Sequence[object]) -> list[T]:
         rest = f"FROM sessions WHERE {where} {_IN_ORDER}"
         try:
-            return [decode_brief(derived) for (derived,) in self._db.execute(f"SELECT {_DERIVED} {rest}", parameters)]
+            return [decode(derived) for (derived,) in self._db.execute(f"SELECT {_DERIVED} {rest}", parameters)]
         except UNREADABLE:
             rows = self._db.execute(f"SELECT id, {_DERIVED} {rest}", parameters).fetchall()
-            return [self._brief(*row) for row in rows]
+            return [self._decode(decode, *row) for row in rows]
 
-    def _brief(self, entry_id: int, derived: bytes) -> SessionBrief:
+    def _decode(self, decode: Callable[[bytes], T], entry_id: int, derived: bytes) -> T:
         try:
-            return decode_brief(derived)
+            return decode(derived)
         except UNREADABLE:
-            return decode_brief(self.derive_again(entry_id))
+            return decode(self._derive_again(entry_id))
