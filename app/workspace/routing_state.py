@@ -13,7 +13,6 @@ from effortgate.experiments.routing.following import Advice
 from effortgate.experiments.routing.learner import LEARNER, Learned, Learner
 from effortgate.experiments.routing.standings import Conclusion, OpenCell, Standings
 from effortgate.gates.readout.attribution import cell_of_assignment, gather
-from effortgate.gates.readout.binding import Binding, bindings
 from effortgate.gates.readout.window import WINDOW_RULES, replay
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.ledger.entries import UNDATED
@@ -60,7 +59,8 @@ class _WindowSummary(NamedTuple):
     """Each cell and treatment with its verdict, if the readout is conclusive."""
     undecided: list[tuple[Cell, str]]
     """Each cell and treatment that has no verdict yet."""
-    bindings: list[Binding]
+    bindings: list[tuple[datetime, Cell, str | None]]
+    """When each cell was decided and the arm that is advised there, if the experiment was randomised."""
 
 
 def standings(workspace: Workspace, now: datetime, with_extendable: bool = False) -> Standings:
@@ -124,9 +124,11 @@ def _replay_window(
     sessions = workspace.ledger.briefs(since=experiment.counts_from, deleted=True)
     evidence = gather(experiment, sessions, assignments, now)
     window = replay(experiment, evidence, now)
-    summary = _WindowSummary(
-        len(assignments), verdicts=[], undecided=[], bindings=bindings(experiment, evidence, window, now)
-    )
+    summary = _WindowSummary(len(assignments), verdicts=[], undecided=[], bindings=[])
+    if any(comparison.verdict for comparison in window.comparisons):
+        from effortgate.gates.readout.binding import bindings  # slow to import, and a released window is cached
+
+        summary.bindings.extend(bindings(experiment, evidence, window, now))
     for comparison in window.comparisons:
         if window.state == "conclusive":
             summary.verdicts.append((comparison.cell, comparison.treatment, str(comparison.verdict)))

@@ -125,7 +125,7 @@ def _cells_to_extend(caller: Caller, state: Standings, experiment: Experiment, c
 
 def _arms_in(caller: Caller, cells: list[OpenCell], advice: list[Advice]) -> list[Arm]:
     """The cells' arms and any that are advised in their place, with their models as they were typed."""
-    typed = {}
+    typed: dict[Arm, Arm] = {}
     for cell in cells:
         # A tag is no part of an arm, so it cannot be sampled: only advice can set it.
         if cell.experiment.tag is None or any(given.experiment is cell.experiment for given in advice):

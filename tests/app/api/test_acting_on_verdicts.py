@@ -68,10 +68,13 @@ def test_a_cell_with_a_verdict_does_not_wait_for_the_others():
     assert efforts_given() == {"medium"}
 
 
-def test_without_costs_no_arm_is_advised():
+def test_no_arm_is_advised_until_the_costs_are_known():
     run_live(costs={})
     assert effortgate.gate("trial").client_settings == []
     assert len(effortgate.select(category="triage", arms=ARMS).candidates) == 3
+    for session in effortgate.sessions(effort="high")[:3] + effortgate.sessions(effort="medium")[:3]:
+        log(session.session_id, cost=CHEAPER[session.effort])
+    assert efforts_given() == {"medium"}
 
 
 def test_standings_that_an_earlier_version_cached_do_not_hide_the_advice(home):
