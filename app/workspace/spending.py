@@ -12,7 +12,7 @@ from effortgate.workspace.opening import Workspace
 
 
 def expenses_in(workspace: Workspace, since: datetime | None = None, until: datetime | None = None) -> list[Expense]:
-    return [decode_expense(session) for session, _ in workspace.ledger.stored_json(since=since, until=until)]
+    return workspace.ledger.decoded(decode_expense, since, until)
 
 
 def spend_of(workspace: Workspace, expenses: list[Expense], keys: Sequence[str], home: str | None = None) -> Spend:
