@@ -58,7 +58,8 @@ def simulate_replay(home: Home, folder: Path, seed: int, progress: Progress) -> 
         readout = run_replay(workspace, replay, draft, method, LIMITS, lambda now: show(len(now.standings[0].pairs)))
     if readout.stopped_by == "signal":
         raise KeyboardInterrupt
-    own_home.ledger.rename(home.ledger)
+    for file in own_home.store.glob(f"{own_home.ledger.name}*"):  # with any journal that SQLite has left
+        file.rename(home.store / file.name)
     replay_folder(own_home, replay).parent.rename(replay_folder(home, replay).parent)
     shutil.rmtree(own_home.folder)
 
