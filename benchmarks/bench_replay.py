@@ -44,6 +44,8 @@ SESSIONS = 500
 """The most that an arm gets."""
 PEER_SHARE = 8
 """The peers are slower, so they get one trial in so many."""
+LIVE_SHARE_ON_PAIRS = 2
+"""A target rests on the live gate's median, and on one pair it decides just under half of its trials."""
 GBSTATS_TUNING = 100
 """The sample size at which its interval is tightest. The default of 5,000 would be far beyond any replay."""
 
@@ -111,7 +113,7 @@ def _verdict(low: float, high: float, margin: float) -> str | None:
     return "no_worse" if low > -margin else None
 
 
-METHODS: dict[str, Method] = {"Replay": by_task, "Live gate": live_gate, "gbstats": gbstats}
+METHODS = ("Replay", "Live gate", "gbstats")
 
 
 def is_false(verdict: str | None, difference: float, margin: float) -> bool:
@@ -175,21 +177,18 @@ def _best_growth(payoffs: np.ndarray) -> float:
     return -minimize_scalar(lambda stake: -np.log(1 - stake + stake * payoffs).mean(), bounds=(0, 1)).fun
 
 
-def _trials_of(method: Method, trials: int) -> int:
-    return trials if method is by_task else trials // PEER_SHARE
-
-
 def _count(sessions: float) -> str:
     return "none" if math.isinf(sessions) else f"{sessions:.0f}"
 
 
 def real_pairs(path: Path, trials: int) -> None:
     rewards = read_results(path)
+    counts = {by_task: trials, live_gate: trials // LIVE_SHARE_ON_PAIRS, gbstats: trials // PEER_SHARE}
     rows, of_live, of_yardstick, false_shares = [], [], [], []
     for control, treatment in PAIRS:
         real = Arms(rewards[control], rewards[treatment])
         difference = float(np.mean(real.treatment - real.control))
-        found = [resampled(real, method, _trials_of(method, trials)) for method in METHODS.values()]
+        found = [resampled(real, method, count) for method, count in counts.items()]
         ours, live, _ = medians = [median_sessions(each) for each in found]
         shares = [false_share(each, difference) for each in found]
         figures = [f"{_count(sessions)} ({share:.1%})" for sessions, share in zip(medians, shares, strict=True)]
@@ -199,7 +198,7 @@ def real_pairs(path: Path, trials: int) -> None:
         if math.isfinite(live):
             of_live.append(ours / live)
     table(
-        f"SWE-bench Verified: median sessions an arm to a verdict, and false verdicts ({_sizes(trials)})",
+        f"SWE-bench Verified: median sessions an arm to a verdict, and false verdicts ({_sizes(counts)})",
         ["Control", "Treatment", "Difference", *METHODS, "Yardstick"],
         rows,
     )
@@ -211,25 +210,23 @@ def real_pairs(path: Path, trials: int) -> None:
 
 
 def simulated_worlds(trials: int) -> None:
+    counts = {by_task: trials, live_gate: trials // PEER_SHARE, gbstats: trials // PEER_SHARE}
     rows, ours = [], []
     for world in WORLDS:
-        rates = [
-            [error_rate(world, method, _trials_of(method, trials), loss) for loss in (0.0, MARGIN)]
-            for method in METHODS.values()
-        ]
+        rates = [[error_rate(world, method, count, loss) for loss in (0.0, MARGIN)] for method, count in counts.items()]
         every_look = error_rate(world, by_task, trials, 0.0, NO_MARGIN)
         rows.append([world, *(f"{equal:.1%} / {at_margin:.1%}" for equal, at_margin in rates), f"{every_look:.1%}"])
         ours += [*rates[0], every_look]
     table(
-        f"Simulated: false verdicts with equal arms / with a loss of exactly the margin ({_sizes(trials)})",
+        f"Simulated: false verdicts with equal arms / with a loss of exactly the margin ({_sizes(counts)})",
         ["World", *METHODS, "Replay, equal arms, no margin"],
         rows,
     )
     target(max(ours) <= MAX_FALSE, f"at most 5% false verdicts in each world: {max(ours):.1%}")
 
 
-def _sizes(trials: int) -> str:
-    return f"{trials:,} trials, and {trials // PEER_SHARE:,} for each peer"
+def _sizes(counts: dict[Method, int]) -> str:
+    return " / ".join(f"{count:,}" for count in counts.values()) + " trials"
 
 
 def main() -> None:
