@@ -1,10 +1,12 @@
 """The docs' examples run, page by page, and their references agree with the code.
 
 A `sh` or `python` block must succeed, a `console` block must also print what it shows (`...` is any text), and a block
-marked `file=NAME` is saved. In a block marked `untested`, which installs or serves, the commands must at least parse.
+marked `file=NAME` is saved. In a block marked `untested`, which installs, serves or needs data that is not here, the
+commands must at least parse.
 """
 
 import doctest
+import inspect
 import re
 import shlex
 import shutil
@@ -14,8 +16,10 @@ from pathlib import Path
 
 import click
 import pytest
+from click.testing import CliRunner
 from markdown_it import MarkdownIt
 
+import effortgate
 from effortgate.cli.root import root
 from effortgate.tracking.formats.tables.columns import NAMES, RECORD
 from support import write
@@ -71,11 +75,19 @@ def test_examples_run(page, agents, monkeypatch):
                 flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
                 assert doctest.OutputChecker().check_output(shown, printed, flags), printed
         else:
-            assert info == "sh untested"
-            for line in re.findall(r"^(?:\S*/)?effortgate (.*)", content.replace("\\\n", ""), re.M):
+            assert info in ("sh untested", "console untested")
+            for line in re.findall(r"^(?:\$ |\S*/)?effortgate (.*)", content.replace("\\\n", ""), re.M):
                 words = tuple(shlex.split(line, comments=True))
                 path, command = next(found for found in commands() if words[: len(found[0])] == found[0])
                 command.make_context("effortgate", list(words[len(path) :]))
+
+
+def test_the_result_on_real_data_in_the_readme_is_what_compare_prints(samples):
+    (block,) = [content for _, content in blocks(ROOT / "README.md") if "swe_bench.csv" in content]
+    command, _, shown = block.removeprefix("$ effortgate ").partition("\n")
+    shutil.copy(samples / "benchmarks/swe_bench.csv", ".")
+    printed = CliRunner().invoke(root, shlex.split(command)).output
+    assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
 
 
 @pytest.mark.parametrize(("agent", "status"), [("no-such-agent", 127), ("sh -c 'exit 3'", 3)])
@@ -100,6 +112,13 @@ def test_the_reference_lists_exactly_each_commands_options():
         (listed,) = [options for names, options in rows if re.search(f"`{' '.join(path)}[ `]", names)]
         real = {name for option in command.params for name in option.opts if name.startswith("--")}
         assert set(re.findall(r"--[\w-]+", listed)) == real - {"--home", "--json", "--no-sync"}, path
+
+
+def test_the_page_on_python_names_the_functions_that_take_sync():
+    listed = (ROOT / "docs/python.md").read_text().partition("`sync=False`:")[2].partition("No other")[0]
+    functions = [getattr(effortgate, name) for name in effortgate.__all__ if name.islower()]
+    real = {function.__name__ for function in functions if "sync" in inspect.signature(function).parameters}
+    assert set(re.findall(r"`(\w+)`", listed)) == real
 
 
 def test_the_reference_lists_every_name_of_a_column():
