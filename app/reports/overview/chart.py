@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import count
 from typing import NamedTuple
 
 from effortgate.reports.escaping import visible
 from effortgate.reports.overview.curves import EffortMeans
 from effortgate.reports.overview.placement import (
     LINE_HEIGHT,
+    OVERHANG,
     TIDY_ROWS,
     Box,
     Label,
@@ -82,25 +82,28 @@ def reward_range(efforts: Iterable[EffortMeans]) -> tuple[float, float]:
 def lay_out(efforts: Sequence[EffortMeans], rewards: tuple[float, float]) -> Chart:
     """The chart grows taller until every label has a place."""
     axis = _cost_axis([means.cost for means in efforts])
-    across = spread(axis.positions, LEFT + INSET / 2, RIGHT - INSET / 2)
+    across = spread(axis.positions, LEFT + INSET, RIGHT - INSET / 2)
     moved = any(abs(x - wanted) > 1 for x, wanted in zip(across, axis.positions, strict=True))
-    for headroom, tidy in _attempts():
+    for headroom, tidy in _attempts(len(efforts)):
         height = HEIGHT + headroom
         y = _scale(*rewards, height - BELOW - INSET / 2, TOP + headroom)
         marks = [_mark(means, x, y) for means, x in zip(efforts, across, strict=True)]
-        if (labels := place_labels(marks, Box(LEFT + INSET, 0, WIDTH, height - BELOW), tidy)) is not None:
+        if (
+            labels := place_labels(marks, Box(LEFT + INSET - OVERHANG - 1, 0, WIDTH, height - BELOW), tidy)
+        ) is not None:
             break
+    assert labels is not None, "with two lines for each label, every one has a place"
     quarters = range(round(4 * rewards[0]), round(4 * rewards[1]) + 1)
     reward_ticks = [Tick(y(quarter / 4), f"{quarter / 4:g}") for quarter in quarters]
     points = [Point(*parts) for parts in zip(efforts, marks, labels, strict=True)]
     return Chart(height, points, axis.ticks, reward_ticks, axis.title, moved)
 
 
-def _attempts() -> Iterator[tuple[int, bool]]:
+def _attempts(n_labels: int) -> Iterator[tuple[int, bool]]:
     """Ever more room above the plot: first for tidy labels, and then for any that hide nothing."""
     row = int(LINE_HEIGHT)
     yield from ((rows * row, True) for rows in range(TIDY_ROWS + 1))
-    yield from ((headroom, False) for headroom in count(0, 2 * row))
+    yield from ((headroom, False) for headroom in range(0, (2 * n_labels + 3) * row, 2 * row))
 
 
 def _mark(means: EffortMeans, x: float, y: Callable[[float], float]) -> Mark:
@@ -132,7 +135,7 @@ def _linear_axis(costs: Sequence[float]) -> _CostAxis:
     reach = 1.25 * max(costs) or 1.0
     power = 10 ** math.floor(math.log10(reach / 4))
     step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= reach / 4)
-    x = _scale(0, reach, LEFT + INSET / 2, RIGHT - INSET)
+    x = _scale(0, reach, LEFT + INSET, RIGHT - INSET)
     ticks = [Tick(x(steps * step), _round_dollars(steps * step)) for steps in range(int(reach / step) + 1)]
     return _CostAxis([x(cost) for cost in costs], ticks, "Cost of a session")
 
