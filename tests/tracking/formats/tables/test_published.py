@@ -34,7 +34,11 @@ def test_every_format_gives_the_same_sessions(name, tmp_path):
     assert only_session(tags={"task": "7"}).cost_usd == 1.234
 
 
-@pytest.mark.parametrize("content", [b"PAR1 cut", b"PK\x03\x04 cut", gzip.compress(b"model,reward\nm,1\n")[:-9]])
+@pytest.mark.parametrize(
+    "content",
+    [b"PAR1 cut", b"PK\x03\x04 cut", gzip.compress(b"model,reward\nm,1\n")[:-9]],
+    ids=["parquet", "xlsx", "gzip"],
+)
 def test_a_damaged_file_is_refused(content):
     assert "damaged" in effortgate.import_(write("t", content)).skipped[0].reason
 
