@@ -107,6 +107,7 @@ def replay_run(
     with open_workspace(home) as workspace, nullcontext() if dry_run else only_run_of(workspace.home, name):
         workspace.refuse_demo()
         history = history_to_go_on(workspace, draft, method)
+        method.warn_of_mistakes(history.replay, draft.tasks)
         if dry_run or approve:
             expected = plan(history, workspace.ledger.briefs(), limits.budget, limits.jobs)
             if dry_run or (approve and expected.attempts_left and not approve(expected)):

@@ -15,6 +15,8 @@ def warn_of_transcript(plan: Plan, ending: Ending, transcript: Transcript | None
     """There is none, or it is not of the harness that was selected."""
     selected = plan.note.assignment.harness
     if transcript is None:
+        if not plan.job.expects_transcript:
+            return
         logger.warning("no transcript of session %s was found, so its effort is only a hint", session.session_id)
         hook = plan.harness.hook if plan.harness and plan.launcher.needs_hook(plan.job.command) else None
         if hook and hook.after_install and ending.cause == "exit":

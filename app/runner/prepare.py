@@ -41,6 +41,8 @@ class Job(NamedTuple):
     transcript: str | None = None
     output: Path | None = None
     """A file to append the agent's output to. With one, the agent gets no standard input."""
+    expects_transcript: bool = True
+    """Whether to warn if none is found. A replay says that once for all of its attempts."""
 
 
 class Plan(NamedTuple):

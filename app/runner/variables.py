@@ -19,5 +19,9 @@ def arm_variables(assignment_id: str, chosen: "Assignment | Selection", experime
         "EFFORTGATE_EXPERIMENT": experiment or "",
     }
     for name, value in chosen.tags.items():
-        variables["EFFORTGATE_TAG_" + re.sub(r"[^A-Z0-9]", "_", name.upper())] = value
+        variables[tag_variable(name)] = value
     return variables
+
+
+def tag_variable(tag: str) -> str:
+    return "EFFORTGATE_TAG_" + re.sub(r"[^A-Z0-9]", "_", tag.upper())

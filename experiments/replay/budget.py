@@ -18,7 +18,7 @@ class Spending(NamedTuple):
     known: float
     """The dollars of every attempt, whether it counts or not."""
     assumed: float
-    """For the attempts that were cut short and left no record: each at the usual cost of its arm."""
+    """For the attempts that were cut short and logged no cost: each at the usual cost of its arm."""
     usual: dict[str, float]
     """For each arm, the mean cost of the attempts that ran to their end."""
     unknown: list[Attempt]
@@ -46,16 +46,23 @@ def spending_of(attempts: Sequence[Attempt]) -> Spending:
         if attempt.cost is not None:
             if _ran_to_its_end(session):
                 costs[attempt.slot.arm].append(attempt.cost)
-        elif session.status == "completed" or _used_tokens(session):
+        elif session.status == "completed" or (_used_tokens(session) and _ran_to_its_end(session)):
             unknown.append(attempt)
-        elif session.status != "infra_failure":
+        elif session.status != "infra_failure" or _used_tokens(session):
             unrecorded.append(attempt)
 
     spending = Spending(fsum(known), 0.0, {arm: fmean(seen) for arm, seen in costs.items()}, unknown)
+    if not costs:  # there is no usual cost to count them at
+        unknown += [attempt for attempt in unrecorded if attempt.session and _used_tokens(attempt.session)]
     blind = [attempt for attempt in unrecorded if attempt.reason is None]
     if not costs and len(blind) >= MAX_BLIND_ATTEMPTS:
         unknown += blind
-    return spending._replace(assumed=fsum(spending.expected(attempt.slot.arm) for attempt in unrecorded))
+    return spending._replace(assumed=fsum(_beyond_what_is_known(attempt, spending) for attempt in unrecorded))
+
+
+def _beyond_what_is_known(attempt: Attempt, spending: Spending) -> float:
+    priced_part = (attempt.session.cost_usd if attempt.session else None) or 0.0
+    return max(0.0, spending.expected(attempt.slot.arm) - priced_part)
 
 
 def _ran_to_its_end(session: SessionBrief) -> bool:

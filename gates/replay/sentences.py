@@ -97,8 +97,11 @@ def warnings(history: History, counted: Sequence[Attempt], spending: Spending) -
         "stopped at the cost limit, and graded as far as the work got": [
             attempt.slot.arm for attempt in counted if limit_hit(attempt) == "cost"
         ],
-        "reached into the original checkout, where the solution lies, and still counted": [
+        "may have reached into the original checkout, where the solution lies, and still counted": [
             attempt.slot.arm for attempt in counted if reached_checkout(attempt)
+        ],
+        "of unknown cost, so the cost ratio leaves out their tasks, which may be the dearest": [
+            attempt.slot.arm for attempt in counted if attempt.cost is None
         ],
         "denied an edit for lack of a permission": [
             attempt.slot.arm for attempt, session in sessions if session.denied_edits

@@ -16,6 +16,7 @@ from effortgate.runner.replay.faults import Failure
 from effortgate.runner.replay.kept_work import KeptWork
 from effortgate.runner.replay.method import Method
 from effortgate.runner.session import run_session
+from effortgate.runner.tasks import reach
 from effortgate.runner.tasks import workshop as folders
 from effortgate.runner.tasks.errors import Interrupted, TaskError
 from effortgate.runner.tasks.grading import grade
@@ -27,6 +28,7 @@ from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.kept_process import Stop
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.importing.one_session import LogRequest, record_session
+from effortgate.workspace.launches import find_transcript
 from effortgate.workspace.opening import open_workspace
 from effortgate.workspace.replays import diff_path, session_of
 
@@ -44,8 +46,11 @@ class Attempter:
 
     def attempt(self, slot: Slot, assignment: Assignment, arm_has_worked: bool) -> Failure | None:
         kept = KeptWork(diff_path(self.home, self.replay, assignment.id))
+        task, environment = self.tasks[slot.task], self._environment(assignment)
         try:
-            with self.workshop.attempt(self.tasks[slot.task], self._environment(assignment)) as place:
+            self.workshop.verify(self.method.graded_as(task), environment)
+            # Where --score replaces the check, only a solution gives the check anything to say about the environment.
+            with self.workshop.attempt(task, environment, verify=task.solution is not None) as place:
                 if self.stop.wanted:
                     return faults.INTERRUPTED
                 failure = self._let_agent_work(slot, assignment, place, kept, arm_has_worked)
@@ -70,6 +75,7 @@ class Attempter:
                 prompt=place.task.full_prompt,
                 timeout=self.replay.timeout,
                 output=scratch / "output",
+                expects_transcript=not self.method.command,
             )
             plan = prepare(job)
             with open_workspace(self.home.folder, collect=False) as workspace:
@@ -132,15 +138,19 @@ def awaiting_grade(home: Home, history: History) -> dict[Slot, Attempt]:
     }
 
 
-def rescue_finished_work(home: Home, history: History) -> None:
+def rescue_finished_work(home: Home, history: History, tasks: Mapping[str, Task]) -> None:
     """Keep the work of agents that had ended when their `replay run` was killed, before its folders are removed."""
     for attempt in history.attempts:
         kept = KeptWork(diff_path(home, history.replay, attempt.id))
         if bookmark := kept.bookmark:
             had_ended = attempt.session is not None and attempt.session.status in ("completed", "timeout")
             if had_ended and attempt.reason == "no_reward" and not kept.awaits_grade and (copy := reopened(bookmark)):
+                assert attempt.session is not None, "only a session can have ended"
                 snapshot = copy.snapshot()
-                kept.keep(copy.diff(snapshot), copy.changes(snapshot), reached_checkout=False)
+                diff = copy.diff(snapshot)
+                transcript = find_transcript(attempt.session.session_id, os.environ)
+                sign = reach.sign_left(tasks[attempt.slot.task], copy.folder, diff, filter(None, [transcript]))
+                kept.keep(diff, copy.changes(snapshot), reached_checkout=sign is not None)
             kept.forget_folder()
         if attempt.reason is None:
             kept.forget_changes()

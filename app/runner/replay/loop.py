@@ -63,6 +63,7 @@ class Loop:
         self._in_flight: dict[Future[Failure | None], _InFlight] = {}
         self._halted_by: StoppedBy | None = None
         self._read_ledger()
+        self._failed_last_run = self._history.pause is not None and self._history.pause.stopped_by == "agent_failed"
 
     def run(self) -> StoppedBy:
         with ThreadPoolExecutor(self._limits.jobs) as pool:
@@ -134,6 +135,14 @@ class Loop:
             return "tasks"
         hopeless = [slot for slot in slots if slot in self._setbacks.set_aside]
         if any(slot.arm not in self._history.arms_that_worked for slot in hopeless) or not hopeless:
+            return "agent_failed"
+        # Failures on several tasks in a row look like an outage or a broken environment, which can be mended.
+        if len({slot.task for slot in hopeless}) > 1 and not self._failed_last_run:
+            self._halt(
+                "agent_failed",
+                "the tasks that are left gave no result. Nothing is counted against them yet; "
+                "if they fail in the next run too, they are given up",
+            )
             return "agent_failed"
         self._give_up(hopeless[0])
         return None

@@ -4,16 +4,19 @@ import shutil
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from effortgate.experiments.assignment import launch_of
 from effortgate.experiments.replay.definition import Replay
 from effortgate.experiments.replay.drafting import harness_of
 from effortgate.experiments.replay.history import History
 from effortgate.experiments.replay.tasks import Task, make_task
+from effortgate.hooks.settings_file import forced_effort
 from effortgate.runner.prepare import check_command
+from effortgate.runner.variables import tag_variable
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.harnesses.launching import has_placeholder
-from effortgate.tracking.harnesses.registry import harness_named, launcher_of
+from effortgate.tracking.harnesses.registry import harness_named, harness_of_program, launcher_of
 
 
 class Method(NamedTuple):
@@ -48,10 +51,21 @@ class Method(NamedTuple):
                 raise InputError(
                     f"{quoted(command[0])} starts {started.title}, but {arm} runs {harness_of(replay, arm)}"
                 )
+            if started:
+                _refuse_forced_effort(replay, arm)
         if any(attempt.reason is None and attempt.method != self.fingerprint for attempt in history.attempts):
             raise InputError(
                 f"{quoted(replay.name)} has results from another command or --score, which cannot change; "
                 "give the same again, or use a new name"
+            )
+
+    def warn_of_mistakes(self, replay: Replay, tasks: Sequence[Task]) -> None:
+        """Say, before anything is spent, what looks wrong and yet may be meant."""
+        if variable := self._unread_variable(replay, tasks):
+            logger.warning(
+                "neither the command nor a task's setup names what varies, so every arm runs the same unless "
+                "something reads %s",
+                variable,
             )
         if self.command and not has_placeholder(self.command, "prompt"):
             logger.warning("the command has no {prompt}, so the agent is not told its task")
@@ -59,3 +73,24 @@ class Method(NamedTuple):
             logger.warning("the command starts in the work folder, so %s is looked for there", self.command[0])
         elif self.command and not shutil.which(self.command[0]):
             logger.warning("%s is not a program that can be started from here", self.command[0])
+
+    def _unread_variable(self, replay: Replay, tasks: Sequence[Task]) -> str | None:
+        """The variable that holds the arm, if nothing is seen to pass the arm on. Such arms would read `no_worse`."""
+        is_known_client = not self.command or harness_of_program(self.command[0]) is not None
+        if not replay.tag and (is_known_client or has_placeholder(self.command, replay.vary)):
+            return None
+        variable = tag_variable(replay.tag) if replay.tag else f"EFFORTGATE_{replay.vary.upper()}"
+        texts = [*self.command, *(task.setup or "" for task in tasks)]
+        return None if any(variable in text for text in texts) else variable
+
+
+def _refuse_forced_effort(replay: Replay, arm: str) -> None:
+    """Every attempt of the arm would be paid for, and none would count."""
+    asked = launch_of(replay, replay.cells[0], arm).arm
+    harness = harness_named(asked.harness)
+    forced = forced_effort(harness)
+    if asked.effort and forced and forced != asked.effort:
+        raise InputError(
+            f"{harness.effort_variable} is {quoted(forced)} in your environment or {harness.title}'s settings, "
+            f"so no attempt would run at {asked.effort}; remove it first"
+        )

@@ -71,14 +71,14 @@ def run_replay(
 ) -> ReplayReadout:
     """Store the replay if it is new, and run attempts until there is a reason to stop. Hold `only_run_of` meanwhile."""
     workspace.ledger.events.add(start_event(replay))
-    rescue_finished_work(workspace.home, load_history(workspace, replay))
+    tasks = {task.id: task for task in draft.tasks}
+    rescue_finished_work(workspace.home, load_history(workspace, replay), tasks)
     if has_had_verdict(workspace, replay):  # the first verdict stands, whatever has since become of its sessions
         return evaluate_replay(workspace, replay).model_copy(update={"stopped_by": "verdict"})
 
     end_attempts = threading.Event()
     with noting_signals() as signals:
         stop = Stop(signals, end_attempts)
-        tasks = {task.id: task for task in draft.tasks}
         attempter = Attempter(workspace.home, replay, tasks, method, Workshop(stop), stop)
         stopped_by = Loop(workspace, attempter, limits, end_attempts, on_progress).run()
         workspace.ledger.events.add(pause_event(replay, Pause(now(), stopped_by, limits.budget)))

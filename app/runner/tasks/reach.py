@@ -1,8 +1,9 @@
 """Signs that an attempt reached into the user's checkout, where the solution is."""
 
+import itertools
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +11,21 @@ from effortgate.experiments.replay.tasks import Task
 from effortgate.runner.tasks.errors import TaskError
 from effortgate.runner.tasks.git import Git
 from effortgate.runner.tasks.shell import words_in
+
+
+def sign_left(task: Task, folder: Path, diff: str, transcripts: Iterable[Path], output: str = "") -> str | None:
+    """What gives it away in the attempt's own folder, diff, transcripts or output, if anything does."""
+    if holds_solution(task, folder):
+        return "it fetched the solution's commit"
+    added = (line for line in diff.split("\n") if line.startswith("+"))
+    path = named_path(task, itertools.chain([output], added, _lines_of(transcripts)))
+    return f"it named {path}" if path else None
+
+
+def _lines_of(files: Iterable[Path]) -> Iterator[str]:
+    for file in files:
+        with suppress(OSError), file.open(encoding="utf-8", errors="replace") as lines:
+            yield from lines
 
 
 def checkout_state(checkout: Path) -> list[object]:

@@ -6,11 +6,10 @@ with workshop.attempt(task, environment) as attempt:
     diff, graded, reached = attempt.diff(), attempt.grade(), attempt.reached_checkout(transcripts)
 """
 
-import itertools
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from effortgate.experiments.replay.tasks import Task
@@ -56,20 +55,11 @@ class Attempt:
 
     def reached_checkout(self, transcripts: Iterable[Path] = (), output: str = "") -> str | None:
         """Why it seems that the agent reached into the user's checkout, or None. `output` is what it printed."""
-        if reach.holds_solution(self.task, self.folder):
-            return "it fetched the solution's commit"
-        added = (line for line in self.diff().split("\n") if line.startswith("+"))
-        if path := reach.named_path(self.task, itertools.chain([output], added, _lines_of(transcripts))):
-            return f"it named {path}"
+        if sign := reach.sign_left(self.task, self.folder, self.diff(), transcripts, output):
+            return sign
         if reach.checkout_state(self.task.repository) != self._checkout_before:
             return "the checkout changed while it ran"
         return None
-
-
-def _lines_of(files: Iterable[Path]) -> Iterator[str]:
-    for file in files:
-        with suppress(OSError), file.open(encoding="utf-8", errors="replace") as lines:
-            yield from lines
 
 
 class Workshop:

@@ -83,6 +83,16 @@ def test_a_cost_that_is_not_all_known_is_unknown(facts):
     assert len(spending_of(story.history.attempts).unknown) == 1
 
 
+def test_an_unpriced_attempt_that_was_cut_short_counts_at_its_arms_usual_cost():
+    story = Story()
+    story.attempt(0, "high", None, status="interrupted", cost_usd=None, output_tokens=5)
+    assert len(spending_of(story.history.attempts).unknown) == 1
+    story.pairs([(1, 1)])
+    story.attempt(1, "low", None, status="infra_failure", cost_usd=0.25, cost_source="partial")
+    spending = spending_of(story.history.attempts)
+    assert (spending.known, spending.assumed, spending.unknown) == (3.25, 2.75, [])
+
+
 def test_an_agent_that_always_hangs_unrecorded_cannot_run_without_bound():
     story = Story()
     unknown = []

@@ -125,3 +125,11 @@ def test_the_plan_prices_what_is_left_and_counts_only_the_tasks_in_the_budget():
     assert plan(Story().history, [], budget=31, jobs=1).usd_for_all is None
     daily = [SessionBrief("a", "codex", "gpt-5.5", "high", cost_usd=4)]
     assert plan(Story().history, daily, budget=31, jobs=1).tasks_in_budget == 3
+
+
+def test_a_cost_ratio_that_leaves_out_a_timeout_says_so():
+    story = Story().pairs([(1, 1)] * 2)
+    story.attempt(2, "high", 1)
+    story.attempt(2, "low", 0, status="timeout", cost_usd=None)
+    assert story.readout.cells[0].cost_ratio == 0.5
+    assert "1 attempt (1 of low): of unknown cost, so the cost ratio leaves out" in " ".join(story.readout.warnings)

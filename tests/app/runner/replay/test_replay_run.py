@@ -205,11 +205,12 @@ def test_work_that_had_only_just_ended_at_the_kill_is_rescued(bench, tmp_path):
     # The first use of git after the agent has ended is the one that reads its changes.
     slow_git = '#!/bin/sh\n[ -e $NOTES/finished ] && mkdir $NOTES/waiting 2>/dev/null && exec sleep 2\nexec {} "$@"\n'
     write(tmp_path / "bin/git", slow_git.format(subprocess.getoutput("command -v git"))).chmod(0o755)
-    process = bench.launch(SOLVES)
+    process = bench.launch(f"{SOLVES}; echo {bench.repo}/answer.txt > source.txt")
     eventually((bench.notes / "waiting").exists)
     process.kill()
     process.communicate()
-    assert bench.run(SOLVES).cells[0].mean_control == 1
+    (task,) = bench.run(SOLVES).tasks
+    assert [(attempt.reward, attempt.reached_checkout) for attempt in task.attempts] == [(1, True), (1, False)]
     assert bench.lines("started") == ["t0 high", "t0 low"]
 
 
@@ -317,8 +318,50 @@ def test_a_task_whose_setup_fails_is_dropped_before_any_agent_starts(bench):
     assert sorted(bench.lines("started")) == ["t1 high", "t1 low"]
 
 
-def test_an_own_command_and_a_score(bench):
+def test_the_last_tasks_are_given_up_only_when_they_fail_in_two_runs(bench):
+    bench.tasks(1, each='setup = "[ ! -e $NOTES/broken ]"')
+    bench.run(SOLVES)
+    bench.tasks(3, each='setup = "[ ! -e $NOTES/broken ]"')
+    effortgate.experiment_extend("trial")
+    write(bench.notes / "broken", "")
+    first, second = bench.run(SOLVES), bench.run(SOLVES)
+    assert (first.stopped_by, first.dropped_tasks) == ("agent_failed", [])
+    assert (second.stopped_by, second.dropped_tasks) == ("tasks", ["t1", "t2"])
+
+
+@pytest.mark.parametrize(
+    ("options", "setup", "unread"),
+    [
+        ({}, "true", None),
+        ({"command": ["sh", "{prompt}"]}, "true", "EFFORTGATE_EFFORT"),
+        ({"command": ["sh", "{effort}", "{prompt}"]}, "true", None),
+        ({"vary": "efort"}, "true", "EFFORTGATE_TAG_EFORT"),
+        ({"vary": "rules"}, "cp /srv/$EFFORTGATE_TAG_RULES.md .", None),
+    ],
+)
+def test_arms_that_nothing_tells_apart_are_called_out_before_spending(bench, caplog, options, setup, unread):
+    bench.tasks(1, each=f'setup = "{setup}"')
+    bench.run(SOLVES, dry_run=True, **options)
+    assert [message.split()[-1] for message in caplog.messages] == ([unread] if unread else [])
+
+
+def test_a_forced_effort_is_refused_before_spending(bench, monkeypatch):
     bench.tasks(1)
+    monkeypatch.setenv("CLAUDE_CODE_EFFORT_LEVEL", "high")
+    with pytest.raises(InputError, match="no attempt would run at low"):
+        bench.run(SOLVES)
+    assert bench.lines("started") == []
+
+
+def test_a_score_that_is_full_before_any_work_starts_no_agent(bench, caplog):
+    bench.tasks(1)
+    assert bench.run(SOLVES, score="echo 1").stopped_by == "agent_failed"
+    assert "passes before any work is done" in caplog.text
+    assert bench.lines("started") == []
+
+
+def test_an_own_command_and_a_score(bench):
+    bench.tasks(1, check="true")
     options = {"command": ["sh", "-c", 'claude; echo "$0" > effort; echo "$1" > $NOTES/prompt', "{effort}", "{prompt}"]}
     options["score"] = "grep -qx high effort && echo 0.75 || echo 0.5"
     assert bench.run("reply", **options).cells[0].difference == -0.25
