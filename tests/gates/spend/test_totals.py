@@ -49,3 +49,11 @@ def test_work_that_has_its_experiment_is_passed_over():
 
 def test_low_efforts_alone_suggest_nothing():
     assert worth_trying([expense(9, "low"), expense(9, model="mixed")], []) is None
+
+
+def test_an_unrecorded_effort_is_taken_to_be_the_default():
+    defaults = {"dear": "xhigh", "dearer": "medium"}
+    expenses = [expense(1), expense(8, None, "dear"), expense(20, None, "dearer"), expense(30, None, "unlisted")]
+    found = worth_trying(expenses, [], default_effort_of=lambda harness, model: defaults.get(model))
+    assert (found.model, found.control, found.treatment, found.cost_usd) == ("dear", "xhigh", "high", 8)
+    assert "unrecorded effort (its default is xhigh)" in found.reason
