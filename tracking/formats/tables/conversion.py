@@ -1,7 +1,7 @@
 """From a cell to the value of a field. Each function here raises InputError for a cell that it cannot read."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
@@ -109,6 +109,15 @@ def task_name(cell: Cell) -> str | None:
     if len(as_text(cell)) > values.MAX_TAG_VALUE:
         return task_digest(cell)
     return None if is_missing(cell) else tag_value("task", cell)
+
+
+def are_whole_floats(cells: Iterable[Cell]) -> bool:
+    """Whether a column reads `1.0`, `2.0`, as pandas writes whole numbers once one of them is missing."""
+    return all(is_missing(cell) or re.fullmatch(r"\d{1,15}\.0", as_text(cell)) for cell in cells)
+
+
+def task_number(cell: Cell) -> str | None:
+    return None if is_missing(cell) else as_text(cell).removesuffix(".0")
 
 
 def task_digest(cell: Cell) -> str | None:

@@ -4,12 +4,15 @@ A row with a typo is refused alone. But where rows would be refused for how they
 biased sample: of scores from 1 to 5, only the worst are also rewards from 0 to 1.
 """
 
+import math
 import re
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from effortgate.tracking.basics.errors import InputError, quoted
+from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.values import TOKEN_FIELDS
 from effortgate.tracking.formats.tables.cells import AmbiguousNumberError
 from effortgate.tracking.formats.tables.conversion import FAILED, OffScaleError, status_word
@@ -17,6 +20,9 @@ from effortgate.tracking.formats.tables.grid import Cell
 
 _OUTCOMES = ("reward", "status", "cost_usd", "duration_s", *TOKEN_FIELDS)
 _BAD_ENDING = re.compile(r"err|fail|crash|exce|limit|exhaust|refus|time|invalid|incomplete|wrong|skip|oom|max", re.I)
+_MORE_THAN_TYPOS = 3
+_STANDARD_ERRORS = 3
+"""How far the refused rows' mean reward may lie from the others' by chance."""
 _NO_ROW = "No row was read, as leaving out only those would bias the rest"
 
 
@@ -40,6 +46,8 @@ def refuse_biased_faults(field: str, header: str, faults: Sequence[Fault]) -> No
         _refuse(ambiguous, "save the column with decimals, or without marks for thousands")
     counts = Counter(fault.cell for fault in faults)
     pattern = [fault for fault in faults if counts[fault.cell] > 1]
+    shapes = Counter(_shape(fault.cell) for fault in faults)
+    pattern = pattern or [fault for fault in faults if shapes[_shape(fault.cell)] >= _MORE_THAN_TYPOS]
     if field in ("reward", "status"):
         pattern = pattern or [fault for fault in faults if _BAD_ENDING.search(str(fault.cell))]
     if pattern and field == "reward":
@@ -63,6 +71,28 @@ def refuse_unscored_failures(
                 None,
                 line,
             )
+
+
+def refuse_lopsided_refusals(refused: Sequence[tuple[Notice, float]], landing: Sequence[float]) -> None:
+    """Raise InputError if the refused rows' rewards are plainly not like the others', whatever their fault is."""
+    if len(refused) < _MORE_THAN_TYPOS or not landing:
+        return
+    rewards = [reward for _, reward in refused]
+    of_refused, of_landing = statistics.fmean(rewards), statistics.fmean(landing)
+    standard_error = statistics.pstdev([*rewards, *landing]) * math.sqrt(1 / len(rewards) + 1 / len(landing))
+    if standard_error and abs(of_refused - of_landing) > _STANDARD_ERRORS * standard_error:
+        first = min((notice for notice, _ in refused), key=lambda notice: notice.line or 0)
+        raise InputError(
+            f"{first.reason}. The {len(refused):,} faulty rows have a mean reward of {of_refused:.2f}, and the others "
+            f"{of_landing:.2f}. {_NO_ROW}: correct them, or pass --column NAME=ignore for the column at fault",
+            None,
+            first.line,
+        )
+
+
+def _shape(cell: Cell) -> str:
+    """Alike for cells that differ only in their numbers, such as `3/5` and `12/20`."""
+    return re.sub(r"\d+", "0", str(cell))
 
 
 def _refuse(faults: Sequence[Fault], cure: str) -> None:

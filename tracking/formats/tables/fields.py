@@ -1,5 +1,6 @@
 """Reading a table's columns as the fields of sessions, a column at a time."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
@@ -16,7 +17,12 @@ from effortgate.tracking.formats.tables.cells import Numbers, is_missing
 from effortgate.tracking.formats.tables.columns import RECORD, TAG_PREFIX, TASK, TIME_OF_DAY, cached_inside_input
 from effortgate.tracking.formats.tables.conversion import Convert
 from effortgate.tracking.formats.tables.efforts import split_effort
-from effortgate.tracking.formats.tables.fairness import Fault, refuse_biased_faults, refuse_unscored_failures
+from effortgate.tracking.formats.tables.fairness import (
+    Fault,
+    refuse_biased_faults,
+    refuse_lopsided_refusals,
+    refuse_unscored_failures,
+)
 from effortgate.tracking.formats.tables.grid import Cell, Grid
 from effortgate.tracking.formats.tables.layout import Layout
 
@@ -42,6 +48,7 @@ class Fields:
         self._split_efforts()
         self._check_outcomes()
         self._check_times()
+        self._check_refusals()
         self._separate_hints()
         self._separate_reward_sources()
         self._take_cache_out_of_input()
@@ -69,6 +76,12 @@ class Fields:
     def _converter(self, field: str) -> Convert:
         if field == TASK and self._layout.hides_task:
             return conversion.task_digest
+        if (
+            field == TASK
+            and not self._is_export
+            and conversion.are_whole_floats(self._layout.distinct[self._layout.header_of[TASK]])
+        ):
+            return conversion.task_number
         if field == "session_id" and self._is_export:
             return conversion.exported_id
         scale = None if self._is_export else self._options.reward_scale
@@ -150,6 +163,23 @@ class Fields:
             index, moment = ahead[0]
             rows = plural(len(ahead), "row is", "rows are")
             self._warn(f"{rows} dated in the future ({moment}); no gate counts one until then", self._grid.lines[index])
+
+    def _check_refusals(self) -> None:
+        header = self._layout.header_of.get("reward")
+        if header is None or not (self.faults or self._grid.refused):
+            return
+        refused, landing = [], []
+        for index, reward in enumerate(self.columns["reward"]):
+            if reward is not None and index in self.faults:
+                refused.append((Notice(self.faults[index], self._grid.lines[index]), reward))
+            elif reward is not None:
+                landing.append(reward)
+        read_reward = self._converter("reward")
+        for row in self._grid.refused:
+            with suppress(InputError):
+                if (reward := read_reward(row.cells.get(header))) is not None:
+                    refused.append((row.notice, reward))
+        refuse_lopsided_refusals(refused, landing)
 
     def _separate_hints(self) -> None:
         """An effort whose source is `hint` was asked for, and may not have run."""

@@ -71,3 +71,19 @@ def test_prose_is_not_stored_unless_it_is_asked_for(home):
     assert not any(b"private" in path.read_bytes() for path in home.rglob("*") if path.is_file())
     effortgate.import_("t.jsonl", columns={"prompt": "tag"})
     assert only_session().tags["prompt"] == "a private prompt"
+
+
+@pytest.mark.parametrize(
+    "failure", ["{n}/90,5,2026-03-01", "0,-{n},2026-03-01", "0,5,never", "0,5,2026-03-01,an error, unquoted"]
+)
+def test_a_fault_that_only_the_failures_have_refuses_the_table(failure):
+    rows = [row for n in range(1, 11) for row in ("1,5,2026-03-01", failure.format(n=n))]
+    result = take("score,seconds,date\n" + "\n".join(rows))
+    assert (result.new, result.refused, result.skipped[0].line) == (0, 1, 3)
+    assert "would bias the rest" in result.skipped[0].reason
+
+
+def test_faults_that_have_nothing_to_do_with_the_outcome_refuse_only_their_rows():
+    rows = [f"{n % 2},{'never' if n < 6 else '2026-03-01'}" for n in range(30)]
+    result = take("score,date\n" + "\n".join(rows))
+    assert (result.new, result.refused) == (24, 6)
