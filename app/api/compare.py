@@ -53,7 +53,7 @@ def compare(
         paths: A file, a folder or a pandas DataFrame, or several. Nothing is stored. By default, the home's sessions.
         control: The arm to beat. By default each model's highest effort, or else the arm that costs most.
         treatments: The arms to set against it. By default all others.
-        vary: What tells the arms apart: `effort`, `model`, `harness`, or the name of a tag or column.
+        vary: What tells the arms apart: `effort`, `model`, `harness`, the name of a tag or column, or `file`.
         harness: Use only this harness's sessions. Rows that name none are taken to be its.
         models: Use only these models' sessions.
         effort: Use only this effort's sessions, where something else varies.
@@ -116,7 +116,7 @@ def _compare_home(home: HomeLike, question: Question, options: Options) -> Compa
 def _compare_inputs(inputs: Sequence[Input], question: Question, options: Options, settings: Settings) -> Comparison:
     if not inputs:
         raise InputError("the list of paths is empty; leave it out to compare the home's sessions")
-    reading = read_without_storing(inputs, options, settings)
+    reading = read_without_storing(inputs, options, settings, tag_files=True)
     _raise_for_refused_file(reading, inputs)
     sessions, refused = reading.sessions, reading.refused_rows
     if len(question.categories) == 1 and all(session.category == UNCATEGORIZED for session in sessions):

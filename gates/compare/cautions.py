@@ -1,9 +1,11 @@
 """A comparison's warnings: what to keep in mind before trusting it."""
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 
 from effortgate.gates.compare.question import Question
 from effortgate.gates.compare.results import ComparedCell
+from effortgate.gates.compare.ways_forward import likely_task_column
 from effortgate.gates.readout.arm_sessions import SHARED_TASKS, TASK
 from effortgate.gates.readout.cautions import about_crashes, about_journals
 from effortgate.tracking.basics.wording import plural
@@ -25,7 +27,7 @@ def warnings(
         *_about_efforts(question, used),
         *about_journals([session.reward_source for session in used]),
         *about_crashes(used),
-        *_about_costs(used),
+        *_about_costs(cells, used),
     ]
 
 
@@ -48,7 +50,8 @@ def _about_tasks(cells: Sequence[ComparedCell], used: Sequence[SessionBrief]) ->
     if unpaired := [cell for cell in cells if not cell.paired and cell.difference is not None]:
         cause = f"the arms share under {SHARED_TASKS:.0%} of their tasks"
         if not any(TASK in session.tags for session in used):
-            cause = "no session has a task (--column task=NAME reads it from a table)"
+            option = shlex.quote(f"task={likely_task_column(used) or 'NAME'}")
+            cause = f"no session has a task (--column {option} reads it from a table)"
         yield (
             f"{_in_some(unpaired, cells)}{cause}, so they are compared within each category. "
             "The work may differ between the arms, and a difference may come from that."
@@ -79,11 +82,20 @@ def _about_efforts(question: Question, used: Sequence[SessionBrief]) -> Iterator
             yield f"{plural(mismatched, 'session')} ran another effort than selected; the one that ran counts."
 
 
-def _about_costs(used: Sequence[SessionBrief]) -> Iterator[str]:
+def _about_costs(cells: Sequence[ComparedCell], used: Sequence[SessionBrief]) -> Iterator[str]:
     unknown = sum(session.cost_usd is None for session in used)
     if used and unknown == len(used):
         yield "No session's cost is known, so there is no cost ratio and no break-even."
     elif unknown:
-        yield f"The costs leave out {unknown:,} of {plural(len(used), 'session')}, whose cost is unknown."
+        warning = f"The costs leave out {unknown:,} of {plural(len(used), 'session')}, whose cost is unknown."
+        if any(cell.paired for cell in cells):
+            warning += " A task with no cost on one arm is left out of the other arm's cost too."
+        yield warning
+    free = sum(session.cost_usd == 0 for session in used)
+    if 0 < free < len(used) - unknown:
+        yield (
+            f"A cost of 0 is counted for {plural(free, 'session')}. If that stands for a cost that was not recorded, "
+            "the cost ratio and the break-even are wrong: leave such cells empty."
+        )
     if partial := sum(session.cost_source == "partial" for session in used):
         yield f"The cost of {plural(partial, 'session')} is partial: some of it has no price, so it is too low."

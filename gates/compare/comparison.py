@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from effortgate.experiments.definition import DIMENSIONS
 from effortgate.gates.compare import cautions, sentences
 from effortgate.gates.compare.grouping import Group, Setup, group_sessions
 from effortgate.gates.compare.left_out import LeftOut
 from effortgate.gates.compare.matches import Match, find_matches
 from effortgate.gates.compare.question import Question
 from effortgate.gates.compare.results import ComparedCell, Findings
+from effortgate.gates.compare.reused_tasks import tell_tasks_apart
+from effortgate.gates.compare.ways_forward import way_to_a_comparison, way_to_a_reward
 from effortgate.gates.readout.cells import one_look_figures
 from effortgate.gates.readout.one_look import OneLook, look_once
 from effortgate.gates.stats.intervals import ALPHA
-from effortgate.tracking.basics.names import is_known
+from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.sessions.brief import SessionBrief
 
 
@@ -25,17 +26,26 @@ def compare_sessions(
     Example:
         compare_sessions(sessions, Question(control="high")).cells[0].verdict
     """
+    question = question.with_tag_as_spelled(sessions)
+    has_no_reward = bool(sessions) and all(session.reward is None for session in sessions)
     left_out = LeftOut()
     groups, confounded = group_sessions(sessions, refused, question, left_out)
-    matches = find_matches(groups, question, left_out)
+    about_task_names = tell_tasks_apart(groups.values(), question.varied)
+    matches = [] if has_no_reward else find_matches(groups, question, left_out)
     looks = [_look_at(match, ALPHA / len(matches), question.margin) for match in matches]
     cells = [_cell(match, look) for match, look in zip(matches, looks, strict=True)]
     _count_unshared(groups, matches, looks, left_out)
 
     used = _each_once(arm.sessions for look in looks for arm in (look.control, look.treatment))
     decided = bool(cells) and all(cell.verdict != "inconclusive" for cell in cells)
+    if has_no_reward:
+        summary = f"Nothing to compare: there is no reward in {plural(len(sessions), 'session')}."
+        next_step = way_to_a_reward(sessions)
+    else:
+        summary = sentences.summary(cells, question, left_out.by_reason())
+        next_step = sentences.next_step(cells) if cells else way_to_a_comparison(sessions, question)
     return Findings(
-        summary=sentences.summary(cells, question, left_out.by_reason()),
+        summary=summary,
         state="conclusive" if decided else "inconclusive",
         vary=question.vary,
         margin=question.margin,
@@ -43,8 +53,8 @@ def compare_sessions(
         cells=cells,
         excluded=left_out.by_reason(),
         excluded_by_arm=left_out.by_arm(),
-        warnings=cautions.warnings(question, cells, used, confounded),
-        next_step=sentences.next_step(cells) if cells else _way_to_a_comparison(sessions, question),
+        warnings=[*cautions.warnings(question, cells, used, confounded), *about_task_names],
+        next_step=next_step,
         client_settings=sentences.settings_for(cells, question),
     )
 
@@ -92,16 +102,3 @@ def _count_unshared(
 
 def _each_once(lists: Iterable[Sequence[SessionBrief]]) -> list[SessionBrief]:
     return list({id(session): session for sessions in lists for session in sessions}.values())
-
-
-def _way_to_a_comparison(sessions: Sequence[SessionBrief], question: Question) -> str:
-    """What to try where there is nothing to compare."""
-    if not sessions:
-        return "Give `effortgate compare` a file or folder of results, or record sessions with `effortgate import`."
-    if all(session.reward is None for session in sessions):
-        return "No session has a reward. If a table holds them, --column reward=NAME reads them."
-    for dimension in DIMENSIONS:
-        values = {getattr(session, dimension) for session in sessions}
-        if dimension != question.vary and sum(is_known(value) for value in values if value) > 1:
-            return f"The sessions differ in {dimension}: --vary {dimension} compares that."
-    return "--vary names what differs between the arms: effort, model, harness, or a tag or column."

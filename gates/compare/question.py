@@ -1,13 +1,15 @@
 """What a comparison is asked: what varies, between which arms, and on which sessions."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from effortgate.experiments.definition import DIMENSIONS
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import canonical_effort, canonical_model, is_known
+from effortgate.tracking.formats.tables.columns import fold
 from effortgate.tracking.harnesses.registry import canonical_harness
+from effortgate.tracking.sessions.brief import SessionBrief
 
 TAG_PREFIX = "tag:"
 DEFAULT_MARGIN = 0.10
@@ -40,6 +42,14 @@ class Question:
     def varied(self) -> str:
         """What varies, as a word for a sentence."""
         return self.tag or self.vary
+
+    def with_tag_as_spelled(self, sessions: Iterable[SessionBrief]) -> "Question":
+        """Case, spaces and punctuation do not matter in the varied tag's name, as in any column's."""
+        if self.tag is None:
+            return self
+        spellings = {name for session in sessions for name in session.tags}
+        alike = [name for name in spellings if fold(name) == fold(self.tag)]
+        return replace(self, vary=TAG_PREFIX + alike[0]) if len(alike) == 1 else self
 
     @classmethod
     def parse(

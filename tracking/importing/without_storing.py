@@ -36,8 +36,11 @@ class Reading(NamedTuple):
     """Those of `notices` about an input that gave nothing at all. Comparing the rest would ignore it."""
 
 
-def read_without_storing(inputs: Inputs, options: Options, settings: Settings) -> Reading:
-    """Make `options` with `reading_options`. A fault in an input is a notice, and is never raised."""
+def read_without_storing(inputs: Inputs, options: Options, settings: Settings, tag_files: bool = False) -> Reading:
+    """Make `options` with `reading_options`. A fault in an input is a notice, and is never raised.
+
+    With `tag_files`, the rows of several tables get the tag `file`, for results that are saved one arm to a file.
+    """
     listed = as_inputs(inputs)
     if not listed:
         return Reading([], [], [], [])
@@ -48,14 +51,21 @@ def read_without_storing(inputs: Inputs, options: Options, settings: Settings) -
         result, sessions = batch.result(), ledger.briefs()
     notices = [*result.skipped, *result.warnings]
     rows = RowSessions(options, settings)
+
+    def sessions_of(file: Pending, statements: Iterator[Statement]) -> Iterator[SessionBrief]:
+        for statement in statements:
+            if tag_files and len(batch.tables) > 1:
+                statement.fields.setdefault("tag.file", str(file.path))
+            yield rows.session_of(statement)
+
     earlier: list[tuple[Path, _Contents]] = []
     for number, (file, table) in enumerate(plain_tables, 1):
         repeated: _Contents = Counter()
         if len(plain_tables) > 1:
             repeated = _repeated_rows(file.path, table, earlier, options, notices)
-        sessions += map(rows.session_of, _one_for_each_session(table, number, repeated))
+        sessions += sessions_of(file, _one_for_each_session(table, number, repeated))
         notices += (notice.in_file(file.path) for notice in table.notices())
-    refused_rows = [rows.session_of(row) for _, table in batch.tables for row in table.refused_rows()]
+    refused_rows = [row for file, table in batch.tables for row in sessions_of(file, table.refused_rows())]
     return Reading(sessions, refused_rows, notices, batch.refused_files)
 
 

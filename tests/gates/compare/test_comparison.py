@@ -260,3 +260,51 @@ def test_refused_rows_are_their_arms_losses():
     findings = compare_sessions(arm("high", [1] * 100) + arm("low", [1] * 85), Question(), refused)
     assert "low lost 15 of 100" in findings.cells[0].reason
     assert findings.excluded_by_arm["low"] == {"refused": 15}
+
+
+@pytest.mark.parametrize("place", [lambda name: {"category": name}, lambda name: {"tags": {"dataset": name}}])
+def test_a_task_is_not_paired_with_its_namesake_from_another_collection(place):
+    both = [arm(effort, [1] * 50, **place("easy")) for effort in ("high", "low")]
+    findings = compare(*both, arm("low", [0] * 10, **place("hard")))
+    (cell,) = findings.cells
+    assert (cell.paired, cell.difference, cell.unshared_treatment) == (True, 0, 10)
+    assert warns(findings, "occur in more than one")
+
+
+def test_namesakes_that_every_arm_ran_stay_repeats():
+    cell = only_cell(*(arm(effort, [1] * 5, category=run) for effort in ("high", "low") for run in "abc"))
+    assert (cell.n_tasks, cell.verdict) == (5, "inconclusive")
+
+
+def test_sessions_without_any_reward_are_told_where_one_may_be():
+    findings = compare(*(arm(effort, [None] * 3, tags={"is_right": "True", "size": "5"}) for effort in ("high", "low")))
+    assert (findings.cells, findings.summary) == ([], "Nothing to compare: there is no reward in 6 sessions.")
+    assert findings.next_step.endswith("These could: is_right.")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "question", "way"),
+    [
+        ({"model": "m-high"}, {"model": "m-low"}, {}, "--split-effort"),
+        ({"tags": {"My Level": "High"}}, {"tags": {"My Level": "low"}}, {}, "--column 'effort=My Level'"),
+        ({"tags": {"prompt": "a"}}, {"tags": {"prompt": "b"}}, {"vary": "tag:promt"}, "--vary prompt"),
+        ({}, {}, {"models": ("gpt-5",)}, "--model matches no session. They have gpt-5.5."),
+    ],
+)
+def test_the_way_forward_follows_from_what_the_sessions_hold(first, second, question, way):
+    assert way in compare(arm(None, [1], **first), arm(None, [0], **second), **question).next_step
+
+
+def test_the_varied_tag_may_be_spelled_as_a_column_may():
+    arms = [arm("low", [1] * 3, tags={"Prompt Version": name}) for name in "ab"]
+    assert only_cell(*arms, vary="tag:prompt_version").treatment == "b"
+
+
+def test_a_column_that_looks_like_the_task_is_named():
+    arms = [arm(effort, [1, 0], NO_TASKS, tags={"puzzleId": name}) for effort in ("high", "low") for name in "abc"]
+    assert warns(compare(*arms), "--column task=puzzleId")
+
+
+def test_costs_of_zero_among_real_ones_get_a_warning():
+    failed = arm("low", [0] * 5, range(5, 10), cost_usd=0.0)
+    assert warns(compare(arm("high", [1] * 10), arm("low", [1] * 5), failed), "cost of 0 is counted for 5 sessions")

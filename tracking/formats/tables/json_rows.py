@@ -14,6 +14,8 @@ from effortgate.tracking.formats.tables.grid import ROWS_AT_A_TIME, Cell, Grid, 
 _Row = dict[str, Any]
 _SHARED_FIELDS = ("harness", "model", "effort", "category")
 """What a wrapping object may state once for all of its rows."""
+_SETTINGS = ("config", "metadata", "meta", "settings", "args")
+"""The names of the objects in which a wrapper may state them instead."""
 _WRAPPED_WITHIN = 2
 _ROWS_LOOKED_AT = 50
 
@@ -57,11 +59,12 @@ def _unwrap(document: _Row, chosen: Mapping[str, str]) -> list[Any]:
         raise InputError(f"both {names} could be its list of rows; save the one that you mean as a file of its own")
     ((_, items),) = lists
     own_fields = {field_alone(header, chosen) for header in _headers_of(items)}
-    shared = {
-        header: value
-        for header, value in document.items()
-        if isinstance(value, str) and field_alone(header, chosen) in set(_SHARED_FIELDS) - own_fields
-    }
+    shared: _Row = {}
+    for place in (document, *map(document.get, _SETTINGS)):
+        stated = own_fields | {field_alone(header, chosen) for header in shared}
+        for header, value in place.items() if isinstance(place, dict) else ():
+            if isinstance(value, str) and field_alone(header, chosen) in set(_SHARED_FIELDS) - stated:
+                shared[header] = value
     return [shared | item if isinstance(item, dict) else item for item in items]
 
 

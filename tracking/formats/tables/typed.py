@@ -1,10 +1,12 @@
 """Tables whose columns have types of their own: Parquet files and DataFrames. Their "lines" count the rows from 1."""
 
+import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.json_lines import CHUNK_BYTES, raw_chunks
 from effortgate.tracking.formats.tables.columns import header_score
 from effortgate.tracking.formats.tables.grid import NOT_A_TABLE, Cell, Grid, as_cell, refuse_repeated_headers
 
@@ -19,9 +21,10 @@ def read_parquet(path: Path, chosen: Mapping[str, str]) -> Grid:
     import pyarrow
     import pyarrow.parquet
 
+    content = b"".join(raw_chunks(path, CHUNK_BYTES))  # it may be gzipped
     grid = Grid()
     try:
-        with path.open("rb") as file:
+        with io.BytesIO(content) as file:
             parquet = pyarrow.parquet.ParquetFile(file)
             headers = [name for name in parquet.schema_arrow.names if not name.startswith(_UNNAMED_INDEX)]
             _check(headers, chosen)
@@ -31,8 +34,11 @@ def read_parquet(path: Path, chosen: Mapping[str, str]) -> Grid:
                     column = batch.column(header)
                     columns[header] = _cells(column.to_pylist(), pyarrow.types.is_float32(column.type))
                 grid.extend(columns, range(len(grid) + 1, len(grid) + batch.num_rows + 1))
-    except (pyarrow.ArrowException, OverflowError) as error:
-        raise InputError(f"is a damaged Parquet file: {str(error).splitlines()[0]}") from None
+    except InputError:
+        raise
+    except (pyarrow.ArrowException, OverflowError, OSError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"is a damaged Parquet file: {cause}") from None
     return grid
 
 

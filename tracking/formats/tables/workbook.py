@@ -60,7 +60,8 @@ def _load(path: Path) -> dict[str, list[list[Cell]]]:
                 sheet.reset_dimensions()  # some programs write a wrong size
                 sheets[sheet.title] = [list(map(as_cell, row)) for row in sheet.iter_rows(values_only=True)]
         except Exception as error:  # openpyxl passes on whatever its ZIP and XML parsers raise
-            raise InputError(f"is not a known kind of workbook, or is damaged ({error}); save it as .xlsx") from None
+            reason = f"is not a known kind of workbook, or is damaged ({error}); save it as .xlsx, or unzip it"
+            raise InputError(reason) from None
     return sheets
 
 
