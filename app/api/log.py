@@ -55,7 +55,7 @@ def log(
         reward: From 0 to 1.
         journal: A journal to grade.
         blocked_rate: From 0 to 1, for the journal's grade.
-        cost: In US dollars, in place of the price of its tokens.
+        cost: In US dollars. It overrides the transcript's cost, and the price of its tokens.
         status: `completed`, `interrupted`, `timeout` or `infra_failure`.
         started_at: A time; UTC unless it has an offset.
         ended_at: By default the transcript's end, else now.

@@ -59,7 +59,7 @@ def caveats(session: "Session") -> None:
 @click.option("--reward", type=float, help="From 0 to 1.")
 @click.option("--journal", type=FILE, help="A journal to grade.")
 @click.option("--blocked-rate", type=float, help="From 0 to 1, for the journal's grade.")
-@click.option("--cost", type=float, metavar="USD", help="In place of the price of its tokens.")
+@click.option("--cost", type=float, metavar="USD", help="It overrides the transcript's cost.")
 @click.option("--status", help="completed, interrupted, timeout or infra_failure.")
 @click.option("--started-at", metavar="TIME", help="ISO 8601; UTC unless it has an offset.")
 @click.option("--ended-at", metavar="TIME", help="By default the transcript's end, else now.")

@@ -77,7 +77,7 @@ FILE = click.Path(readable=False)
 """A path that completes in the shell. Whether it can be read is for the operation to say, in its own words."""
 
 tag_option = click.option(
-    "--tag", "tags", multiple=True, metavar="K=V", callback=pairs, help="Another dimension, such as prompt=v2."
+    "--tag", "tags", multiple=True, metavar="K=V", callback=pairs, help="A label of your own, such as prompt=v2."
 )
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import effortgate
-from effortgate.cli.options import FILE, command, filter_options, tag_option
+from effortgate.cli.options import FILE, command, filter_options, pairs
 from effortgate.cli.output import cost, number, say, show_json, table
 from effortgate.tracking.basics.wording import plural
 
@@ -22,7 +22,7 @@ SHOWN = 20
 @click.option("--session-id", metavar="ID", help="Only this session.")
 @filter_options
 @click.option("--status", help="Only this status.")
-@tag_option
+@click.option("--tag", "tags", multiple=True, metavar="K=V", callback=pairs, help="Only those with this tag.")
 @click.option("--deleted", is_flag=True, help="Include those whose run was deleted in MLflow.")
 @click.option("--revisions", is_flag=True, help="Each state that the session of --session-id has had.")
 @click.option("--limit", type=click.IntRange(1), help="Only the latest N. By default 20, and all with --json.")

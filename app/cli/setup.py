@@ -51,7 +51,7 @@ def demo(home: str | None, sync: bool, as_json: bool, seed: int) -> None:
 
 @command("init", "effortgate init")
 def init(home: str | None, as_json: bool) -> None:
-    """Make this folder a home, with commented settings."""
+    """Write commented settings, into this folder or the home named."""
     path = effortgate.init(home)
     if as_json:
         show_json({"home": str(path.parent), "settings": str(path)})
