@@ -17,4 +17,5 @@ def expenses_in(workspace: Workspace, since: datetime | None = None, until: date
 
 def spend_of(workspace: Workspace, expenses: list[Expense], keys: Sequence[str], home: str | None = None) -> Spend:
     """`home` goes into the suggested command, where the user had to name it."""
-    return add_up(expenses, keys, worth_trying(expenses, load_experiments(workspace), home))
+    suggestion = worth_trying(expenses, load_experiments(workspace), home, workspace.settings.default_effort_of)
+    return add_up(expenses, keys, suggestion)

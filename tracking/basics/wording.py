@@ -21,4 +21,6 @@ def dollars(amount: float) -> str:
         return f"${amount:,.0f}"
     if amount >= 0.1 or amount == 0:
         return f"${amount:.2f}"
+    if 1e-9 <= amount < 1e-4:  # where `g` would turn to an exponent
+        return f"${float(f'{amount:.2g}'):.10f}".rstrip("0")
     return f"${amount:.2g}"

@@ -57,3 +57,7 @@ def test_an_unrecorded_effort_is_taken_to_be_the_default():
     found = worth_trying(expenses, [], default_effort_of=lambda harness, model: defaults.get(model))
     assert (found.model, found.control, found.treatment, found.cost_usd) == ("dear", "xhigh", "high", 8)
     assert "unrecorded effort (its default is xhigh)" in found.reason
+
+
+def test_a_tiny_cost_has_no_exponent():
+    assert add_up([expense(0.0000812)], ["model"]).summary == "1 session cost $0.000081."
