@@ -139,7 +139,8 @@ class ClientStore:
         try:
             self.client.delete_experiment_tag(experiment.id, key)
         except MlflowException as error:
-            if error.get_http_status_code() != 404:  # another machine was first, or an old server cannot do it
+            status = error.get_http_status_code()  # type: ignore[no-untyped-call]
+            if status != 404:  # another machine was first, or an old server cannot do it
                 raise
 
     def search(

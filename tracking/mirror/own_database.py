@@ -12,7 +12,6 @@ from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.ledger.database import create_once, file_damage, is_file_damage, lock_of
-from effortgate.tracking.mirror.runs import ARMS, EVENTS, LESSONS, READOUTS, SESSIONS
 from effortgate.tracking.mirror.schema import installed_schemas, require_installed_schema
 from effortgate.tracking.mirror.target import QUIET_MLFLOW, own_uri, sqlite_uri
 
@@ -81,7 +80,7 @@ def _is_ours(db: sqlite3.Connection) -> bool:
     query = "SELECT name, creation_time FROM experiments WHERE experiment_id != 0 ORDER BY experiment_id LIMIT 1"
     name, created = db.execute(query).fetchone() or ("", 0)
     earlier_default_run = db.execute("SELECT 1 FROM runs WHERE experiment_id = 0 AND start_time < ?", (created,))
-    return earlier_default_run.fetchone() is None and name.endswith((SESSIONS, EVENTS, ARMS, READOUTS, LESSONS))
+    return earlier_default_run.fetchone() is None and name.split("/")[-2:-1] == ["effortgate"]
 
 
 def _build(home: Home, path: Path) -> None:

@@ -55,13 +55,17 @@ class PatientClient:
 
 
 def _response_in(error: BaseException | None) -> Any:
-    """The response behind an error. None of the errors keeps it, but it is an argument of the call that raised."""
-    from urllib3.exceptions import MaxRetryError
+    """The HTTP response behind an error. MLflow's errors do not keep it, but the function that raised was given it."""
+    from urllib3 import HTTPResponse
 
-    while error is not None and not isinstance(error, MaxRetryError):
+    while error is not None and error.__traceback__:
+        raised_in, _ = list(traceback.walk_tb(error.__traceback__))[-1]
+        response = raised_in.f_locals.get("response")
+        response = getattr(response, "raw", response)  # that of `requests` wraps that of urllib3
+        if isinstance(response, HTTPResponse):
+            return response
         error = error.__context__
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)] if error else []
-    return frames[-1].f_locals.get("response") if frames else None  # urllib3's `Retry.increment`
+    return None
 
 
 def _asked_pause(response: Any, otherwise: float) -> float:

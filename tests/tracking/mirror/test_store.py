@@ -375,7 +375,9 @@ def test_a_server_that_fails_at_each_step_of_a_run_leaves_it_once_and_whole(stor
 def test_a_server_that_is_busy_now_and_then_gets_each_run_once(store, proxy, status, fault):
     history({"high": [0.5] * 3})
     start()
-    effortgate.guard_check([{"checkpoint_id": "c", "reward": 0.5, "progress": 0.5, "cost": 1}], session_id="guarded")
+    effortgate.guard_check(
+        [{"checkpoint_id": "c", "reward": 0.5, "progress": 0.5, "cost": 1, "forecloses": False}], session_id="guarded"
+    )
     requests = defaultdict(itertools.count)
     proxy.status = status
     proxy.fault = lambda path: fault if next(requests[path]) in (0, 3) else None
@@ -393,7 +395,7 @@ def test_a_server_that_is_busy_now_and_then_gets_each_run_once(store, proxy, sta
         (503, "soon", [1, 2, 4], r"busy \(503\)"),
         (429, "3600", [], "left alone for 3,600 seconds"),
         (503, "Fri, 01 Jan 2100 00:00:00 GMT", [], "left alone for"),
-        (500, "1", [], "500"),
+        (500, "1", [], "cannot sync"),
     ],
 )
 def test_a_server_that_stays_busy_is_waited_for_within_reason(proxy, monkeypatch, status, retry_after, pauses, message):
