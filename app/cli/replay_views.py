@@ -1,5 +1,6 @@
 """What `replay run` prints before it spends, and while it runs."""
 
+import math
 import time
 from typing import TYPE_CHECKING
 
@@ -68,11 +69,15 @@ def _cost(plan: "ReplayPlan") -> str:
     basis = "your other sessions, whose work may differ" if plan.costs_from_history else "the attempts so far"
     unseen = [arm for arm, cost in plan.usd_per_attempt.items() if cost is None]
     assumed = f", and as much on {', '.join(unseen)}" if unseen else ""
-    reach = "all" if plan.tasks_in_budget == plan.total_tasks else f"about {plan.tasks_in_budget:,}"
-    return (
-        f"About {dollars(plan.usd_for_all)} for all, at {costs}{assumed} (going by {basis}). "
-        f"The budget reaches {reach} of the tasks."
-    )
+    return f"About {dollars(plan.usd_for_all)} for all, at {costs}{assumed} (going by {basis}). {_reach(plan)}"
+
+
+def _reach(plan: "ReplayPlan") -> str:
+    if plan.tasks_in_budget == plan.total_tasks:
+        return "The budget reaches all of the tasks."
+    if (plan.tasks_in_budget or 0) <= plan.tasks_done:
+        return "The budget, which is the total over all runs, does not cover one more task."
+    return f"The budget reaches about {plan.tasks_in_budget:,} of the tasks."
 
 
 def _chances(outlook: "Outlook", margin: float) -> str:
@@ -84,11 +89,15 @@ def _chances(outlook: "Outlook", margin: float) -> str:
         "every task is a tie."
     )
     if outlook.usual_margin > margin and outlook.tasks:
-        text += (
-            f" So few tasks usually reach a margin of {outlook.usual_margin:.2f}, and {outlook.best_margin:.2f} if "
-            "all are ties."
-        )
+        usual, best = (_rounded_up(reached) for reached in (outlook.usual_margin, outlook.best_margin))
+        text += f" So few tasks usually reach a margin of {usual}"
+        text += "." if best == usual else f", and {best} if all are ties."
     return text
+
+
+def _rounded_up(margin: float) -> str:
+    """Rounded down, it would be a margin that these tasks just fail to reach."""
+    return f"{math.ceil(100 * margin) / 100:.2f}"
 
 
 def _percent(chance: float) -> str:

@@ -9,6 +9,7 @@ from effortgate.experiments.assignment import ASSIGNMENT, Assignment, launch_of
 from effortgate.experiments.replay.definition import Replay, Slot
 from effortgate.experiments.replay.marks import ID_PREFIX, REPLAY_TAG, TASK_TAG
 from effortgate.tracking.basics.names import MIXED
+from effortgate.tracking.harnesses.registry import harness_named
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.events import Event, new_id
 
@@ -92,4 +93,11 @@ def _ran_another_arm(replay: Replay, slot: Slot, session: SessionBrief) -> str |
         return session.model_gap or "other_model"
     if asked.effort and session.effort != asked.effort:
         return "mixed_effort" if session.effort == MIXED else "other_effort"
+    if replay.vary == "effort" and _replied_without_an_effort(session):
+        return "hint_only"
     return None
+
+
+def _replied_without_an_effort(session: SessionBrief) -> bool:
+    """A known client records the effort that it sent. For a model that takes none, every arm would be the same."""
+    return session.effort_source == "hint" and bool(session.output_tokens and harness_named(session.harness).reader)

@@ -66,6 +66,9 @@ def of_idle_agent(outcome: Outcome, output: str) -> Failure | None:
 def of_other_arm(attempt: Attempt) -> Failure:
     session = attempt.session
     assert session is not None, "only a session can show what ran"
+    if attempt.reason == "hint_only":
+        causes = f"{session.model} may take none, or the client may be too old to record it"
+        return Failure(f"its transcript shows no effort: {causes}", "result")
     ran = f"{session.harness} ran {session.model or 'an unknown model'} at {session.effort or 'an unknown'} effort"
     forced = "; an environment variable forces that" if session.effort_override else ""
     return Failure(f"{ran}, which is not what was asked{forced}", "result")

@@ -69,10 +69,11 @@ class Method(NamedTuple):
             )
         if self.command and not has_placeholder(self.command, "prompt"):
             logger.warning("the command has no {prompt}, so the agent is not told its task")
-        if self.command and "/" in self.command[0] and not self.command[0].startswith("/"):
-            logger.warning("the command starts in the work folder, so %s is looked for there", self.command[0])
-        elif self.command and not shutil.which(self.command[0]):
-            logger.warning("%s is not a program that can be started from here", self.command[0])
+        for program in dict.fromkeys(self.command_for(replay, arm, tasks[0])[0] for arm in replay.arms):
+            if "/" in program and not program.startswith("/"):
+                logger.warning("the command starts in the work folder, so %s is looked for there", program)
+            elif not shutil.which(program):
+                logger.warning("%s is not a program that can be started from here", program)
 
     def _unread_variable(self, replay: Replay, tasks: Sequence[Task]) -> str | None:
         """The variable that holds the arm, if nothing is seen to pass the arm on. Such arms would read `no_worse`."""

@@ -294,6 +294,13 @@ def test_an_arm_that_always_runs_another_effort_stops_the_replay_and_loses_nothi
     assert all(attempt.arm == "high" for task in readout.tasks for attempt in task.attempts)
 
 
+def test_a_model_that_takes_no_effort_stops_a_replay_of_efforts(bench, caplog):
+    bench.tasks(9)
+    readout = bench.run(f"effort=; {SOLVES}")
+    assert (readout.stopped_by, readout.excluded_by_arm) == ("agent_failed", {"high": {"hint_only": 3}})
+    assert "may take none" in caplog.text
+
+
 def test_a_providers_failure_is_tried_again_and_a_quota_pauses(bench):
     bench.tasks(1)
     failing = "[ $effort = low ] && { once a && error 'API Error: 500'; error 'Claude AI usage limit reached'; }"
@@ -343,6 +350,13 @@ def test_arms_that_nothing_tells_apart_are_called_out_before_spending(bench, cap
     bench.tasks(1, each=f'setup = "{setup}"')
     bench.run(SOLVES, dry_run=True, **options)
     assert [message.split()[-1] for message in caplog.messages] == ([unread] if unread else [])
+
+
+def test_a_treatments_missing_client_is_called_out_before_the_control_is_paid_for(bench, caplog, monkeypatch):
+    bench.tasks(1)
+    monkeypatch.setattr("shutil.which", lambda program: program if program == "claude" else None)
+    bench.run(SOLVES, dry_run=True, vary="harness", harness=None, control="claude-code", treatments="codex")
+    assert caplog.messages == ["codex is not a program that can be started from here"]
 
 
 def test_a_forced_effort_is_refused_before_spending(bench, monkeypatch):
