@@ -7,7 +7,7 @@ from statistics import median
 
 from effortgate.gates.spend.expenses import TIME_KEYS, Expense
 from effortgate.gates.spend.results import Spend, SpendGroup, WorthTrying
-from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.basics.wording import dollars, plural
 
 _DIGITS = 10
 _Values = tuple[str | None, ...]
@@ -62,7 +62,7 @@ def _summary(expenses: Sequence[Expense], total: float, unpriced: int, partial: 
         return "There are no sessions."
     if unpriced == len(expenses):
         return f"The cost of {sessions} is unknown."
-    amount = f"${total:,.2f}" if total >= 0.1 else f"${total:.2g}"
+    amount = f"${total:,.2f}" if total >= 0.1 else dollars(total)
     if unpriced or partial:
         amount = f"at least {amount}"
     days = [expense.ended_at for expense in expenses if expense.ended_at]
