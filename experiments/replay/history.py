@@ -75,6 +75,12 @@ class History:
     def arms_that_worked(self) -> set[str]:
         return {attempt.slot.arm for attempt in self.attempts if attempt.reason is None}
 
+    @cached_property
+    def tasks_tried_in_vain(self) -> int:
+        """How many tasks have a grade, while no attempt at all has earned a reward."""
+        graded = [attempt for attempt in self.attempts if attempt.reason is None]
+        return 0 if any(attempt.reward for attempt in graded) else len({attempt.slot.task for attempt in graded})
+
     def outcomes_of(self, task: str, arm: str) -> list[Outcome] | None:
         """One for each repeat, or None until all are back."""
         slots = [Slot(task, arm, repeat) for repeat in range(self.replay.repeats)]

@@ -1,5 +1,6 @@
 """Why a try gave no result, in words, and what the replay is to do about it."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from effortgate.experiments.replay.attempts import Attempt
@@ -72,6 +73,13 @@ def of_other_arm(attempt: Attempt) -> Failure:
     ran = f"{session.harness} ran {session.model or 'an unknown model'} at {session.effort or 'an unknown'} effort"
     forced = "; an environment variable forces that" if session.effort_override else ""
     return Failure(f"{ran}, which is not what was asked{forced}", "result")
+
+
+def no_reward_yet(diffs: Path) -> str:
+    return (
+        f"no attempt has earned any reward, so the arms can only tie in failing. Their diffs are in {diffs}. "
+        "If the agent and the tasks are sound, the same command goes on"
+    )
 
 
 def unknown_cost(attempt: Attempt) -> str:

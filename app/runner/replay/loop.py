@@ -20,9 +20,11 @@ from effortgate.runner.replay.faults import Failure
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now
 from effortgate.workspace.opening import Workspace
-from effortgate.workspace.replays import load_history
+from effortgate.workspace.replays import load_history, replay_folder
 
 TICK_SECONDS = 0.2
+MAX_TASKS_IN_VAIN = 10
+"""Arms that only fail tie, and would read `no_worse`. So a replay pauses once, when so many have earned nothing."""
 
 
 class Limits(NamedTuple):
@@ -64,6 +66,7 @@ class Loop:
         self._halted_by: StoppedBy | None = None
         self._read_ledger()
         self._failed_last_run = self._history.pause is not None and self._history.pause.stopped_by == "agent_failed"
+        self._goes_on_in_vain = self._history.tasks_tried_in_vain >= MAX_TASKS_IN_VAIN
 
     def run(self) -> StoppedBy:
         with ThreadPoolExecutor(self._limits.jobs) as pool:
@@ -93,6 +96,8 @@ class Loop:
         spending = self._spending()
         if spending.unknown and self._halted_by is None:
             self._halt("unknown_cost", faults.unknown_cost(spending.unknown[0]))
+        if self._history.tasks_tried_in_vain >= MAX_TASKS_IN_VAIN and not self._goes_on_in_vain:
+            self._halt("agent_failed", faults.no_reward_yet(replay_folder(self._workspace.home, self._history.replay)))
 
         while self._halted_by is None and len(self._in_flight) < self._limits.jobs:
             slots = [flight.slot for flight in self._in_flight.values()]

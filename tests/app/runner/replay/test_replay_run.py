@@ -301,6 +301,13 @@ def test_a_model_that_takes_no_effort_stops_a_replay_of_efforts(bench, caplog):
     assert "may take none" in caplog.text
 
 
+def test_it_pauses_once_if_no_attempt_earns_anything(bench, caplog, monkeypatch):
+    monkeypatch.setattr("effortgate.runner.replay.loop.MAX_TASKS_IN_VAIN", 2)
+    bench.tasks(2)
+    assert [bench.run("reply").stopped_by for _ in range(2)] == ["agent_failed", "tasks"]
+    assert caplog.text.count("no attempt has earned any reward") == 1
+
+
 def test_a_providers_failure_is_tried_again_and_a_quota_pauses(bench):
     bench.tasks(1)
     failing = "[ $effort = low ] && { once a && error 'API Error: 500'; error 'Claude AI usage limit reached'; }"
