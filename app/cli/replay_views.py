@@ -27,7 +27,7 @@ def show_plan(plan: "ReplayPlan", dry_run: bool) -> None:
     replay = plan.replay
     arms = f"{replay.tag or replay.vary} {', '.join(replay.treatments)} against {replay.control}"
     fixed = ", ".join(name for name in (replay.harness, *replay.models, replay.effort) if name)
-    done = f", of which {plan.tasks_done:,} are done" if plan.tasks_done else ""
+    done = f", with {plan.tasks_done:,} done" if plan.tasks_done else ""
     say(
         f"{replay.name} {'would run' if dry_run else 'runs'} {arms} ({fixed}) on "
         f"{plural(plan.total_tasks, 'task')}{done}, within {dollars(plan.budget_usd)}.",

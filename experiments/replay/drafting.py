@@ -106,12 +106,13 @@ def check_same(stored: Replay, typed: Replay, draft: ReplayDraft) -> None:
 def new_tasks(stored: Replay, tasks: Sequence[Task], task_file: str) -> dict[str, str]:
     """The fingerprints of the tasks that a replay does not have yet. Any other change is refused."""
     added, changed, removed = difference(stored.task_digests, tasks)
-    for ids, what in ((changed, "changed"), (removed, "removed")):
+    moved = ". A task also changes when a branch that it starts from moves: then name the earlier commit"
+    for ids, what, remark in ((changed, "changed", moved), (removed, "removed", "")):
         if ids:
             more = f" and {len(ids) - 1:,} more" if len(ids) > 1 else ""
             raise InputError(
                 f"has changed since {quoted(stored.name)} started ({what}: task {quoted(ids[0])}{more}); "
-                "put it back as it was, or use a new name",
+                f"put it back as it was, or use a new name{remark}",
                 task_file,
             )
     return {task.id: task.fingerprint for task in tasks if task.id in added}
