@@ -106,7 +106,7 @@ def check_same(stored: Replay, typed: Replay, draft: ReplayDraft) -> None:
 def new_tasks(stored: Replay, tasks: Sequence[Task], task_file: str) -> dict[str, str]:
     """The fingerprints of the tasks that a replay does not have yet. Any other change is refused."""
     added, changed, removed = difference(stored.task_digests, tasks)
-    moved = ". A task also changes when a branch that it starts from moves: then name the earlier commit"
+    moved = ". If it starts from a branch that has moved, give it that `id`, and the earlier commit as its `start`"
     for ids, what, remark in ((changed, "changed", moved), (removed, "removed", "")):
         if ids:
             more = f" and {len(ids) - 1:,} more" if len(ids) > 1 else ""
