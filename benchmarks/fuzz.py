@@ -44,10 +44,11 @@ def main() -> None:
     while time.monotonic() < deadline:
         with tempfile.TemporaryDirectory() as scratch:
             os.environ |= dict.fromkeys(("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "EFFORTGATE_HOME"), scratch)
-            for name in FORMATS:
+            for number, name in enumerate(FORMATS):
+                folder = Path(scratch, str(number))
                 for seed in range(first, first + SEEDS_PER_HOME):
-                    attempt(f"{name}, seed {seed}", use, name, damaged(name, seed), Path(scratch, name))
-                attempt(f"{name}, seeds from {first}", check_history, Path(scratch, name))
+                    attempt(f"{name}, seed {seed}", use, name, damaged(name, seed), folder)
+                attempt(f"{name}, seeds from {first}", check_history, folder)
         first += SEEDS_PER_HOME
     inputs = (first - options.first_seed) * len(FORMATS)
     target(not faults, f"no traceback or hang on {inputs:,} damaged inputs ({faults.total()} faults)")

@@ -1,13 +1,17 @@
 """Valid files of every format, ways to damage them, and what must hold for any result. Shared with the fuzzer."""
 
+import gzip
+import io
 import json
 import random
+import zipfile
 
 import effortgate
 from effortgate.experiments.lessons.matching import matching
+from effortgate.experiments.replay.tasks import parse_tasks
 from effortgate.tracking.lessons.files import read_lessons
 from effortgate.tracking.sessions.arms import Arm
-from support import at, codex_row, codex_start, codex_tokens, journal, prompt, reply, write
+from support import SONNET, at, codex_row, codex_start, codex_tokens, journal, prompt, reply, write
 
 WHEN = at().isoformat()
 USAGE = {"input_tokens": 9, "output_tokens": 5, "cache_read_tokens": 3, "cache_creation_tokens": 1}
@@ -15,6 +19,11 @@ STEP = {"source": "agent", "timestamp": WHEN, "reasoning_effort": "low", "model_
 ROW = {"session_id": "a", "harness": "h", "model": "m", "effort": "low", "reward": 0.5, "cost": 1, "ended_at": WHEN}
 SPLIT = {"cache_creation": {"ephemeral_1h_input_tokens": 2}}
 CHECKPOINT = {"checkpoint_id": "a", "reward": 0.5, "progress": 0.4, "cost": 1, "forecloses": False, "kind": "k"}
+TOKENS = {"input_tokens": 9, "cached_input_tokens": 3, "cache_write_input_tokens": 1, "output_tokens": 5}
+BILLED = {"inputTokens": 900, "outputTokens": 50, "cacheReadInputTokens": 3, "webSearchRequests": 1, "costUSD": 0.5}
+ITERATIONS = [{"type": "message", "output_tokens": 5}, {"type": "advisor_message", "model": "m", "input_tokens": 7}]
+SURCHARGES = {"speed": "fast", "server_tool_use": {"web_search_requests": 1}, "iterations": ITERATIONS}
+RESULTS = [{"task": n, "effort": effort, "passed": n > 0, "cost": 0.5} for n in (0, 1) for effort in ("high", "low")]
 
 ROWS = {
     "claude.jsonl": [prompt("s"), reply("s", "m", effort="low", usage=SPLIT), reply("s", "n", isSidechain=True)],
@@ -23,6 +32,37 @@ ROWS = {
         codex_tokens(100, 100),
         codex_row("event_msg", type="task_complete", error={"codex_error_info": "usage_limit_exceeded"}),
     ],
+    "claude-billed.jsonl": [
+        prompt("b", permissionMode="default", attachment={"type": "budget_usd", "total": 0.4}),
+        prompt("b", type="api-request", id="r", querySource="sdk", message=None)
+        | {"params": {"model": SONNET, "output_config": {"effort": "low"}}},
+        reply("b", "m", requestRef="r", usage=SURCHARGES),
+        reply("b", "n", 2, isApiErrorMessage=True, error="rate_limit", apiErrorStatus=429),
+        {"type": "worktree-state", "sessionId": "b", "worktreeSession": {"worktreePath": "/work/tree"}},
+        {"type": "cost-state", "sessionId": "b", "totalCostUSD": 0.5, "modelUsage": {SONNET: BILLED}}
+        | {"hasUnknownModelCost": False, "startTime": at().timestamp() * 1000},
+    ],
+    "rollout-newer.jsonl": [
+        *codex_start("n", source="exec", forked_from_id="p", history_base={"a": 1}, subagent_history_start_ordinal=1),
+        codex_row("turn_context", model="gpt-5.5", sandbox_policy={"type": "read-only"}),
+        codex_row("event_msg", type="thread_settings_applied", thread_settings={"service_tier": "priority"}),
+        codex_row("response_item", type="web_search_call", action={"type": "search"}),
+        codex_row("token_usage_record", 1, usage=TOKENS, response_id="r") | {"ordinal": 5},
+        codex_row("response_item", 1, type="function_call_output", output="Read-only file system"),
+        codex_row("event_msg", 1, type="item_completed", item={"type": "FileChange", "status": "declined"}),
+        codex_row("event_msg", 2, type="task_complete", error={"message": "context window exceeded"}),
+        codex_row("event_msg", 3, type="task_started"),
+    ],
+    "failed/conversation.jsonl": [
+        {"role": "system", "content": "# Relevant Lessons\n*Path: /lessons/git/SKILL.md*\n", "timestamp": WHEN},
+        {"role": "assistant", "content": "x", "timestamp": WHEN, "metadata": {"reasoning_effort": "low", **USAGE}},
+        {"role": "system", "content": "x", "timestamp": WHEN, "metadata": {"max_steps_stop": True}},
+        {"role": "system", "content": "429 quota", "timestamp": WHEN, "metadata": {"error_class": "rate_limit"}},
+    ],
+    "wrapped.json": [{"harness": "h", "config": {"model": "m-high"}, "run": {"results": RESULTS}}],
+    "table.jsonl.gz": RESULTS,
+    "table.parquet": RESULTS,
+    "table.xlsx": RESULTS,
     "conversation.jsonl": [
         {"role": "user", "content": "x", "timestamp": WHEN},
         {"role": "assistant", "content": "x", "timestamp": WHEN, "metadata": {"model": "m", "cost": 1, "usage": USAGE}},
@@ -45,6 +85,13 @@ ROWS = {
     "table.jsonl": [ROW | {"lessons": ["x"], "tags": {"a": "b"}, "duration_s": 5, "status": "timeout", **USAGE}],
     "checkpoints.jsonl": [CHECKPOINT, CHECKPOINT | {"checkpoint_id": "b", "correlation": 0.9}],
 }
+TRIAL = {
+    "trial/result.json": ROWS["result.json"],
+    "trial/agent/trajectory.json": ROWS["trajectory.json"],
+    "trial/agent/sessions/projects/app/b.jsonl": ROWS["claude-billed.jsonl"],
+}
+"""The files of one Harbor trial. One is damaged at a time, and the others lie beside it."""
+ROWS |= TRIAL
 TEXTS = {
     "table.csv": f"{','.join(ROW)},lessons,duration\n{','.join(map(str, ROW.values()))},x|y,5\n",
     "semicolons.csv": 'model;passed;cost;date;time\nm;TRUE;"1,50";13/02/2026;10:00\nm;FALSE;0,25;1 Mar 2026;9:30\n',
@@ -52,10 +99,13 @@ TEXTS = {
     + "## Work Done\n1. a\n### b\n| c | d |\n|---|---|\n| e | f |\n```\n# g\n```\n",
     "lesson.md": "---\nmatch:\n  keywords: [git*, 'a b']\n  patterns:\n    - 'te(s)+t'\nstatus: active\n---\nText\n",
     "effortgate.toml": '[routing]\narms = ["h:m@low"]\nfloor = 0.2\n[prices.m]\ninput = 1\noutput = 2\n',
+    "tasks.toml": 'version = 1\n[[repository]]\npath = "."\ncheck = "pytest {tests}"\ntimeout = 5\ncopy = [".env"]\n'
+    + '[[repository.task]]\nid = "a"\nstart = "abc"\nsolution = "def"\ntests = ["t.py"]\nprompt = """Fix\nit"""\n',
     "arm": "gptme:openrouter/z-ai/glm-5@z-ai@low",
 }
 FORMATS = [*ROWS, *TEXTS]
 
+ORDINARY_CELLS = [cell for row in RESULTS for cell in row.values()]
 ODD_VALUES = [
     *(None, True, -1, 0, 0.5, 1e308, 10**30, float("nan"), float("inf"), "", " ", "a:b@", "\0", "\ud800", "x" * 5000),
     *("0001-01-01T00:00:00+10:00", "9999-12-31T23:59:59-10:00", "2026-02-30", "../..", "/", "~nobody", "1e999"),
@@ -82,8 +132,74 @@ def damaged(name, seed):
     for _ in range(edits if structural else 0):
         holder, key = rng.choice(list(_slots(rows)))
         holder[key] = json.loads(json.dumps(rng.choice(ODD_VALUES)))
+    data = _saved(name, rows)
+    if structural or not edits:
+        return data
+    if name.endswith(".xlsx") and rng.random() < 0.7:  # damage to the ZIP file itself rarely gets past its checksums
+        return _with_damaged_member(data, rng)
+    return _with_damaged_bytes(data, rng, edits)
+
+
+def _saved(name, rows):
+    if name.endswith(".parquet"):
+        return _as_parquet(rows)
+    if name.endswith(".xlsx"):
+        return _as_workbook(rows)
     data = (TEXTS.get(name) or "".join(json.dumps(row) + "\n" for row in rows)).encode()
-    for _ in range(0 if structural else edits):
+    return gzip.compress(data, mtime=0) if name.endswith(".gz") else data
+
+
+def _columns_of(rows):
+    return {name: [row.get(name) if isinstance(row, dict) else row for row in rows] for name in RESULTS[0]}
+
+
+def _as_parquet(rows):
+    import pyarrow.parquet
+
+    def typed(cells):
+        """A column has one type, so an odd value that does not fit the others takes the whole column."""
+        for candidate in (cells, *([cell] * len(cells) for cell in cells if cell not in ORDINARY_CELLS)):
+            try:
+                column = pyarrow.array(candidate)
+            except (pyarrow.ArrowException, OverflowError, UnicodeError):
+                continue
+            if "struct<>" not in str(column.type):  # Parquet cannot hold one
+                return column
+        return pyarrow.array(map(ascii, cells))
+
+    columns = {name: typed(cells) for name, cells in _columns_of(rows).items()}
+    file = io.BytesIO()
+    pyarrow.parquet.write_table(pyarrow.table(columns | {"date": [at()] * len(rows)}), file)
+    return file.getvalue()
+
+
+def _as_workbook(rows):
+    import openpyxl
+
+    def storable(cell):
+        is_plain = cell is None or isinstance(cell, int | float) or (isinstance(cell, str) and cell.isprintable())
+        return cell if is_plain else ascii(cell)
+
+    book, columns = openpyxl.Workbook(), _columns_of(rows)
+    book.active.append([*columns, "date"])
+    for cells in zip(*columns.values(), strict=True):
+        book.active.append([*map(storable, cells), at().replace(tzinfo=None)])
+    file = io.BytesIO()
+    book.save(file)
+    return file.getvalue()
+
+
+def _with_damaged_member(archive, rng):
+    file = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(archive)) as whole, zipfile.ZipFile(file, "w") as copy:
+        victim = rng.choice([name for name in whole.namelist() if name.startswith("xl/")])
+        for name in whole.namelist():
+            copy.writestr(name, _with_damaged_bytes(whole.read(name), rng, name == victim))
+    return file.getvalue()
+
+
+def _with_damaged_bytes(data, rng, edits):
+    for _ in range(edits):
         start = rng.randrange(len(data) + 1)
         piece = rng.choice([rng.choice(ODD_BYTES)] * 3 + [b"", rng.randbytes(2), data[start // 2 : start]])
         data = data[:start] + piece + data[start + rng.choice([0, 0, 1, 5, 30]) :]
@@ -92,6 +208,8 @@ def damaged(name, seed):
 
 def use(name, data, folder):
     """Whether the product took the input. Anything but a result or a one-line error of its own is raised."""
+    for other in TRIAL if name in TRIAL else ():
+        write(folder / "input" / other, damaged(other, 0))
     path, home = write(folder / "input" / name, data), folder / "home"
     try:
         if name == "arm":
@@ -104,10 +222,17 @@ def use(name, data, folder):
             return bool(matching(read_lessons(path.parent)[0], "a test of github")[0])
         elif name == "effortgate.toml":
             effortgate.select(category="c", home=path.parent)
+        elif name == "tasks.toml":
+            tasks = parse_tasks(data.decode(errors="replace"), path)
+            assert all(task.fingerprint and task.full_prompt and task.test_commands for task in tasks)
         elif name == "checkpoints.jsonl":
             effortgate.guard_check(path, home=home)
         else:
             result = effortgate.import_(path, sync=False, home=home)
+            if name in (*TRIAL, "claude-billed.jsonl"):  # the rest gives a session, whatever is damaged
+                return not result.skipped and not result.warnings
+            if name.startswith(("table.", "wrapped.")):
+                assert effortgate.compare(path, home=home).to_markdown()
             return result.new + result.updated + result.unchanged + result.waiting > 0
     except effortgate.EffortgateError as error:
         assert str(error) and "\n" not in str(error)
@@ -122,5 +247,7 @@ def check_history(folder):
         assert session.reward is None or 0 <= session.reward <= 1
         assert all(n is None or 0 <= n < 1e20 for n in (session.cost_usd, session.input_tokens, session.duration_s))
     effortgate.arms(home=home)
+    effortgate.spend(by=["week", "project"], home=home)
+    effortgate.compare(home=home)
     effortgate.export(folder / "export.csv", home=home)
     assert effortgate.import_(folder / "export.csv", sync=False, home=folder / "copy").refused == 0

@@ -1,15 +1,18 @@
 """Seeded damage to every kind of input gives a result or a clear error. benchmarks/fuzz.py runs this at length."""
 
+import pandas
 import pytest
 
 import effortgate
 from mutations import FORMATS, ROWS, check_history, damaged, use
 from support import reply, write
 
+SLOW_TO_READ = ("table.xlsx", "table.parquet", "table.jsonl.gz", "wrapped.json", "trial/agent/trajectory.json")
+
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_damage_gives_a_result_or_a_clear_error(name, tmp_path):
-    taken = [use(name, damaged(name, seed), tmp_path) for seed in range(80)]
+    taken = [use(name, damaged(name, seed), tmp_path) for seed in range(30 if name in SLOW_TO_READ else 80)]
     assert taken[0], "the undamaged file is valid"
     assert any(taken[1:]) and not all(taken), "the damage is neither always fatal nor always harmless"
     check_history(tmp_path)
@@ -36,3 +39,12 @@ def test_a_number_too_long_for_python_is_a_bad_setting(configure):
     configure(f"[lessons]\nlimit = {'9' * 5000}\n")
     with pytest.raises(effortgate.InputError, match="not valid TOML"):
         effortgate.sessions()
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"), [({"colour": ["red"]}, "is not a known"), ({"model": ["m"]}, "is a damaged")]
+)
+def test_a_parquet_file_is_refused_for_its_own_fault_in_one_line(columns, cause):
+    data = pandas.DataFrame(columns).to_parquet()
+    (notice,) = effortgate.import_(write("t.parquet", data[:4] + b"\xff" * 8 + data[12:])).skipped
+    assert notice.reason.startswith(cause) and "\n" not in notice.reason
