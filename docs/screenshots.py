@@ -6,7 +6,6 @@ import tempfile
 from pathlib import Path
 
 import effortgate
-from effortgate.tracking.mirror.views import BY_ARM, category_hash
 
 DOCS = Path(__file__).resolve().parent
 sys.path.insert(0, str(DOCS.parent / "tests"))
@@ -20,24 +19,21 @@ def main() -> None:
         os.environ |= dict.fromkeys(("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "EFFORTGATE_HOME"), folder)
         effortgate.demo(home=folder)
         with served_ui() as (_, links), chromium(1400, 900) as page:
-            for name, url in {
-                "arms": links["Open"],
-                "arms-table": links["Arms with intervals"],
-                "cost": links["Reward against cost"],
-                "category": links["Open"].replace(BY_ARM, f"category-{category_hash('code')}"),
-                "gates": links["Gates"],
-                "sessions": links["Sessions"],
-                "lessons": links["Lessons"],
-            }.items():
+            page.goto(links["Open"])
+            charts = page.locator("#all .curves").bounding_box()
+            top = {"x": 0, "y": 0, "width": 1400, "height": charts["y"] + charts["height"] + 24}
+            page.screenshot(path=images / "overview.png", full_page=True, clip=top)
+            page.locator("#all .gates").screenshot(path=images / "gates.png")
+
+            for name, title in {"arms-table": "Arms with intervals", "sessions": "Sessions"}.items():
                 page.goto("about:blank")
-                page.goto(url)
-                page.wait_for_selector(".js-plotly-plot .trace" if "CHART" in url else ".ag-row a")
-                if name == "arms":  # MLflow opens its assistant on a first visit
-                    page.locator("[data-component-id='mlflow.assistant.chat_panel.close']").click()
-                    page.mouse.move(0, 0)
+                page.goto(links[title])
+                page.wait_for_selector(".ag-row a")
                 page.wait_for_timeout(3000)
                 page.screenshot(path=images / f"{name}.png")
-        with chromium(760, 1040) as page:
+
+            page.set_viewport_size({"width": 860, "height": 900})
+            page.goto("about:blank")
             page.set_content(effortgate.report("triage-medium").html)
             page.screenshot(path=images / "report.png")
 

@@ -26,7 +26,10 @@ def overview_run(workspace: Workspace, sessions: Sequence[SessionBrief], pages: 
     gates = views.view_link("", pages.readouts_id, views.TABLE)
     targets = {"Arms": pages.arms(), "Gates": gates, "Sessions": pages.sessions({})}
     links = " · ".join(f"[{title}]({link.removeprefix('/')})" for title, link in targets.items())
-    tags = {"summary": overview.summary[:TAG_LIMIT], views.NOTE: f"The runs behind the overview: {links}"}
+    tags = {
+        "summary": overview.summary[:TAG_LIMIT],
+        views.NOTE: f"The runs behind the overview: {links}\n\n{views.KEEPING_A_VIEW}",
+    }
     return RunSpec(RUN_KEY, "Overview", tags, artifacts=lambda: {OVERVIEW_FILE: page}, version=digest(page))
 
 

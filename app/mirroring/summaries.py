@@ -82,7 +82,7 @@ def _publish_arms(workspace: Workspace, store: ClientStore, sessions: Sequence[S
     if workspace.home.simulated:
         note = f"Simulated data. {note}"
     if is_server(store.uri):
-        note = f"{_link_back(store)} {note}"
+        note = f"{_link_back(store)} {note} {views.KEEPING_A_VIEW}"
     runs_by_model = Counter(arm.model for arm in arms if arm.category is None)
     tags = views.arm_views(Counter(arm.category for arm in arms), runs_by_model) | {views.NOTE: note}
     _publish(workspace, store, ARMS, arm_runs(arms), tags)

@@ -41,7 +41,7 @@ def test_the_page_shows_all_history_though_the_newest_sessions_rank_the_arms_in_
     effortgate.sync()
 
     with served_ui() as (_, links), chromium() as page:
-        page.goto(links["Open"])
+        page.goto(links["Reward by arm"])
         chart = page.locator("[data-testid='experiment-view-compare-runs-card']").first
         chart.locator(".bartext").nth(2).wait_for()
         assert chart.inner_text().startswith("reward_mean")
@@ -61,10 +61,9 @@ def test_the_page_shows_all_history_though_the_newest_sessions_rank_the_arms_in_
 
     with served_ui("<b>trial</b>") as (_, links), chromium() as page:
         page.goto(links["Open"])
-        report = page.frame_locator("iframe").first
-        assert report.locator("h1").inner_text() == "medium is worse than high for triage, at 0.5× the cost."
-        assert "Experiment <b>trial</b>" in report.locator("body").inner_text()
-        assert report.locator("svg").count() == 2
+        assert page.locator("h1").inner_text() == "medium is worse than high for triage, at 0.5× the cost."
+        assert "Experiment <b>trial</b>" in page.locator("body").inner_text()
+        assert page.locator("svg").count() == 2
 
 
 @services

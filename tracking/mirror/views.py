@@ -13,6 +13,8 @@ ALL = "all"
 BY_ARM, BY_COST, SESSION_LIST, TABLE = "reward-by-arm", "reward-against-cost", "sessions", "table"
 NOTE = "mlflow.note.content"
 """The tag that holds the description of an experiment or a run, in Markdown."""
+KEEPING_A_VIEW = "To keep a view's columns and charts on Reload, press *Override saved view*."
+"""For a shared server, whose pages we cannot help to keep them."""
 _NARROWED_VIEW = re.compile(r"mlflow\.sharedViewState\.(category|model)-[0-9a-f]{8}")
 _ORDER = ": bars in the order of the list"
 _HUES = (0.58, 0.06, 0.40, 0.78, 0.50, 0.94)
