@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @click.option("--port", type=click.IntRange(1, 65535), default=5000, show_default=True, help="On loopback only.")
 @click.option("--no-browser", is_flag=True, help="Only print the links.")
 def ui(home: str | None, sync: bool, as_json: bool, name: str | None, port: int, no_browser: bool) -> None:
-    """Open the overview or one experiment's report, with MLflow behind it."""
+    """Open the overview, or one experiment's report, in a browser."""
 
     def ready(links: "Links") -> None:
         if as_json:

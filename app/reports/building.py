@@ -67,4 +67,6 @@ def overview_in(
         Gate(experiment, readout, savings_of(experiment, readout, sessions, now()))
         for experiment, readout in zip(experiments, evaluate(workspace, experiments, sessions), strict=True)
     ]
-    return overview_of(sessions, expenses_in(workspace), gates, workspace.home.simulated, named_home)
+    return overview_of(
+        sessions, expenses_in(workspace), gates, workspace.settings, workspace.home.simulated, named_home
+    )

@@ -52,7 +52,9 @@ def serve(
         try:
             deadline = time.monotonic() + START_SECONDS
             while not signals and not answers(port):
-                if process.poll() is not None or time.monotonic() > deadline:
+                if time.monotonic() > deadline:
+                    raise EffortgateError(f"the MLflow UI did not start within {START_SECONDS} seconds")
+                if process.poll() is not None:
                     output.seek(0)
                     lines = output.read().decode(errors="replace").strip().splitlines()
                     last = lines[-1] if lines else "no answer"

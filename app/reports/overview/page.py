@@ -13,6 +13,7 @@ from effortgate.reports.overview.scope import EVERYTHING, Scope
 from effortgate.reports.overview.spending import Spent, Total, breakdowns, sum_up
 from effortgate.tracking.basics.names import is_known
 from effortgate.tracking.sessions.brief import SessionBrief
+from effortgate.tracking.sessions.settings import Settings
 
 
 class View(NamedTuple):
@@ -41,6 +42,7 @@ def overview_of(
     sessions: Sequence[SessionBrief],
     expenses: Sequence[Expense],
     gates: Sequence[Gate],
+    settings: Settings,
     simulated: bool,
     home: str | None = None,
 ) -> Overview:
@@ -71,7 +73,9 @@ def overview_of(
             compared=benchmark.cells_in(scope),
             advice=advice_for(scope, gates, benchmark, shared_models),
             one_setup=harnesses[scope.model] <= 1 if scope.model else harnesses.total() <= 1,
-            worth_trying=worth_trying([part.as_expense() for part in spent], experiments, home),
+            worth_trying=worth_trying(
+                [part.as_expense() for part in spent], experiments, home, settings.default_effort_of
+            ),
         )
         views.append(View(answer_from(evidence, home), evidence, by_category[scope]))
     return Overview(views, simulated, unpriced_models, benchmark.margin, benchmark.warnings, shared_models)
