@@ -278,7 +278,7 @@ class ClientStore:
         with tempfile.TemporaryDirectory() as folder:
             for name, text in files.items():
                 Path(folder, name).write_text(text, encoding="utf-8")
-            self.client.log_artifacts(run_id, folder)
+                self.client.log_artifact(run_id, str(Path(folder, name)))  # one by one, so that each is tried again
 
 
 def _as_run(found: Any) -> Run:
