@@ -4,9 +4,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench_speed import EFFORTGATE, Bench
 from common import finish, table, target
 from simulated import write_table
+from timing import EFFORTGATE, Bench
 
 CATEGORIES = [f"category-{number:03}" for number in range(200)]
 ROUNDS = 3

@@ -29,7 +29,8 @@ HOOK_MEMORY_DAYS = 7
 def gather_symptoms(workspace: Workspace, recent: int, is_syncing: Callable[[Workspace], bool]) -> Symptoms:
     """`recent` is how many sessions and assignments to look at. A replay's are left out: it says its own faults."""
     ledger = workspace.ledger
-    all_sessions = [session for session in ledger.briefs(deleted=True) if not is_replayed(session)]
+    briefs = ledger.briefs(deleted=True)
+    all_sessions = [session for session in briefs if not is_replayed(session)]
     sessions = [session for session in all_sessions if not session.deleted][-recent:]
     latest = ledger.events.latest(ASSIGNMENT, recent)
     assignments = [Assignment.of(event) for event in latest if not event.id.startswith(ID_PREFIX)]
@@ -44,6 +45,7 @@ def gather_symptoms(workspace: Workspace, recent: int, is_syncing: Callable[[Wor
         problems=[*_backlog(workspace, is_syncing), *_hook_failures(workspace)],
         pending=ledger.pushed.count_pending(),
         notes=_slow_mirror(workspace),
+        has_replayed=len(briefs) > len(all_sessions),
     )
 
 

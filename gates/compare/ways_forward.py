@@ -58,7 +58,7 @@ def likely_task_column(sessions: Sequence[SessionBrief]) -> str | None:
 
 
 def _filter_that_matches_nothing(sessions: Sequence[SessionBrief], question: Question) -> str | None:
-    filters = {
+    filters: dict[str, set[str | None]] = {
         "harness": {question.harness},
         "model": set(question.models),
         "effort": {question.effort},

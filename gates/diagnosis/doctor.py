@@ -59,9 +59,13 @@ class Symptoms(NamedTuple):
     pending: int
     problems: list[Problem]
     notes: Sequence[str] = ()
+    has_replayed: bool = False
+    """Whether the home has a replay's sessions, which are not among `sessions`."""
 
 
 def diagnose(symptoms: Symptoms, settings: Settings, now: datetime) -> Diagnosis:
+    if symptoms.has_replayed and not (symptoms.sessions or symptoms.assignments or symptoms.readouts):
+        return _only_replays(symptoms)
     sessions = [session for session in symptoms.sessions if session.status != "infra_failure"]
     links = [
         _selected(symptoms),
@@ -85,6 +89,22 @@ def diagnose(symptoms: Symptoms, settings: Settings, now: datetime) -> Diagnosis
         sessions=len(symptoms.sessions),
         pending=symptoms.pending,
         links=links,
+        problems=symptoms.problems,
+        notes=list(symptoms.notes),
+    )
+
+
+def _only_replays(symptoms: Symptoms) -> Diagnosis:
+    summary = "Every session here is of a replay, and `effortgate gate NAME` says which of them counted."
+    if symptoms.problems:
+        summary += f" But {symptoms.problems[0].reason}."
+    return Diagnosis(
+        ok=not symptoms.problems,
+        summary=summary,
+        first_broken=None,
+        sessions=0,
+        pending=symptoms.pending,
+        links=[Link(link=name, ok=True, applies=False, reason="there is no daily work") for name in LINKS],
         problems=symptoms.problems,
         notes=list(symptoms.notes),
     )

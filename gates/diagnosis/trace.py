@@ -6,8 +6,9 @@ from datetime import datetime
 
 from effortgate.experiments.assignment import Assignment
 from effortgate.experiments.definition import Experiment
+from effortgate.experiments.replay.marks import REPLAY_TAG, is_replayed
 from effortgate.experiments.routing.learner import Learner, Outcome, arms_of
-from effortgate.gates.diagnosis.links import Link
+from effortgate.gates.diagnosis.links import LINKS, Link
 from effortgate.gates.readout.attribution import gather
 from effortgate.gates.readout.window import replay
 from effortgate.tracking.basics.result import Result
@@ -46,6 +47,8 @@ def trace(
     now: datetime,
 ) -> Trace:
     """`session` is one of `sessions`, which come in order of ending."""
+    if is_replayed(session):
+        return _trace_of_attempt(session)
     learner = Learner(settings)
     for earlier in sessions:
         if earlier is session:
@@ -77,6 +80,15 @@ def trace(
     ]
     ok = all(link.ok for link in links)
     return Trace(session_id=session.session_id, harness=session.harness, ok=ok, links=links, counters=counters)
+
+
+def _trace_of_attempt(session: SessionBrief) -> Trace:
+    """Only the first three links apply to a replay's session."""
+    reason = f"it is of the replay {session.tags.get(REPLAY_TAG)}, which feeds neither routing nor a live experiment"
+    links = [_selected(session), _recorded(session), _graded(session)]
+    links += [Link(link=name, ok=True, applies=False, reason=reason) for name in list(LINKS)[len(links) :]]
+    ok = all(link.ok for link in links)
+    return Trace(session_id=session.session_id, harness=session.harness, ok=ok, links=links, counters=[])
 
 
 def _selected(session: SessionBrief) -> Link:

@@ -32,6 +32,14 @@ def test_a_fork_without_its_parent_has_no_cost_and_says_why():
     assert "gone" in session.notes[0]
 
 
+def test_rollouts_joined_into_one_file_are_refused():
+    parent = [*codex_start("parent"), codex_tokens(100, 100)]
+    fork = [*codex_start("fork", 10, forked_from_id="parent"), *parent, codex_tokens(150, 50, 11)]
+    result = effortgate.import_(write("joined", parent + fork))
+    assert "several Codex rollouts" in result.skipped[0].reason
+    assert inputs() == {}
+
+
 def test_unrelated_sessions_with_equal_counts_both_pay():
     effortgate.import_([write(name, [*codex_start(name), codex_tokens(100, 100)]) for name in "ab"])
     assert inputs() == {"a": 100, "b": 100}

@@ -72,6 +72,13 @@ class _Rollout:
         first_own_row = meta.subagent_history_start_ordinal
         self._first_own_row = first_own_row if isinstance(first_own_row, int) else 0
 
+    def began_before(self, meta: Payload) -> bool:
+        """A fork repeats the `session_meta` of its ancestors, but no rollout holds that of a younger thread."""
+        if text_at(meta.id) in (None, self._log.name):
+            return False
+        theirs = _open(meta, None).opened
+        return bool(theirs and self._log.opened and self._log.opened < theirs)
+
     def take(self, row: Row, at: datetime | None) -> None:
         log, payload = self._log, row.payload
         if at and log.ended and at - log.ended > LONG_PAUSE:
@@ -128,6 +135,8 @@ def read(path: Path) -> Iterator[ThreadLog | Notice]:
     for row in typed_rows(path, _decoder, _matters, notices):
         at = utc(row.timestamp) if row.timestamp else None
         if rollout is not None:
+            if row.type == "session_meta" and row.payload and rollout.began_before(row.payload):
+                raise InputError("holds several Codex rollouts joined into one; import each one's own file", path)
             rollout.take(row, at)
         elif row.type == "session_meta" and row.payload and text_at(row.payload.id):
             rollout = _Rollout(row.payload, at)

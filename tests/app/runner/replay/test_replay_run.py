@@ -104,6 +104,16 @@ def work_folders():
     return list(Path.home().rglob("work-folders/task-*"))
 
 
+def test_doctor_and_trace_find_no_fault_in_a_home_of_replays(bench):
+    bench.tasks(1)
+    bench.run(SOLVES)
+    diagnosis = effortgate.doctor()
+    assert (diagnosis.first_broken, "of a replay" in diagnosis.summary) == (None, True)
+    found = effortgate.trace(effortgate.sessions()[0].session_id)
+    assert [(link.ok, link.applies) for link in found.links] == [(True, True)] * 3 + [(True, False)] * 3
+    assert found.counters == []
+
+
 def test_a_replay_reaches_a_verdict_that_the_other_commands_know(bench, home):
     start("live", categories=(), pool=True, treatments="low")
     bench.tasks(12)
