@@ -13,7 +13,8 @@ TIME_KEYS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 class Expense(Struct, gc=False):
     """The fields mean what they mean in `Session`."""
 
-    harness: str | None = None
+    harness: str | None
+    """It has no default, so that a damaged row is noticed, and not read as a session that cost nothing."""
     model: str | None = None
     effort: str | None = None
     category: str = "uncategorized"

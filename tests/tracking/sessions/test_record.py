@@ -104,11 +104,11 @@ def test_the_first_log_dates_a_session_but_a_late_reward_does_not_date_an_import
     assert effortgate.log(session_id="old", reward=1).ended_at is None
 
 
-def test_category_rules_apply_on_reading_and_import_only_fills_gaps(configure):
+def test_category_rules_apply_on_reading_and_win_over_the_category_last_given_to_import(configure):
     write("s.jsonl", [reply("s", "m1")])
     effortgate.import_("s.jsonl", category="first")
     effortgate.import_("s.jsonl", category="second")
-    assert only_session().category == "first"
+    assert only_session().category == "second"
     configure(
         '[[category_rules]]\ncategory = "no"\nproject = "/work/sho"\n'
         '[[category_rules]]\ncategory = "shop"\nproject = "/work"\nbranch = "ma*"'
