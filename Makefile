@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: install demo test test-services test-clients lint bench fuzz screenshots lock clean
+.PHONY: install demo test test-slow test-services test-clients lint bench fuzz screenshots lock clean
 
 $(UV):
 	$(PYTHON) -m venv .venv
@@ -18,8 +18,11 @@ demo: install
 test: install
 	$(BIN)/pytest -n 2 -q --ignore tests/clients
 
+test-slow: install
+	$(BIN)/pytest -n 2 -q --ignore tests/clients -m slow
+
 test-services: install
-	$(BIN)/pytest -q -m services
+	$(BIN)/pytest -q --ignore tests/clients -m services
 
 # The real clients, against a mock API. docs/clients.md names these versions.
 CLAUDE_CODE := 2.1.358

@@ -10,6 +10,8 @@ import bench_guard
 import bench_lessons
 import table_worlds
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("world", bench_calibration.WORLDS)
 def test_the_gate_is_wrong_at_most_one_time_in_twenty(world):

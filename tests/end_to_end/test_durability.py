@@ -22,6 +22,8 @@ from effortgate.tracking.mirror import sqlite_store
 from effortgate.tracking.mirror.feed import _patterns
 from support import EFFORTGATE, cli, eventually, free_port, history, journal, log, only_session, reply, runs_in, write
 
+pytestmark = pytest.mark.slow
+
 
 def logging(name):
     return [EFFORTGATE, "log", "--harness", "h", "--model", "m", "--session-id", name, "--reward", "0.5"]

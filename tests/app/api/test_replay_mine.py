@@ -12,6 +12,8 @@ from effortgate.runner.tasks.task_file import read_tasks
 from repositories import CHECK, all_bytes, answer_task, commit, git
 from support import write
 
+pytestmark = pytest.mark.slow
+
 FILE = Path("tasks.toml")
 
 

@@ -18,6 +18,8 @@ from effortgate.cli.root import root
 from effortgate.tracking.basics.errors import InputError
 from support import BIN, EFFORTGATE, SONNET, eventually, runs_in, start, write
 
+pytestmark = pytest.mark.slow
+
 AGENT = r"""#!/bin/sh
 effort=$EFFORTGATE_EFFORT model=$EFFORTGATE_MODEL task=$EFFORTGATE_TAG_TASK
 log=$CLAUDE_CONFIG_DIR/projects/work/$EFFORTGATE_SESSION_ID.jsonl

@@ -18,6 +18,8 @@ from effortgate.tracking.basics.kept_process import Stop
 from repositories import all_bytes, answer_task, commit, git
 from support import write
 
+pytestmark = pytest.mark.slow
+
 SOLVE = "echo right > answer.txt"
 
 
