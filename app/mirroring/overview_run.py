@@ -22,7 +22,7 @@ def overview_run(workspace: Workspace, sessions: Sequence[SessionBrief], pages: 
     from effortgate.reports.overview.render import to_html
 
     overview = overview_in(workspace, sessions=sessions)
-    page = to_html(overview)
+    page = to_html(overview, framed=True)
     gates = views.view_link("", pages.readouts_id, views.TABLE)
     targets = {"Arms": pages.arms(), "Gates": gates, "Sessions": pages.sessions({})}
     links = " · ".join(f"[{title}]({link.removeprefix('/')})" for title, link in targets.items())

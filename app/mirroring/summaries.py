@@ -46,11 +46,12 @@ def publish_summaries(workspace: Workspace, store: ClientStore) -> list[StoreErr
     if is_server(store.uri):  # any other store is shown by `ui`, which makes the overview at each visit
         jobs.insert(0, partial(_publish_overview, workspace, store, all_sessions))
     errors = []
-    for job in jobs:
-        try:
-            job()
-        except StoreError as error:
-            errors.append(error)
+    with store.remembering_experiments():
+        for job in jobs:
+            try:
+                job()
+            except StoreError as error:
+                errors.append(error)
     return errors
 
 

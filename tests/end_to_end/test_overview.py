@@ -171,7 +171,7 @@ def test_a_shared_server_keeps_the_overview_as_an_artifact(tmp_path, monkeypatch
     with mlflow_server(f"sqlite:///{tmp_path}/shared.db", tmp_path / "server") as uri, chromium() as page:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
         history({"high": [0.2, 0.3] * 4, "medium": [0.8, 0.9] * 4})
-        log("misfiled", category="typo", reward=1)
+        log("misfiled", category="typo", reward=1, cost=1)
         effortgate.sync()
         log("misfiled", category="docs")
         start(since=at(), per_cell=8)
@@ -184,8 +184,8 @@ def test_a_shared_server_keeps_the_overview_as_an_artifact(tmp_path, monkeypatch
         page.goto(links["url"])
         overview = page.frame_locator("iframe").first
         expect(headline(overview)).to_have_text("Use medium effort for triage.")
-        overview.locator("nav").get_by_role("link", name="docs").click()
-        expect(headline(overview)).to_contain_text("No verdict yet for docs")
+        overview.get_by_text("Only docs").click()
+        expect(overview.locator("details[open] h1")).to_contain_text("No verdict yet for docs")
 
         page.goto(links["url"].partition("/artifacts")[0])
         page.get_by_role("link", name="Sessions", exact=True).last.evaluate("link => location = link.href")

@@ -84,6 +84,7 @@ class ClientStore:
         self.uri = uri
         self.prefix = prefix
         self.artifacts = artifacts
+        self._remembered: dict[str, MlflowExperiment] | None = None
 
     @cached_property
     def client(self) -> Any:
@@ -100,8 +101,24 @@ class ClientStore:
         """An experiment's name in MLflow."""
         return f"{self.prefix.rstrip('/')}/{name}" if self.prefix else name
 
+    @contextmanager
+    def remembering_experiments(self) -> Iterator[None]:
+        """Meanwhile each experiment is fetched once, as its tags hold the saved views, which are large."""
+        self._remembered = {}
+        try:
+            yield
+        finally:
+            self._remembered = None
+
     def experiment(self, name: str) -> MlflowExperiment:
         """The experiment of this name, created if need be."""
+        if self._remembered is None:
+            return self._fetch_experiment(name)
+        if name not in self._remembered:
+            self._remembered[name] = self._fetch_experiment(name)
+        return self._remembered[name]
+
+    def _fetch_experiment(self, name: str) -> MlflowExperiment:
         from mlflow.exceptions import MlflowException
 
         full_name = self.full_name(name)

@@ -12,13 +12,17 @@ from effortgate.reports.overview.scope import Scope
 from effortgate.tracking.mirror.pages import Pages
 
 
-def to_html(overview: Overview, pages: Pages | None = None) -> str:
-    """One self-contained page. With `pages`, those of the server that serves it, each figure links to its runs."""
-    anchors = {view.evidence.scope: view.evidence.scope.anchor for view in overview.views}
+def to_html(overview: Overview, pages: Pages | None = None, framed: bool = False) -> str:
+    """One self-contained page. With `pages`, those of the server that serves it, each figure links to its runs.
+
+    No link works in the frame in which MLflow shows an artifact, so a `framed` page folds its views instead.
+    """
+    anchors = {} if framed else {view.evidence.scope: view.evidence.scope.anchor for view in overview.views}
     return templates.html(
         "overview/page.html.jinja",
         **_values(overview),
         pages=pages,
+        framed=framed,
         anchor_of=lambda **scope: anchors.get(Scope(**scope)),
         lay_out=lay_out,
         shared_range=lambda curves: reward_range(means for curve in curves for means in curve.efforts),
