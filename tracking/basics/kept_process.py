@@ -46,6 +46,8 @@ class KeptProcess:
         self.status: int | None = None
         """The command's exit status as a shell gives it, once it has ended."""
         self.launch_error: OSError | None = None
+        self.keeper_failed = False
+        """Whether the keeper itself broke, as while effortgate is reinstalled. The status is then not the command's."""
         self._channel, theirs = socket.socketpair()
         with theirs:
             try:
@@ -105,4 +107,5 @@ class KeptProcess:
             self.status = NOT_FOUND if isinstance(self.launch_error, FileNotFoundError) else NOT_EXECUTABLE
         else:  # the keeper has gone without a word
             code = self._keeper.wait()
+            self.keeper_failed = code > 0
             self.status = 128 - code if code < 0 else NOT_EXECUTABLE

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from effortgate.runner.tasks.errors import Interrupted
+from effortgate.runner.tasks.errors import Interrupted, TaskError
 from effortgate.tracking.basics.kept_process import KeptProcess, Stop
 
 _KEPT_BYTES = 8000
@@ -49,6 +49,8 @@ def run_shell(command: str, folder: Path, environment: Mapping[str, str], timeou
         if stop.wanted:
             raise Interrupted("interrupted")
         printed, complaints = _end_of(stdout), _end_of(stderr)
+    if process.keeper_failed:
+        raise TaskError(f"effortgate's own process for running `{command}` failed: {complaints}")
     return Ran(status, f"{printed}\n{complaints}".strip(), printed.rpartition("\n")[2].strip())
 
 
