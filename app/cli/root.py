@@ -1,5 +1,6 @@
 """The root command: it finds the others when they are asked for, and turns errors into messages."""
 
+import atexit
 import gc
 import logging
 import sys
@@ -80,6 +81,7 @@ class _Warnings(logging.Handler):
 
 def run() -> None:
     gc.set_threshold(500_000, 20, 100)  # commands build many objects and few cycles
+    atexit.register(gc.freeze)  # looking for cycles while the interpreter shuts down costs a tenth of a second
     logger = logging.getLogger("effortgate")
     logger.addHandler(_Warnings())
     logger.propagate = False
