@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from math import fsum
 from typing import NamedTuple
 
+from effortgate.gates.readout.arm_sessions import count_partial_costs
 from effortgate.gates.stats.intervals import Sample, mean_interval
 from effortgate.tracking.basics.names import effort_order, is_known
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -91,7 +92,7 @@ def _means(effort: str | None, sessions: Sequence[SessionBrief]) -> EffortMeans:
         low=low,
         high=high,
         cost=fsum(costs) / len(costs) if costs else None,
-        partial_costs=[session.cost_source for session in sessions].count("partial"),
+        partial_costs=count_partial_costs(sessions),
     )
 
 
