@@ -18,9 +18,8 @@ from mlflow import MlflowClient
 
 import effortgate
 from effortgate.tracking.ledger import database
-from effortgate.tracking.mirror import sqlite_store
 from effortgate.tracking.mirror.feed import _patterns
-from support import EFFORTGATE, cli, eventually, free_port, history, journal, log, only_session, reply, runs_in, write
+from support import EFFORTGATE, cli, eventually, free_port, journal, log, only_session, reply, runs_in, write
 
 pytestmark = pytest.mark.slow
 
@@ -183,13 +182,6 @@ def test_a_migration_runs_once_and_a_failed_one_changes_nothing(monkeypatch):
         effortgate.sessions()
     monkeypatch.setitem(database.MIGRATIONS, 2, add_table)
     assert only_session() == only_session()
-
-
-def test_an_untested_mlflow_schema_is_written_through_the_client(home, mlflow, monkeypatch):
-    history({"high": [0.5] * 3})
-    monkeypatch.setattr(sqlite_store, "TESTED_REVISIONS", ())
-    monkeypatch.delattr(sqlite_store, "SqliteStore")
-    assert_mirrored(home)
 
 
 @pytest.mark.parametrize(("first", "last"), [(1, 1), (2, 1), (7, 1234), (990, 1011)])

@@ -12,7 +12,7 @@ from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.ledger.database import create_once, file_damage, is_file_damage, is_garbled_text, lock_of
-from effortgate.tracking.mirror.schema import installed_schemas, require_installed_schema
+from effortgate.tracking.mirror.schema import installed_schemas, misfit, require_installed_schema
 from effortgate.tracking.mirror.target import QUIET_MLFLOW, own_uri, sqlite_uri
 
 BUSY_SECONDS = 60
@@ -41,7 +41,7 @@ class OwnStoreDamageError(StoreError):
 
 
 def prepare_own_database(home: Home) -> None:
-    """Make sure that the database exists, at the schema of the installed MLflow."""
+    """Make sure that the database exists, at the schema of the installed MLflow, and can be written with SQL."""
     if not home.mlflow_db.exists():
         create_once(home.mlflow_db, partial(_build, home))
     with closing(_connect(home.mlflow_db)) as db:
@@ -49,6 +49,7 @@ def prepare_own_database(home: Home) -> None:
         if revision is None:
             raise OwnStoreDamageError(home, "it has no schema")
         if revision == installed_schemas().current:
+            _require_fit(home, db)
             return
         may_upgrade = revision in installed_schemas().older and _is_ours(db)
     if may_upgrade:
@@ -99,9 +100,22 @@ def _is_ours(db: sqlite3.Connection) -> bool:
     return earlier_default_run.fetchone() is None and name.split("/")[-2:-1] == ["effortgate"]
 
 
+def _require_fit(home: Home, db: sqlite3.Connection) -> None:
+    """A new or upgraded copy is checked before it takes the store's place, so that the older MLflow still opens it."""
+    if fault := misfit(db):
+        from importlib.metadata import version
+
+        raise StoreError(
+            f"this effortgate cannot write the tables of MLflow {version('mlflow')} ({fault}), so {home.mlflow_db} "
+            "was left as it was. Upgrade effortgate, or install an earlier MLflow"
+        )
+
+
 def _build(home: Home, path: Path) -> None:
     scratch = _scratch_file(home)
     _run_mlflow(home, ["-c", _CREATE, str(scratch), sqlite_uri(scratch)], failure="cannot be created")
+    with closing(_connect(scratch)) as db:
+        _require_fit(home, db)
     scratch.replace(path)
 
 
@@ -122,6 +136,7 @@ def _upgrade(home: Home) -> None:
             failure = "cannot be upgraded for the installed MLflow, and was left as it was"
             _run_mlflow(home, ["-m", "mlflow", "db", "upgrade", sqlite_uri(scratch)], failure)
             with closing(_connect(scratch)) as upgraded:
+                _require_fit(home, upgraded)
                 upgraded.backup(db)
         finally:
             scratch.unlink(missing_ok=True)

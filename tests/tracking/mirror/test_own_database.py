@@ -5,6 +5,8 @@ The fixture was made by MLflow 3.16.1. Its first experiment is effortgate's, and
 
 import lzma
 import os
+import re
+import shutil
 import signal
 import sqlite3
 import subprocess
@@ -16,8 +18,6 @@ import pytest
 from alembic.script import ScriptDirectory
 
 import effortgate
-from effortgate.tracking.basics.home import Home
-from effortgate.tracking.mirror import sqlite_store
 from effortgate.tracking.mirror.schema import installed_schemas
 from support import EFFORTGATE, eventually, log, runs_in, write
 
@@ -96,12 +96,105 @@ def test_the_installed_schemas_are_read_as_alembic_reads_them():
     assert {current, *older} == {migration.revision for migration in migrations.walk_revisions()}
 
 
-def test_the_fast_path_is_in_use_with_the_locked_mlflow_and_doctor_says_when_it_is_not(home, mlflow, monkeypatch):
-    with closing(sqlite_store.open_own_store(Home(home))) as opened:
-        assert isinstance(opened, sqlite_store.SqliteStore)
-    assert effortgate.doctor().notes == []
+def alter(path, script):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(script)
 
-    monkeypatch.setattr(sqlite_store, "TESTED_REVISIONS", ())
+
+def rewritten(table, old, new):
+    """SQL that changes a table's definition in a way that ALTER TABLE cannot."""
+    change = f"UPDATE sqlite_master SET sql = replace(sql, '{old}', '{new}') WHERE name = '{table}'"
+    return f"PRAGMA writable_schema = ON; {change}"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "CREATE TABLE scorer_notes (id INTEGER NOT NULL)",
+        "ALTER TABLE runs ADD COLUMN description TEXT",
+        "ALTER TABLE tags ADD COLUMN is_system BOOLEAN NOT NULL DEFAULT 0",
+        "CREATE INDEX tags_by_value ON tags (value)",
+        "ALTER TABLE runs DROP COLUMN deleted_time; ALTER TABLE runs ADD COLUMN deleted_time INTEGER",
+        rewritten("tags", "VARCHAR(8000)", "TEXT"),
+    ],
+)
+def test_tables_that_changed_and_still_fit_are_written_in_bulk(home, mlflow, change, monkeypatch):
+    alter(home / "mlruns" / "mlflow.db", change)
+    monkeypatch.delattr(mlflow_package.MlflowClient, "create_run")
     log("s", reward=1)
-    assert effortgate.sync().pushed == len(runs_in(mlflow)) == 1
-    assert "the fast SQL path is not in use" in effortgate.doctor().notes[0]
+    assert effortgate.sync().pushed == 1
+    assert [run.data.metrics for run in runs_in(mlflow)] == [{"reward": 1}]
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        ("ALTER TABLE latest_metrics RENAME TO last_metrics", "the table latest_metrics is gone"),
+        ("ALTER TABLE runs DROP COLUMN entry_point_name", "the column runs.entry_point_name is gone"),
+        ("ALTER TABLE tags RENAME COLUMN value TO text", "the column tags.value is gone"),
+        (rewritten("runs", "deleted_time BIGINT", "owner TEXT NOT NULL"), "the new column runs.owner needs a value"),
+        (rewritten("runs", "start_time BIGINT", "start_time DATETIME"), "runs.start_time has another type, DATETIME"),
+        (rewritten("tags", '("key", run_uuid)', '("key", value)'), "the table tags has another primary key"),
+        ("CREATE UNIQUE INDEX one_name ON runs (name, experiment_id)", "the table runs has a new unique key"),
+    ],
+)
+def test_tables_that_no_longer_fit_are_refused_and_nothing_is_lost(home, mlflow, empty_mlflow_db, change, fault):
+    path = home / "mlruns" / "mlflow.db"
+    alter(path, change)
+    before = path.read_bytes()
+    log("s", reward=1)
+    with pytest.raises(effortgate.StoreError, match=f"{fault}.*left as it was.*Upgrade effortgate.*backlog \\(1\\)"):
+        effortgate.sync()
+    assert path.read_bytes() == before
+    assert fault in effortgate.doctor().model_dump_json()
+    shutil.copy(empty_mlflow_db, path)
+    assert effortgate.sync().pushed == 1
+
+
+@pytest.mark.parametrize("table", ["experiments", "runs"])
+def test_a_new_rule_on_values_is_a_store_error_and_leaves_no_part_of_a_run(home, mlflow, table):
+    alter(
+        home / "mlruns" / "mlflow.db",
+        rewritten(table, "CHECK (lifecycle_stage", "CHECK (name = ''Default'' AND lifecycle_stage"),
+    )
+    log("s", reward=1)
+    with pytest.raises(effortgate.StoreError, match=r"CHECK constraint failed.*backlog \(1\)"):
+        effortgate.sync()
+    assert not [line for line in dump(home / "mlruns" / "mlflow.db") if line.startswith('INSERT INTO "tags"')]
+
+
+def sync_on_next_mlflow(folder, statement):
+    """Sync with the installed MLflow and one more migration, as its next release may have."""
+    package = folder / "mlflow"
+    shutil.copytree(Path(mlflow_package.__file__).parent, package, copy_function=os.symlink)
+    write(
+        package / "store" / "db_migrations" / "versions" / "next.py",
+        f"from alembic import op\nrevision = 'abcdef012345'\ndown_revision = '{installed_schemas().current}'\n"
+        f"def upgrade():\n    op.execute('{statement}')\n",
+    )
+    environment = os.environ | {"PYTHONPATH": str(folder), "PYTHONPROFILEIMPORTTIME": "1"}
+    return subprocess.run([EFFORTGATE, "sync"], env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.slow
+def test_an_mlflow_with_an_unknown_revision_is_written_in_bulk(home, mlflow, tmp_path):
+    effortgate.sync()
+    log("s", reward=1)
+    done = sync_on_next_mlflow(tmp_path / "next", "ALTER TABLE runs ADD COLUMN description TEXT")
+    assert done.returncode == 0
+    assert not re.search(r"\| +mlflow$", done.stderr, re.M)  # the client was never imported
+    assert """INSERT INTO "alembic_version" VALUES('abcdef012345');""" in dump(home / "mlruns" / "mlflow.db")
+    assert [run.data.metrics for run in runs_in(mlflow)] == [{"reward": 1}]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_store", [True, False])
+def test_after_an_mlflow_that_does_not_fit_the_earlier_one_still_works(home, has_store, request, tmp_path):
+    if has_store:
+        request.getfixturevalue("mlflow")
+        effortgate.sync()
+    log("s", reward=1)
+    done = sync_on_next_mlflow(tmp_path / "next", "ALTER TABLE runs RENAME COLUMN user_id TO owner")
+    assert done.returncode == 1
+    assert "the column runs.user_id is gone" in " ".join(done.stderr.split())
+    assert effortgate.sync() == effortgate.SyncResult(pushed=1, pulled=0, pending=0)
