@@ -16,10 +16,6 @@ if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 LEDGER_FORMAT = 2
-MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {
-    1: lambda db: None,  # the same tables, but their records have fields that an earlier version would drop
-}
-"""For each older format, the step that takes it to the next. It runs inside a transaction."""
 BUSY_SECONDS = 120
 _PAGE_BYTES = 2**14
 """Of a new ledger. A session takes about 2 KB, so SQLite's usual page would hold only one or two."""
@@ -221,6 +217,8 @@ def _migrate(db: sqlite3.Connection, path: Path) -> None:
             raise StoreError(
                 f"{path} has format {found}, newer than this version's {LEDGER_FORMAT}; upgrade effortgate"
             )
+        from effortgate.tracking.upgrades import MIGRATIONS
+
         if found not in MIGRATIONS:
             raise file_damage_error(path, "it is empty, or not an effortgate ledger")
         with writing(db):

@@ -132,14 +132,18 @@ class Ledger(SessionTable):
         self._db.execute(update, (*columns, old.id))
         return old.id, "unchanged" if old.derived == new.derived else "updated"
 
+    def ids_in_use(self, session_ids: Sequence[str]) -> set[str]:
+        """Those of these session ids that the ledger holds, under any harness and in any state."""
+        query = "SELECT session_id FROM json_each(?) JOIN sessions ON session_id = value"
+        return {found for (found,) in self._db.execute(query, (msgspec.json.encode(session_ids).decode(),))}
+
     def save_new(self, entries: Sequence[NewEntry]) -> list[int | None]:
         """Store many sessions of different ids at once, inside a transaction.
 
         Returns each one's entry id; or None, and stores nothing of it, if its id is in use under any harness.
         """
         session_ids = [entry.session_id for entry in entries]
-        query = "SELECT session_id FROM json_each(?) JOIN sessions ON session_id = value"
-        in_use = {found for (found,) in self._db.execute(query, (msgspec.json.encode(session_ids).decode(),))}
+        in_use = self.ids_in_use(session_ids)
         (last_id,) = self._db.execute("SELECT coalesce(max(id), 0) FROM sessions").fetchone()
         free_ids = count(last_id + 1)
         entry_ids = [None if session_id in in_use else next(free_ids) for session_id in session_ids]
