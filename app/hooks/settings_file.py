@@ -11,8 +11,7 @@ from typing import Any
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.text_files import unreadable, write_atomically
-from effortgate.tracking.harnesses.harness import Harness
-from effortgate.tracking.harnesses.hooking import Hook
+from effortgate.tracking.harnesses.harness import Harness, Hook
 from effortgate.tracking.harnesses.registry import canonical_harness, hooked_harnesses
 
 _UNTOUCHED = "so it was left as it is"

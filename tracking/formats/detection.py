@@ -22,7 +22,6 @@ from effortgate.tracking.formats.tables.json_rows import is_row, read_json, read
 from effortgate.tracking.formats.tables.typed import read_parquet
 from effortgate.tracking.formats.tables.workbook import read_workbook
 from effortgate.tracking.harnesses.harness import Harness
-from effortgate.tracking.harnesses.reading import TranscriptReader
 from effortgate.tracking.harnesses.registry import known_harnesses
 
 READERS = (
@@ -73,8 +72,7 @@ def format_of(path: Path, options: Options) -> Reader | TableFormat:
 def usual_files() -> Iterator[Path]:
     """Every transcript in the folders where the harnesses keep them."""
     for harness in known_harnesses():
-        if harness.reader:
-            yield from harness.reader.usual_files("*", os.environ)
+        yield from harness.usual_files("*", os.environ)
 
 
 def _format_of_document(document: Any, options: Options) -> Reader | TableFormat:
@@ -126,8 +124,8 @@ def _recognise(row: dict[str, Any], options: Options, table: TableFormat) -> Rea
 
 @cache
 def _all_readers(harnesses: tuple[Harness, ...]) -> tuple[Reader, ...]:
-    return *(_as_format(harness.reader) for harness in harnesses if harness.reader), *READERS
+    return *(_as_format(harness) for harness in harnesses), *READERS
 
 
-def _as_format(reader: TranscriptReader) -> Reader:
-    return Reader(reader.recognises, lambda path, options: reader.read(path), companions=reader.companions)
+def _as_format(harness: Harness) -> Reader:
+    return Reader(harness.recognises, lambda path, options: harness.read(path), companions=harness.companions)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from effortgate.tracking.basics.notices import Notice
-from effortgate.tracking.harnesses.reading import no_companions
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.sessions.record import Record, SessionKey
 
@@ -71,5 +70,5 @@ class Reader(NamedTuple):
     """Whether one JSON object from the start of a file shows the file to be of this format."""
     read: Callable[[Path, Options], Iterator[Finding]]
     is_transcript: bool = True
-    companions: Callable[[Path], Iterable[Path]] = no_companions
+    companions: Callable[[Path], Iterable[Path]] = lambda transcript: ()
     """The files of a transcript's subagents."""

@@ -1,1 +1,1 @@
-"""The agents that effortgate knows: one folder for each, and one line in the registry."""
+"""The agent programs that effortgate knows: one class for each, and one line in the registry."""

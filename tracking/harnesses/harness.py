@@ -1,75 +1,197 @@
-"""What a harness is. The hook imports this, so it imports nothing slow, and a harness's parts load on first use."""
+"""What effortgate needs to know of an agent program. The hook imports this, so it imports nothing slow."""
 
-from importlib import import_module
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NamedTuple, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.harnesses.commands import Order, ReadyCommand, fill_placeholders
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
     from datetime import datetime
 
-    from effortgate.tracking.harnesses.hooking import Hook
-    from effortgate.tracking.harnesses.launching import Launcher
-    from effortgate.tracking.harnesses.reading import TranscriptReader
-    from effortgate.tracking.harnesses.setting_lines import SettingLine
+    from effortgate.tracking.basics.notices import Notice
+    from effortgate.tracking.harnesses.threads import ThreadLog
 
 
-class Harness(NamedTuple):
-    """An agent program. Its folder's `__init__.py` declares it as `HARNESS`, and may hold any of these parts:
+class Hook(NamedTuple):
+    """A command that the harness runs when a session ends, with a JSON object on standard input.
 
-    - `reader.py`, with a `READER`, finds and reads its transcripts. `failures.py` tells it whose a failure was.
-    - `launch.py`, with a `LAUNCHER`, gives its command line the model and the effort.
-    - `hook.py`, with a `HOOK`, says where and how it reports the end of a session.
-    - `efforts.py`, with a `default_effort(model)`, says what it runs at when no effort is asked for.
-    - `settings.py`, with a `setting_lines(model, effort, with_model)`, says how its user makes a choice stick.
-    - `sequels.py`, with a `later_sessions(first_id, since, environment)`, finds the sessions that a process went on to.
+    It is listed in a JSON file, under `hooks.<event>[].hooks[]`.
     """
 
-    name: str
+    settings_file: Callable[[], Path]
+    event: str = "SessionEnd"
+    timeout_seconds: int = 10
+    session_key: str = "session_id"
+    transcript_key: str = "transcript_path"
+    reason_key: str = "reason"
+    idle_reasons: tuple[str, ...] = ()
+    """The reasons for which a session may end before it has written anything, which is then no failure."""
+    after_install: str | None = None
+    """What the user must still do before the harness runs the hook."""
+
+
+class SettingLine(NamedTuple):
+    """A line of a harness's own settings, which chooses an effort or a model when no flag asks for one."""
+
+    where: str
+    """Where the line goes, in words that can follow "put this"."""
+    line: str
+    for_every_model: bool = False
+    """Whether an effort that it sets also holds for the harness's other models."""
+
+
+class Words(NamedTuple):
+    """What the user or the agent said in one row of the main conversation."""
+
+    by_user: bool
+    content: object
+    """A text, or a list of blocks of which some have a `text`."""
+
+
+class Harness:
+    """An agent program. As it stands this is any program: it has no transcripts, and is launched through placeholders.
+
+    A known harness is a subclass, which overrides what it knows better. The hook imports every one of them, so `read`
+    imports its decoder only when it is called.
+    """
+
+    name = "generic"
     """As it is written in an arm."""
-    title: str
+    title = "the agent"
     """As it is written in a sentence."""
-    package: str
-    """Its folder, as `__name__` gives it."""
     program: str | None = None
     """The command that starts it."""
     spellings: tuple[str, ...] = ()
     """Other names that people use for it."""
+    hook: Hook | None = None
+
+    def __init_subclass__(cls) -> None:
+        """A misspelt method would never be called, and nobody would notice."""
+        if unknown := [name for name in vars(cls) if not name.startswith("_") and not hasattr(Harness, name)]:
+            raise TypeError(f"{cls.__name__} defines {', '.join(unknown)}, which a Harness does not have")
+
+    # Its transcripts
+
+    folder_variables: tuple[str, ...] = ()
+    """The environment variables that say where it keeps them."""
+    side_files: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    """By a transcript's name, the files that it keeps beside that and that hold no session."""
+    input_includes_cache = False
+    """Whether its own count of input tokens includes those read from the cache."""
+
+    @property
+    def has_transcripts(self) -> bool:
+        return type(self).read is not Harness.read
+
+    def recognises(self, row: dict[str, Any]) -> bool:
+        """Whether one JSON object from the start of a file shows the file to be this harness's."""
+        return False
+
+    def read(self, path: Path) -> "Iterator[ThreadLog | Notice]":
+        """The threads of a transcript that it recognises, and what is wrong with it."""
+        return iter(())
+
+    def usual_files(self, session_id: str, environment: Mapping[str, str]) -> Iterable[Path]:
+        """The files in its own folders for a session id, which is a glob pattern."""
+        return ()
+
+    def companions(self, transcript: Path) -> Iterable[Path]:
+        """The other files of a transcript's session, such as its subagents'."""
+        return ()
+
+    def later_sessions(self, first_id: str, since: "datetime", environment: Mapping[str, str]) -> Iterable[str]:
+        """The ids of the other sessions in which the process of this one has worked since a time."""
+        return ()
+
+    def words_in(self, row: dict[str, Any]) -> Words | None:
+        """What was said in a row, for `rate` to show."""
+        return None
+
+    def may_guess_cost(self, model: str) -> bool:
+        """Whether, if it lacks this model's price, it reports costs at that of a similar one and does not say so."""
+        return False
+
+    def was_read_only(self, transcript: Path) -> bool:
+        """Whether a session could write nothing, for a harness that does not log every edit that this stops."""
+        return False
+
+    # Its settings
+
     effort_variable: str | None = None
     """An environment variable that overrides the effort of its command line."""
-    folder_variables: tuple[str, ...] = ()
-    """The environment variables that say where it keeps its transcripts."""
-    input_includes_cache: bool = False
-    """Whether its own count of input tokens includes those read from the cache."""
-    may_guess_cost: "Callable[[str], bool] | None" = None
-    """Whether, if it lacks this model's price, it reports costs at that of a similar one and does not say so."""
-
-    @property
-    def reader(self) -> "TranscriptReader | None":
-        return cast("TranscriptReader | None", self._part("reader", "READER"))
-
-    @property
-    def launcher(self) -> "Launcher | None":
-        return cast("Launcher | None", self._part("launch", "LAUNCHER"))
-
-    @property
-    def hook(self) -> "Hook | None":
-        return cast("Hook | None", self._part("hook", "HOOK"))
+    effort_is_per_model = False
+    """Whether its settings can give each model an effort of its own."""
 
     def default_effort(self, model: str) -> str | None:
-        look_up = self._part("efforts", "default_effort")
-        return look_up(model) if look_up else None
+        """The effort that it runs a model at when none is asked for, if that is known."""
+        return None
 
-    def setting_lines(self, model: str, effort: str | None, with_model: bool) -> "list[SettingLine]":
-        """The lines of its own settings that give a model this effort, and `with_model` also choose that model."""
-        look_up = self._part("settings", "setting_lines")
-        return look_up(model, effort, with_model) if look_up else []
+    def lines_for_settings(self, efforts: Mapping[str, str | None], model: str | None) -> list[SettingLine]:
+        """The lines of its own settings that choose `model`, if one is given, and give each model its effort.
 
-    def later_sessions(self, first_id: str, since: "datetime", environment: "Mapping[str, str]") -> list[str]:
-        """The ids of the other sessions in which the process of this one has worked since a time."""
-        look_up = self._part("sequels", "later_sessions")
-        return list(look_up(first_id, since, environment)) if look_up else []
+        Each setting has one line. Unless `effort_is_per_model`, the efforts must be equal.
+        """
+        return []
 
-    def _part(self, module: str, name: str) -> Any:
-        path = f"{self.package}.{module}"
-        return getattr(import_module(path), name) if find_spec(path) else None
+    def setting_lines(self, model: str, effort: str | None, with_model: bool) -> list[SettingLine]:  # TEMP
+        return self.lines_for_settings({model: effort}, model if with_model else None)
+
+    # Its command line
+
+    takes_prompts = False
+    """Whether an argument with spaces in it is a prompt, whose own braces are not placeholders."""
+    stops_on_interrupt = True
+    """Whether Ctrl-C ends it. If not, it is told to terminate."""
+    permission_flags: str | None = None
+    """What a command needs to edit files with nobody there to allow it, as a user would type it."""
+    has_cost_limit = False
+    """Whether `unattended_command` can pass a cost limit on."""
+
+    @property
+    def permission_advice(self) -> str:
+        if self.permission_flags:
+            return f"To edit files unattended, {self.title} needs `{self.permission_flags}`."
+        return "Give the agent permission to edit files."
+
+    def command_line(self, model: str | None, effort: str | None) -> str | None:
+        """What a user types to start one session with this model, this effort or both, if that is known."""
+        return None
+
+    def unattended_command(
+        self, prompt: str, test_commands: Sequence[str], cost_limit: float | None = None
+    ) -> list[str]:
+        """A command that works on a prompt alone, with the least permission that lets it edit and run the tests.
+
+        `test_commands` are shell commands, which it may also run with more arguments. `cost_limit` is in dollars.
+        Pass `{prompt}` as the prompt, and its text in the order, so that braces in the text stay as they are.
+        """
+        raise InputError("the flags of this harness are not known: give its whole command after `--`")
+
+    def check_command(self, command: Sequence[str], with_lessons: bool = False) -> None:
+        """Refuse a command that would silently undo the order, or credit it with another's work."""
+
+    def build_command(self, command: Sequence[str], order: Order) -> ReadyCommand:
+        return ReadyCommand(fill_placeholders(command, order, self.takes_prompts), order.session_id)
+
+    def variables(self, order: Order) -> dict[str, str]:
+        """The harness's own environment variables for an order. They reach it through a wrapper too."""
+        return {}
+
+    def always_writes_transcript(self, command: Sequence[str]) -> bool:
+        """If so, an agent that failed and logged no request never began its work."""
+        return False
+
+    def work_folder(self, command: Sequence[str]) -> str | None:
+        """The folder that the command tells the agent to work in, if it names one."""
+        return None
+
+    def needs_hook(self, command: Sequence[str]) -> bool:
+        """Whether only the harness's hook can say which session the command started."""
+        return False
+
+    reader = property(lambda self: self if self.has_transcripts else None)  # TEMP
+    unattended = property(lambda self: self.unattended_command)  # TEMP
+    check = property(lambda self: self.check_command)  # TEMP
+    build = property(lambda self: self.build_command)  # TEMP

@@ -2,28 +2,26 @@
 
 import re
 from functools import cache
-from importlib import import_module
-from typing import TYPE_CHECKING
 
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import plain_name
-from effortgate.tracking.harnesses import generic
+from effortgate.tracking.harnesses.claude_code import ClaudeCode
+from effortgate.tracking.harnesses.codex import Codex
+from effortgate.tracking.harnesses.gptme import Gptme
 from effortgate.tracking.harnesses.harness import Harness
 
-if TYPE_CHECKING:
-    from effortgate.tracking.harnesses.launching import Launcher
-
-FOLDERS = (
-    "claude_code",
-    "codex",
-    "gptme",
+HARNESSES: tuple[Harness, ...] = (
+    ClaudeCode(),
+    Codex(),
+    Gptme(),
 )
-"""To add a harness, write its folder beside these and list it here. `Harness` says what the folder holds."""
+"""To add one, write its subclass of `Harness` and list it here."""
+GENERIC = Harness()
+"""Stands for any other program."""
 
 
-@cache
 def known_harnesses() -> tuple[Harness, ...]:
-    return tuple(import_module(f"{__package__}.{folder}").HARNESS for folder in FOLDERS)
+    return HARNESSES
 
 
 def harness_named(name: str | None) -> Harness:
@@ -31,7 +29,7 @@ def harness_named(name: str | None) -> Harness:
     for harness in known_harnesses():
         if harness.name == name:
             return harness
-    return generic.HARNESS
+    return GENERIC
 
 
 def harness_of_program(program: str) -> Harness | None:
@@ -40,19 +38,16 @@ def harness_of_program(program: str) -> Harness | None:
     return next((harness for harness in known_harnesses() if harness.program == name), None)
 
 
-def launcher_of(harness: Harness | None) -> "Launcher":
-    """A harness's own launcher, or else the one for any program."""
-    from effortgate.tracking.harnesses.generic.launch import LAUNCHER
-
-    return (harness.launcher if harness else None) or LAUNCHER
+def launcher_of(harness: Harness | None) -> Harness:  # TEMP
+    return harness or GENERIC
 
 
-def permission_advice(name: str | None) -> str:
-    """A sentence on how to let a harness edit files with nobody there to allow it."""
-    harness = harness_named(name)
-    if flags := launcher_of(harness).permission_flags:
-        return f"To edit files unattended, {harness.title} needs `{flags}`."
-    return "Give the agent permission to edit files."
+def permission_advice(name: str | None) -> str:  # TEMP
+    return harness_named(name).permission_advice
+
+
+def default_effort(harness: str, model: str) -> str | None:  # TEMP
+    return harness_named(harness).default_effort(model)
 
 
 def hooked_harnesses() -> list[Harness]:
@@ -66,17 +61,6 @@ def canonical_harness(name: str) -> str:
     if not lowered or ":" in lowered:
         raise InputError(f"harness {quoted(name)} must not be empty or contain ':'")
     return _names_by_spelling(known_harnesses()).get(_without_separators(lowered), lowered)
-
-
-def default_effort(harness: str, model: str) -> str | None:
-    """The built-in effort that a harness runs a model at when none is asked for, if that is known."""
-    return _default_effort(harness_named(harness), model)
-
-
-@cache
-def _default_effort(harness: Harness, model: str) -> str | None:
-    """Asked once for every session, and looking for a harness's part reads the disk."""
-    return harness.default_effort(model)
 
 
 @cache

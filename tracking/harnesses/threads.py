@@ -4,9 +4,11 @@ import hashlib
 import struct
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 from msgspec import Meta, Struct
+
+from effortgate.tracking.harnesses.endings import COMPLETED, Ending
 
 READERS = 2
 """Raise this when a reader finds something else in the same file: the next import then reads every file again."""
@@ -16,27 +18,6 @@ _EMPTY_HASH = hashlib.blake2b(digest_size=8)
 
 Count = Annotated[int, Meta(ge=0, le=10**12)] | None
 Cost = Annotated[float, Meta(ge=0, le=1e9)] | None
-
-
-class Ending(NamedTuple):
-    """How a turn ended."""
-
-    status: str
-    failure: str | None = None
-
-
-COMPLETED = Ending("completed")
-INTERRUPTED = Ending("interrupted")
-# The arm's own failures are results: they are scored, and their cost counts.
-FULL_CONTEXT = Ending("completed", "context")
-OUTPUT_LIMIT = Ending("completed", "output_limit")
-REFUSAL = Ending("completed", "refusal")
-CAP = Ending("completed", "cap")
-# These say nothing about the arm.
-QUOTA = Ending("infra_failure", "quota")
-RATE_LIMIT = Ending("infra_failure", "rate_limit")
-LOGIN = Ending("infra_failure", "login")
-PROVIDER = Ending("infra_failure", "provider")
 
 
 class Call(Struct, array_like=True, gc=False):
@@ -100,14 +81,14 @@ def call_keys(identities: Iterable[str]) -> tuple[int, ...]:
 
 
 class Bill(Struct, gc=False):
-    """A running total that the client itself wrote, for the whole session with its subagents."""
+    """A running total that the harness itself wrote, for the whole session with its subagents."""
 
     at: datetime | None
     """The time of the last message before it."""
     counting_since: datetime | None
-    """When the client began this total. A resumed or forked session carries it on."""
+    """When the harness began this total. A resumed or forked session carries it on."""
     by_model: list[Call]
-    """`reported_cost` is None for a model that the client had no price for."""
+    """`reported_cost` is None for a model that the harness had no price for."""
 
 
 class Pause(Struct, array_like=True, gc=False):
@@ -155,7 +136,7 @@ class ThreadLog(Struct, tag="ThreadLog"):
     pauses: list[Pause] = []
     failure: str | None = None
     denied_edits: int = 0
-    """Edits that the client refused for lack of a permission, with no person asked."""
+    """Edits that the harness refused for lack of a permission, with no person asked."""
     workdir: str | None = None
     """The folder that the agent worked in, which may be a work tree that it made."""
     lessons: list[str] = []
@@ -178,3 +159,8 @@ class ThreadLog(Struct, tag="ThreadLog"):
             self.started = moment
         if self.ended is None or moment > self.ended:
             self.ended = moment
+
+
+from effortgate.tracking.harnesses.endings import LOGIN as LOGIN  # noqa  # FORWARD
+from effortgate.tracking.harnesses.endings import QUOTA as QUOTA  # noqa  # FORWARD
+from effortgate.tracking.harnesses.endings import RATE_LIMIT as RATE_LIMIT  # noqa  # FORWARD

@@ -61,8 +61,7 @@ def _walk(folder: Path, visited: set[tuple[int, int]], notices: list[Notice]) ->
     def note(error: OSError) -> None:
         notices.append(Notice(unreadable(error, folder).reason).in_file(error.filename))
 
-    readers = filter(None, (harness.reader for harness in known_harnesses()))
-    beside_transcripts = {name: others for reader in readers for name, others in reader.side_files.items()}
+    beside_transcripts = {name: others for harness in known_harnesses() for name, others in harness.side_files.items()}
     starts = [folder]
     while starts:
         for parent, folders, names in os.walk(starts.pop(0), onerror=note):

@@ -3,14 +3,14 @@ import shlex
 import pytest
 
 from effortgate import InputError
-from effortgate.tracking.harnesses.launching import Order
-from effortgate.tracking.harnesses.registry import harness_named, harness_of_program, launcher_of
+from effortgate.tracking.harnesses.commands import Order
+from effortgate.tracking.harnesses.registry import GENERIC, harness_named, harness_of_program
 
 ORDER = Order("claude-sonnet-5-6", "low", "ID", "code")
 
 
-def launcher(command):
-    return launcher_of(harness_of_program(command[0]))
+def harness_of(command):
+    return harness_of_program(command[0]) or GENERIC
 
 
 @pytest.mark.parametrize(
@@ -26,8 +26,8 @@ def launcher(command):
 )
 def test_a_command_gets_the_flags_that_it_lacks(typed, launched):
     command = shlex.split(typed)
-    launcher(command).check(command)
-    assert launcher(command).build(command, ORDER).arguments == shlex.split(launched)
+    harness_of(command).check_command(command)
+    assert harness_of(command).build_command(command, ORDER).arguments == shlex.split(launched)
 
 
 @pytest.mark.parametrize(
@@ -44,26 +44,48 @@ def test_a_command_gets_the_flags_that_it_lacks(typed, launched):
 )
 def test_refused_flags(typed, words):
     with pytest.raises(InputError, match=words):
-        launcher(typed.split()).check(typed.split())
+        harness_of(typed.split()).check_command(typed.split())
 
 
 @pytest.mark.parametrize("name", ["claude-code", "codex", "gptme"])
 @pytest.mark.parametrize("prompt", ["--resume {model}", "resume", "--model=x"])
 def test_an_unattended_prompt_stays_text(name, prompt):
-    own = harness_named(name).launcher
-    command = own.unattended("{prompt}", ["make test"], cost_limit=2)
-    own.check(command)
-    arguments = own.build(command, ORDER._replace(prompt=prompt)).arguments
+    own = harness_named(name)
+    command = own.unattended_command("{prompt}", ["make test"], cost_limit=2)
+    own.check_command(command)
+    arguments = own.build_command(command, ORDER._replace(prompt=prompt)).arguments
     assert arguments[-2:] == ["--", prompt]
     assert own.permission_flags in shlex.join(arguments)
     assert ("2" in arguments) == own.has_cost_limit
 
 
 def test_claude_code_may_run_each_part_of_the_tests_and_nothing_else():
-    command = harness_named("claude-code").launcher.unattended("go", ["cd web && npm test"])
+    command = harness_named("claude-code").unattended_command("go", ["cd web && npm test"])
     assert command[command.index("--allowedTools") + 1 : -2] == ["Bash(cd web *)", "Bash(npm test *)"]
 
 
 def test_an_unknown_harness_has_no_unattended_command():
     with pytest.raises(InputError, match="give its whole command"):
-        launcher_of(harness_named("other")).unattended("go", [])
+        harness_named("other").unattended_command("go", [])
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "typed"),
+    [
+        ("claude-code", None, "claude --effort low"),
+        ("claude-code", "a; b", "claude --model 'a; b' --effort low"),
+        ("codex", "gpt-5.5", "codex -m gpt-5.5 -c model_reasoning_effort=low"),
+        ("gptme", "gpt-5.5", "GPTME_THINKING_EFFORT=low gptme -m openai/gpt-5.5"),
+        ("other", "m", None),
+    ],
+)
+def test_the_command_for_one_session(name, model, typed):
+    assert harness_named(name).command_line(model, "low") == typed
+
+
+def test_the_efforts_of_several_models_share_one_setting():
+    lines = harness_named("claude-code").lines_for_settings({"a": "low", "b": "high"}, "b")
+    assert [found.line for found in lines] == [
+        '"model": "b"',
+        '"modelSettings": {"a": {"effortLevel": "low"}, "b": {"effortLevel": "high"}}',
+    ]

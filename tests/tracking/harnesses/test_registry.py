@@ -1,54 +1,41 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import effortgate
-from effortgate.tracking import harnesses
 from effortgate.tracking.harnesses import registry
+from effortgate.tracking.harnesses.commands import ReadyCommand
+from effortgate.tracking.harnesses.harness import Harness, Hook
+from effortgate.tracking.harnesses.threads import Call, ThreadLog
 from support import only_session, write
 
-TOY = {
-    "__init__.py": """
-from effortgate.tracking.harnesses.harness import Harness
 
-HARNESS = Harness("toy", "Toy", __name__, program="toy", spellings=("toy-agent",))
-""",
-    "reader.py": """
-import json
-from pathlib import Path
+class Toy(Harness):
+    name = program = "toy"
+    title = "Toy"
+    spellings = ("toy-agent",)
+    hook = Hook(lambda: Path.home() / "toy.json", event="Bye")
 
-from effortgate.tracking.harnesses.reading import TranscriptReader
-from effortgate.tracking.harnesses.threads import Call, ThreadLog
+    def recognises(self, row):
+        return "toy" in row
 
-def read(path):
-    row = json.loads(path.read_text())
-    yield ThreadLog("toy", path.stem, calls=[Call(row["brain"], row["toy"], input=3, output=7)])
+    def read(self, path):
+        row = json.loads(path.read_text())
+        yield ThreadLog("toy", path.stem, calls=[Call(row["brain"], row["toy"], input=3, output=7)])
 
-def usual_files(session_id, environment):
-    return Path(environment["HOME"], "toy").glob(f"{session_id}.jsonl")
+    def usual_files(self, session_id, environment):
+        return Path(environment["HOME"], "toy").glob(f"{session_id}.jsonl")
 
-READER = TranscriptReader(lambda row: "toy" in row, read, usual_files)
-""",
-    "launch.py": """
-from effortgate.tracking.harnesses.launching import Launch, Launcher
+    def default_effort(self, model):
+        return "low"
 
-class ToyLauncher(Launcher):
-    def build(self, command, order):
-        return Launch([*command, order.model, order.effort, order.session_id], order.session_id)
+    def build_command(self, command, order):
+        return ReadyCommand([*command, order.model, order.effort, order.session_id], order.session_id)
 
-LAUNCHER = ToyLauncher()
-""",
-    "hook.py": """
-from pathlib import Path
 
-from effortgate.tracking.harnesses.hooking import Hook
-
-HOOK = Hook(lambda: Path.home() / "toy.json", event="Bye")
-""",
-    "efforts.py": "def default_effort(model):\n    return 'low'\n",
-}
 TOY_PROGRAM = """#!/bin/sh
 mkdir -p "$HOME/toy"
 echo "{\\"brain\\": \\"$1\\", \\"toy\\": \\"$2\\"}" > "$HOME/toy/$3.jsonl"
@@ -56,17 +43,17 @@ echo "{\\"brain\\": \\"$1\\", \\"toy\\": \\"$2\\"}" > "$HOME/toy/$3.jsonl"
 
 
 @pytest.fixture
-def toy(tmp_path, monkeypatch):
-    """One more folder among the harnesses, and one more line in the registry."""
-    for name, source in TOY.items():
-        write(tmp_path / "harnesses/toy" / name, source)
-    monkeypatch.setattr(harnesses, "__path__", [*harnesses.__path__, str(tmp_path / "harnesses")])
-    monkeypatch.setattr(registry, "FOLDERS", (*registry.FOLDERS, "toy"))
-    registry.known_harnesses.cache_clear()
-    yield
-    registry.known_harnesses.cache_clear()
-    for name in [name for name in sys.modules if name.startswith(f"{harnesses.__name__}.toy")]:
-        del sys.modules[name]
+def toy(monkeypatch):
+    """One more line in the registry."""
+    monkeypatch.setattr(registry, "HARNESSES", (*registry.HARNESSES, Toy()))
+
+
+def test_a_misspelt_method_is_refused():
+    with pytest.raises(TypeError, match="defines default_efort"):
+
+        class Misspelt(Harness):
+            def default_efort(self, model):
+                return "low"
 
 
 def test_a_new_harness_is_imported(toy, tmp_path):
@@ -104,5 +91,5 @@ def test_the_hooks_quick_path_imports_nothing_heavy():
         "print(*sys.modules)"
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "effortgate.tracking.harnesses.codex.hook" in loaded
+    assert "effortgate.tracking.harnesses.codex" in loaded
     assert not {"msgspec", "pydantic", "click", "sqlite3", "bs4"} & set(loaded)

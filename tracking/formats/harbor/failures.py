@@ -5,8 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from effortgate.tracking.harnesses.error_messages import own_failure_in, quota_in
-from effortgate.tracking.harnesses.threads import (
+from effortgate.tracking.harnesses.endings import (
     CAP,
     FULL_CONTEXT,
     INTERRUPTED,
@@ -16,8 +15,10 @@ from effortgate.tracking.harnesses.threads import (
     QUOTA,
     RATE_LIMIT,
     REFUSAL,
-    Ending,
+    own_failure_in,
+    quota_in,
 )
+from effortgate.tracking.harnesses.threads import Ending
 
 TIMEOUT = Ending("timeout")
 INFRASTRUCTURE = Ending("infra_failure")

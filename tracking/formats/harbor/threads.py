@@ -24,9 +24,9 @@ _TOTALS = "totals"
 
 def read_client_log(path: Path) -> Iterator[ThreadLog | Notice]:
     """Nothing for a file that is no transcript, such as a client's history of prompts."""
-    readers = [harness.reader for harness in known_harnesses() if harness.reader]
-    if row := first_object(path, lambda row: any(reader.recognises(row) for reader in readers)):
-        yield from next(reader for reader in readers if reader.recognises(row)).read(path)
+    harnesses = known_harnesses()
+    if row := first_object(path, lambda row: any(harness.recognises(row) for harness in harnesses)):
+        yield from next(harness for harness in harnesses if harness.recognises(row)).read(path)
 
 
 def thread_of_steps(key: SessionKey, prefix: str, chain: Chain, spending: Spending, may_have_log: bool) -> ThreadLog:

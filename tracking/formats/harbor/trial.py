@@ -103,7 +103,7 @@ def _drop_underestimates(spent: Spent, in_trajectories: list[Spending], logs: li
 def _trajectory_threads(
     contents: Contents, key: SessionKey, spending: dict[str, Spending], ending: Ending | None
 ) -> Iterator[Finding]:
-    may_have_log = bool(contents.logs) or harness_named(key.harness).reader is not None
+    may_have_log = bool(contents.logs) or harness_named(key.harness).has_transcripts
     for prefix, chain in contents.chains.items():
         if prefix in spending:
             thread = threads.thread_of_steps(key, prefix, chain, spending[prefix], may_have_log)

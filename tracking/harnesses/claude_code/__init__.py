@@ -1,13 +1,168 @@
-"""Claude Code."""
+"""Claude Code. Its transcripts are `<config>/projects/<project>/<session id>.jsonl`."""
 
-from effortgate.tracking.harnesses.harness import Harness
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-HARNESS = Harness(
-    "claude-code",
-    "Claude Code",
-    __name__,
-    program="claude",
-    spellings=("claude",),
-    effort_variable="CLAUDE_CODE_EFFORT_LEVEL",
-    folder_variables=("CLAUDE_CONFIG_DIR", "HOME"),
+from effortgate.tracking.harnesses.commands import (
+    Order,
+    ReadyCommand,
+    fill_placeholders,
+    flag_value,
+    leaves_out,
+    refuse_detaching,
+    refuse_own_choice,
+    resuming_error,
 )
+from effortgate.tracking.harnesses.harness import Harness, Hook, SettingLine, Words
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    from effortgate.tracking.basics.notices import Notice
+    from effortgate.tracking.harnesses.threads import ThreadLog
+
+_BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
+_SYSTEM_PROMPT = "--append-system-prompt"
+_WHERE = "into the object in ~/.claude/settings.json"
+_SAVED_EFFORTS = ("low", "medium", "high", "xhigh")
+_DEFAULT_EFFORTS = {
+    "claude-fable-5-2": "medium",
+    "claude-opus-5-6": "medium",
+    "claude-sonnet-5-6": "medium",
+    "claude-opus-4-7": "xhigh",
+    "claude-sonnet-4-6": "high",
+}
+"""What version 2.1.358 sent. It differs by model, so that of an unlisted one is unknown."""
+
+
+def _config_folders(environment: Mapping[str, str]) -> list[Path]:
+    if configured := environment.get("CLAUDE_CONFIG_DIR"):
+        return [Path(configured).expanduser()]
+    user = Path(environment.get("HOME") or Path.home())
+    return [user / ".claude", user / ".config" / "claude"]
+
+
+def _settings_file() -> Path:
+    folders = _config_folders(os.environ)
+    in_use = next((folder for folder in folders if folder.is_dir()), folders[0])
+    return in_use / "settings.json"
+
+
+class ClaudeCode(Harness):
+    name = "claude-code"
+    title = "Claude Code"
+    program = "claude"
+    spellings = ("claude",)
+    hook = Hook(_settings_file, idle_reasons=("prompt_input_exit", "clear", "logout", "resume"))
+    folder_variables = ("CLAUDE_CONFIG_DIR", "HOME")
+    effort_variable = "CLAUDE_CODE_EFFORT_LEVEL"
+    effort_is_per_model = True
+    takes_prompts = True
+    permission_flags = "--permission-mode acceptEdits"
+    has_cost_limit = True
+
+    def recognises(self, row: dict[str, Any]) -> bool:
+        return row.get("type") in _BOOKKEEPING or ("sessionId" in row and "type" in row)
+
+    def read(self, path: Path) -> "Iterator[ThreadLog | Notice]":
+        from effortgate.tracking.harnesses.claude_code import reader
+
+        return reader.read(path)
+
+    def usual_files(self, session_id: str, environment: Mapping[str, str]) -> Iterator[Path]:
+        for folder in _config_folders(environment):
+            yield from (folder / "projects").glob(f"*/{session_id}.jsonl")
+            yield from (folder / "projects").glob(f"*/{session_id}/subagents/**/agent-*.jsonl")
+
+    def companions(self, transcript: Path) -> Iterator[Path]:
+        from effortgate.tracking.harnesses.claude_code import reader
+
+        return reader.companions(transcript)
+
+    def later_sessions(self, first_id: str, since: "datetime", environment: Mapping[str, str]) -> Iterator[str]:
+        """As after `/clear`. A row names its own session as `sessionId`, and its process's first as `session_id`."""
+        mark = f'"session_id":"{first_id}"'.encode()
+        for folder in _config_folders(environment):
+            for path in folder.glob("projects/*/*.jsonl"):
+                with suppress(OSError):
+                    if path.stem != first_id and path.stat().st_mtime >= since.timestamp() and _holds(path, mark):
+                        yield path.stem
+
+    def words_in(self, row: dict[str, Any]) -> Words | None:
+        message = row.get("message")
+        if not isinstance(message, dict) or row.get("isSidechain") or row.get("isMeta") or row.get("isCompactSummary"):
+            return None
+        return Words(row.get("type") == "user", message.get("content"))
+
+    def default_effort(self, model: str) -> str | None:
+        return _DEFAULT_EFFORTS.get(model)
+
+    def lines_for_settings(self, efforts: Mapping[str, str | None], model: str | None) -> list[SettingLine]:
+        lines = [SettingLine(_WHERE, f'"model": {json.dumps(model)}')] if model else []
+        if saved := {name: {"effortLevel": effort} for name, effort in efforts.items() if effort in _SAVED_EFFORTS}:
+            lines.append(SettingLine(_WHERE, f'"modelSettings": {json.dumps(saved)}'))
+        if "max" in efforts.values():  # the settings file does not take this level
+            export = f"export {self.effort_variable}=max"
+            lines.append(SettingLine("in your shell's profile", export, for_every_model=True))
+        return lines
+
+    def command_line(self, model: str | None, effort: str | None) -> str:
+        return shlex.join(["claude", *_flags(model, effort)])
+
+    def unattended_command(
+        self, prompt: str, test_commands: Sequence[str], cost_limit: float | None = None
+    ) -> list[str]:
+        command = ["claude", "-p", "--permission-mode", "acceptEdits"]
+        if test_commands:
+            command += ["--allowedTools", *(rule for test in test_commands for rule in _rules_allowing(test))]
+        if cost_limit is not None:
+            command += ["--max-budget-usd", f"{cost_limit:g}"]
+        return [*command, "--", prompt]
+
+    def check_command(self, command: Sequence[str], with_lessons: bool = False) -> None:
+        refuse_own_choice(flag_value(command, "--model", "-m"), flag_value(command, "--effort"))
+        refuse_detaching(command, "--bg", "--background", "--cloud")
+        resumes = flag_value(command, "--resume", "-r", "--continue", "-c", "--from-pr", "--teleport") is not None
+        if resumes and "--fork-session" not in command:
+            raise resuming_error("try --fork-session")
+
+    def build_command(self, command: Sequence[str], order: Order) -> ReadyCommand:
+        arguments = fill_placeholders(command, order, self.takes_prompts)
+        flags = _flags(
+            order.model if leaves_out(command, "model", self.takes_prompts) else None,
+            order.effort if leaves_out(command, "effort", self.takes_prompts) else None,
+        )
+        if order.lessons and leaves_out(command, "lessons", self.takes_prompts):
+            if _SYSTEM_PROMPT in arguments[:-1]:  # only one of two such flags would count
+                arguments[arguments.index(_SYSTEM_PROMPT) + 1] += f"\n\n{order.lessons}"
+            else:
+                flags += [_SYSTEM_PROMPT, order.lessons]
+        own_id = flag_value(arguments, "--session-id")
+        if not own_id:
+            flags += ["--session-id", order.session_id]
+        return ReadyCommand([arguments[0], *flags, *arguments[1:]], own_id or order.session_id)
+
+    def always_writes_transcript(self, command: Sequence[str]) -> bool:
+        return "--no-session-persistence" not in command
+
+
+def _holds(path: Path, mark: bytes) -> bool:
+    """Line by line, as a transcript may be hundreds of megabytes long."""
+    with path.open("rb", buffering=2**20) as file:
+        return any(mark in line for line in file)
+
+
+def _flags(model: str | None, effort: str | None) -> list[str]:
+    return (["--model", model] if model else []) + (["--effort", effort] if effort else [])
+
+
+def _rules_allowing(test_command: str) -> list[str]:
+    """Claude Code matches each part of a compound command by itself. ` *` allows any further arguments, or none."""
+    parts = re.split(r"&&|\|\||[;|]", test_command)
+    return [f"Bash({part.strip()} *)" for part in parts if part.strip()]

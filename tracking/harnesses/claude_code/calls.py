@@ -37,8 +37,10 @@ class Replies:
         effort = row.effort if row.effort is not None else message.effort
         effort = _canonical_effort(effort.level if type(effort) is Level else effort)
         call = _call(message.model, effort, usage, row.timestamp)
-        if usage.speed or usage.service_tier != "standard":
-            call.variant = _variant_of(usage)
+        if usage.speed and usage.speed != "standard":
+            call.variant = f"speed={usage.speed}"
+        elif usage.service_tier == "batch":
+            call.variant = "processing=batch"
         if usage.server_tool_use:
             call.searches = usage.server_tool_use.web_search_requests or 0
 
@@ -101,12 +103,6 @@ def _call(model: str | None, effort: str | None, tokens: Tokens, at: datetime | 
     read = tokens.cache_read_input_tokens or 0
     output = tokens.output_tokens or 0
     return Call(model, effort, tokens.input_tokens or 0, output, read, written, written_for_an_hour, at=at)
-
-
-def _variant_of(usage: Usage) -> str | None:
-    if usage.speed and usage.speed != "standard":
-        return f"speed={usage.speed}"
-    return "processing=batch" if usage.service_tier == "batch" else None
 
 
 def unanswered_call(request: Row) -> Call | None:

@@ -1,30 +1,55 @@
-"""Claude Code transcripts: `<config>/projects/<project>/<session id>.jsonl`."""
+"""Reading a Claude Code transcript: its rows are sorted into threads, and each thread's are gathered."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec import Raw
 
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import first_object, typed_blocks
 from effortgate.tracking.basics.notices import Notice
-from effortgate.tracking.basics.times import EARLIEST
-from effortgate.tracking.harnesses.claude_code.folders import config_folders
-from effortgate.tracking.harnesses.claude_code.rows import Row
-from effortgate.tracking.harnesses.claude_code.thread import ThreadRows
-from effortgate.tracking.harnesses.excerpt import Words, text_of
-from effortgate.tracking.harnesses.reading import TranscriptReader
-from effortgate.tracking.harnesses.threads import Bill, ThreadLog
+from effortgate.tracking.basics.times import EARLIEST, utc
+from effortgate.tracking.harnesses.claude_code import ClaudeCode
+from effortgate.tracking.harnesses.claude_code.calls import Replies, bill_of, unanswered_call
+from effortgate.tracking.harnesses.claude_code.rows import Message, Row
+from effortgate.tracking.harnesses.endings import (
+    CAP,
+    COMPLETED,
+    INTERRUPTED,
+    LOGIN,
+    OUTPUT_LIMIT,
+    PROVIDER,
+    QUOTA,
+    RATE_LIMIT,
+    REFUSAL,
+    own_failure_in,
+    quota_in,
+)
+from effortgate.tracking.harnesses.threads import LONG_PAUSE, Bill, Ending, ThreadLog
 
-_BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
 _UNDATED_BUT_READ = ("cost-state", "worktree-state")
 _END_BYTES = 2**18
 """How much of a neighbouring file is searched for its last total."""
+_INTERRUPTION = b'"[Request interrupted by user'
+_OPENING_BYTES = 80
+"""How much of a message's undecoded content is looked at to tell its kind."""
+_SIDE_REQUESTS = ("title", "compact", "summary", "suggestion")
+_REPLIES_KEPT = 16
+"""How far back the call of a refused tool is looked for."""
+_EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+_MODES_THAT_EDIT = ("acceptEdits", "auto", "bypassPermissions")
+
+
 _decoder = msgspec.json.Decoder(Row)
 _ThreadKey = tuple[str, str]
 """A session's id, and the name of one of its threads."""
+_opens_with_a_tool_result = re.compile(rb'(?s)\[.{0,%d}?"tool_' % (_OPENING_BYTES - len('["tool_'))).match
 
 
 def read(path: Path) -> Iterator[ThreadLog | Notice]:
@@ -36,12 +61,22 @@ def read(path: Path) -> Iterator[ThreadLog | Notice]:
     yield from notices
 
 
+def companions(path: Path) -> Iterator[Path]:
+    if path.name.startswith("agent-"):
+        return
+    yield from (path.parent / path.stem / "subagents").glob("**/agent-*.jsonl")
+    # Older versions put a subagent's file beside those of all sessions.
+    if beside := list(path.parent.glob("agent-*.jsonl")):
+        own_ids = {path.stem, _owner(path)}
+        yield from (other for other in beside if _owner(other) in own_ids)
+
+
 def _threads_in(path: Path, notices: list[Notice]) -> list[ThreadLog]:
-    threads: dict[_ThreadKey, ThreadRows] = {}
+    threads: dict[_ThreadKey, _ThreadRows] = {}
     for block in _by_thread(path, typed_blocks(path, _decoder, _matters, notices)):
         for key, rows in block.items():
             if key not in threads:
-                threads[key] = ThreadRows(*key)
+                threads[key] = _ThreadRows(*key)
             threads[key].take(rows)
     return [thread.finish() for thread in threads.values() if thread.holds_a_session]
 
@@ -75,6 +110,177 @@ def _says_nothing(row: Row, in_subagents_file: bool) -> bool:
     return (row.timestamp is None or row.session_id is None) and row.type not in _UNDATED_BUT_READ
 
 
+def _side_name(row: Row, path: Path) -> str:
+    return f"agent-{row.agent_id}" if row.agent_id else f"{path.stem}-side"
+
+
+def _matters(row: dict[str, Any]) -> bool:
+    return row.get("type") in ("assistant", "cost-state")
+
+
+def _owner(path: Path) -> str | None:
+    """The first session id that a file names."""
+    row = first_object(path, lambda row: isinstance(row.get("sessionId"), str))
+    return (row["sessionId"] or None) if row else None
+
+
+class _ThreadRows:
+    def __init__(self, session_id: str, name: str) -> None:
+        self._log = ThreadLog(ClaudeCode.name, session_id, name, main=name == "main", shared_calls=True)
+        self._replies = Replies(f"{session_id} {name}")
+        self._times: list[datetime] = []
+        self._last_message_at: datetime | None = None
+        self._latest_contents: deque[Raw] = deque(maxlen=_REPLIES_KEPT)
+        self._permission_mode: str | None = None
+        self._unanswered: Row | None = None
+        self._has_requests = False
+        self._budget: float | None = None
+        self._last_reply = Message()
+        self._quiet_until = EARLIEST
+        """No row before this time can follow a long pause."""
+
+    def take(self, rows: list[Row]) -> None:
+        """The next rows. The loop runs for every row of every transcript, so the common case does little."""
+        log = self._log
+        for row in rows:
+            at, message = row.timestamp, row.message
+            if at is not None:
+                if at.tzinfo is not UTC:
+                    at = row.timestamp = utc(at)
+                if at > self._quiet_until:
+                    self._note_quiet(at)
+                self._times.append(at)
+            if message is None:
+                self._take_bookkeeping(row)
+                continue
+            if log.workdir is None or log.project is None or row.forked_from:
+                self._note_origin(row)
+            if row.type == "assistant":
+                self._take_reply(row, message)
+            elif row.type == "user":
+                self._take_user_row(row, message)
+            if at is not None:
+                self._last_message_at = at
+        log.branch = next((row.git_branch for row in reversed(rows) if row.message and row.git_branch), log.branch)
+
+    def _note_quiet(self, at: datetime) -> None:
+        """For a row that may follow a long pause."""
+        if self._times and at - self._times[-1] > LONG_PAUSE:
+            self._log.note_pause(self._last_message_at, at)
+        self._quiet_until = utc(at) + LONG_PAUSE
+
+    def _note_origin(self, row: Row) -> None:
+        log = self._log
+        log.project = log.project or row.cwd
+        if log.workdir is None and (row.timestamp is None or row.timestamp >= self._times[0]):
+            log.workdir = row.cwd
+        if len(row.forked_from) > len("null"):
+            log.copied = True
+
+    def _take_reply(self, row: Row, message: Message) -> None:
+        if row.is_api_error_message:
+            self._log.end_with(_ending_of_error(row, message))
+            return
+        if message.model == "<synthetic>":
+            return
+        if self._log.status != "completed" or self._log.failure is not None:
+            self._log.end_with(COMPLETED)
+        self._unanswered = None
+        self._last_reply = message
+        self._latest_contents.append(message.content)
+        self._replies.take(row, message)
+        # A fork begins with its parent's replies. They keep their times, but not the rows of their requests.
+        if not self._has_requests and row.timestamp is not None and (row.request_ref or row.timestamp < self._times[0]):
+            self._log.inherited_until = row.timestamp
+
+    def _take_user_row(self, row: Row, message: Message) -> None:
+        if _opens_with_a_tool_result(message.content):
+            self._replies.tool_results += 1
+        elif _INTERRUPTION in bytes(memoryview(message.content)[:_OPENING_BYTES]):
+            if self._log.status != "infra_failure":
+                self._log.end_with(INTERRUPTED)
+            return
+        elif not (row.is_meta or row.is_compact_summary):
+            self._replies.prompts += 1
+            self._log.note_pause(self._last_message_at, row.timestamp)
+            self._permission_mode = row.permission_mode or self._permission_mode
+        if self._log.status == "interrupted":
+            self._log.end_with(COMPLETED)
+        if row.tool_denial_kind and not row.tool_denial_by_person:
+            self._log.denied_edits += _is_denied_edit(message, self._latest_contents, self._permission_mode)
+
+    def _take_bookkeeping(self, row: Row) -> None:
+        if row.type == "api-request":
+            self._has_requests = True
+            if not any(word in (row.query_source or "") for word in _SIDE_REQUESTS):
+                self._unanswered = row
+        elif row.total_cost_usd is not None and row.type == "cost-state":
+            self._log.bills.append(bill_of(row, row.total_cost_usd, self._last_message_at))
+            wants_a_tool = self._last_reply.stop_reason == "tool_use"
+            if wants_a_tool and self._budget is not None and row.total_cost_usd >= self._budget:
+                self._log.end_with(CAP)
+        elif row.attachment and row.attachment.type == "max_turns_reached":
+            self._log.end_with(CAP)
+        elif row.attachment and row.attachment.type == "budget_usd" and isinstance(row.attachment.total, int | float):
+            self._budget = row.attachment.total
+        elif row.worktree_session and row.worktree_session.worktree_path:
+            self._log.workdir = row.worktree_session.worktree_path
+
+    @property
+    def holds_a_session(self) -> bool:
+        """False where Claude Code was opened and closed with nothing typed."""
+        return bool(self._times or self._log.project or self._latest_contents or self._log.status)
+
+    def finish(self) -> ThreadLog:
+        log = self._log
+        log.calls = self._replies.calls()
+        if self._unanswered and (call := unanswered_call(self._unanswered)):
+            log.calls.append(call)
+        if self._times:
+            log.opened = utc(self._times[0])
+            log.started = utc(min(self._times))
+            log.ended = utc(max(self._times))
+        if not self._has_requests:  # no request is logged here at all, so the lack of one shows nothing
+            log.inherited_until = None
+        log.status = log.status or COMPLETED.status
+        return log
+
+
+def _ending_of_error(row: Row, message: Message) -> Ending:
+    """For a row with `isApiErrorMessage`. Older versions give nothing but its text."""
+    text = bytes(memoryview(message.content)[:1000]).decode(errors="replace")
+    if message.stop_reason == "refusal":
+        return REFUSAL
+    if row.error == "max_output_tokens":
+        return OUTPUT_LIMIT
+    if row.error == "billing_error":
+        return QUOTA
+    if row.error == "rate_limit" or row.api_error_status == 429:
+        return quota_in(text) or RATE_LIMIT
+    if row.error == "authentication_failed" or row.api_error_status in (401, 403):
+        return LOGIN
+    if row.error == "server_error":
+        return PROVIDER
+    return own_failure_in(text) or quota_in(text) or PROVIDER
+
+
+def _is_denied_edit(result: Message, latest_replies: Iterable[Raw], permission_mode: str | None) -> bool:
+    """For the result of a tool call that was refused. A shell command counts where the mode allows no edit at all."""
+    refused_ids = [block.get("tool_use_id") for block in _blocks(result.content)]
+    for reply in latest_replies:
+        for block in _blocks(reply):
+            if block.get("type") == "tool_use" and block.get("id") in refused_ids:
+                is_shell = block.get("name") == "Bash"
+                return block.get("name") in _EDITING_TOOLS or (is_shell and permission_mode not in _MODES_THAT_EDIT)
+    return permission_mode not in _MODES_THAT_EDIT
+
+
+def _blocks(content: Raw) -> list[dict[str, Any]]:
+    with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        return msgspec.json.decode(content, type=list[dict[str, Any]])
+    return []
+
+
 def _parents_bills(path: Path, fork: ThreadLog) -> list[Bill]:
     """A fork's total includes its parent's. It does not name its parent, but both began to count at one time."""
     counting_since = fork.bills[0].counting_since
@@ -101,47 +307,3 @@ def _end_of(path: Path) -> bytes:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _END_BYTES))
         return file.read()
-
-
-def _side_name(row: Row, path: Path) -> str:
-    return f"agent-{row.agent_id}" if row.agent_id else f"{path.stem}-side"
-
-
-def _matters(row: dict[str, Any]) -> bool:
-    return row.get("type") in ("assistant", "cost-state")
-
-
-def _owner(path: Path) -> str | None:
-    """The first session id that a file names."""
-    row = first_object(path, lambda row: isinstance(row.get("sessionId"), str))
-    return (row["sessionId"] or None) if row else None
-
-
-def recognises(row: dict[str, Any]) -> bool:
-    return row.get("type") in _BOOKKEEPING or ("sessionId" in row and "type" in row)
-
-
-def usual_files(session_id: str, environment: Mapping[str, str]) -> Iterator[Path]:
-    for folder in config_folders(environment):
-        yield from (folder / "projects").glob(f"*/{session_id}.jsonl")
-        yield from (folder / "projects").glob(f"*/{session_id}/subagents/**/agent-*.jsonl")
-
-
-def companions(path: Path) -> Iterator[Path]:
-    if path.name.startswith("agent-"):
-        return
-    yield from (path.parent / path.stem / "subagents").glob("**/agent-*.jsonl")
-    # Older versions put a subagent's file beside those of all sessions.
-    if beside := list(path.parent.glob("agent-*.jsonl")):
-        own_ids = {path.stem, _owner(path)}
-        yield from (other for other in beside if _owner(other) in own_ids)
-
-
-def words_in(row: dict[str, Any]) -> Words | None:
-    message = row.get("message")
-    if not isinstance(message, dict) or row.get("isSidechain") or row.get("isMeta") or row.get("isCompactSummary"):
-        return None
-    return Words(row.get("type") == "user", text_of(message.get("content")))
-
-
-READER = TranscriptReader(recognises, read, usual_files, companions, words_in=words_in)

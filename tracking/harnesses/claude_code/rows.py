@@ -1,6 +1,6 @@
 """The fields of a Claude Code transcript's rows that are read. Text stays undecoded, as `Raw`.
 
-The common fields are declared in the order in which the client writes them, as the decoder then finds each at once.
+The common fields are declared in the order in which they are written, as the decoder then finds each at once.
 """
 
 from datetime import datetime
@@ -108,7 +108,7 @@ class Row(Struct, gc=False, rename="camel"):
     id: Any = None
     params: Parameters | None = None
     query_source: str | None = None
-    # The client's own total
+    # Claude Code's own total
     total_cost_usd: Cost = field(name="totalCostUSD", default=None)
     model_usage: dict[str, ModelUsage] | None = None
     has_unknown_model_cost: bool | None = None

@@ -1,13 +1,168 @@
-"""Codex CLI."""
+"""Codex CLI. Its transcripts are `$CODEX_HOME/sessions/YYYY/MM/DD/rollout-*.jsonl`, also archived or compressed.
 
-from effortgate.tracking.harnesses.harness import Harness
+Codex chooses the session's id: `codex exec` prints it, and the terminal UI tells its hook.
+"""
 
-HARNESS = Harness(
-    "codex",
-    "Codex",
-    __name__,
-    program="codex",
-    spellings=("codex-cli",),
-    folder_variables=("CODEX_HOME", "HOME"),
-    input_includes_cache=True,
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.harnesses.commands import (
+    Order,
+    ReadyCommand,
+    fill_placeholders,
+    flag_value,
+    has_placeholder,
+    leaves_out,
+    options_of,
+    refuse_detaching,
+    refuse_own_choice,
+    resuming_error,
 )
+from effortgate.tracking.harnesses.harness import Harness, Hook, SettingLine, Words
+
+if TYPE_CHECKING:
+    from effortgate.tracking.basics.notices import Notice
+    from effortgate.tracking.harnesses.threads import ThreadLog
+
+ROW_KINDS = ("session_meta", "turn_context", "event_msg", "token_usage_record")
+_WHERE = "at the top of ~/.codex/config.toml"  # further down it would belong to a table
+_MODEL_OR_EFFORT_SETTING = r"(?:-c=?|--config=)?model(?:_reasoning_effort)? ?=(.*)"
+_COLOUR = rb"(?:\x1b\[[0-9;]*m)*"
+_ID_IN_BANNER = rb"^" + _COLOUR + rb"session id:" + _COLOUR + rb" +([\w-]+)\r?\n"
+_ID_IN_JSON = rb'^\{[^\n]*?"thread_id": ?"([\w-]+)"'
+
+
+def _codex_home(environment: Mapping[str, str]) -> Path:
+    if configured := environment.get("CODEX_HOME"):
+        return Path(configured).expanduser()
+    return Path(environment.get("HOME") or Path.home(), ".codex")
+
+
+class Codex(Harness):
+    name = "codex"
+    title = "Codex"
+    program = "codex"
+    spellings = ("codex-cli",)
+    hook = Hook(
+        lambda: _codex_home(os.environ) / "hooks.json",
+        after_install="Codex will ask once to trust it, at the next start of `codex`. Until then it skips the hook.",
+    )
+    folder_variables = ("CODEX_HOME", "HOME")
+    input_includes_cache = True
+    takes_prompts = True
+    permission_flags = "-s workspace-write"
+
+    def recognises(self, row: dict[str, Any]) -> bool:
+        return row.get("type") in ROW_KINDS and isinstance(row.get("payload"), dict)
+
+    def read(self, path: Path) -> "Iterator[ThreadLog | Notice]":
+        from effortgate.tracking.harnesses.codex import reader
+
+        return reader.read(path)
+
+    def usual_files(self, session_id: str, environment: Mapping[str, str]) -> Iterator[Path]:
+        folder = _codex_home(environment)
+        ending = session_id if session_id == "*" else f"*{session_id}*"  # a later segment's name goes on
+        for name in ("sessions", "archived_sessions"):
+            for suffix in (".jsonl", ".jsonl.zst"):
+                yield from (folder / name).glob(f"**/rollout-{ending}{suffix}")
+
+    def companions(self, transcript: Path) -> Iterator[Path]:
+        from effortgate.tracking.harnesses.codex import reader
+
+        return reader.companions(transcript)
+
+    def words_in(self, row: dict[str, Any]) -> Words | None:
+        payload = row.get("payload")
+        if dig(payload, "type") in ("user_message", "agent_message") and row.get("type") == "event_msg":
+            return Words(dig(payload, "type") == "user_message", dig(payload, "message"))
+        if dig(payload, "item", "type") in ("UserMessage", "AgentMessage"):
+            return Words(dig(payload, "item", "type") == "UserMessage", dig(payload, "item", "content"))
+        return None
+
+    def was_read_only(self, transcript: Path) -> bool:
+        """A shell command that its sandbox stops from writing just fails, and is not logged as declined."""
+        from effortgate.tracking.basics.json_lines import first_object
+
+        start = first_object(transcript, lambda row: row.get("type") == "session_meta")
+        turn = first_object(transcript, lambda row: row.get("type") == "turn_context")
+        nobody_to_ask = dig(start, "payload", "source") == "exec"
+        return bool(nobody_to_ask and dig(turn, "payload", "sandbox_policy", "type") == "read-only")
+
+    def lines_for_settings(self, efforts: Mapping[str, str | None], model: str | None) -> list[SettingLine]:
+        lines = [SettingLine(_WHERE, f"model = {_toml_string(model)}")] if model else []
+        if effort := next(filter(None, efforts.values()), None):
+            lines.append(SettingLine(_WHERE, f"model_reasoning_effort = {_toml_string(effort)}", for_every_model=True))
+        return lines
+
+    def command_line(self, model: str | None, effort: str | None) -> str:
+        return shlex.join(["codex", *_flags(model, effort)])
+
+    def unattended_command(
+        self, prompt: str, test_commands: Sequence[str], cost_limit: float | None = None
+    ) -> list[str]:
+        """Its sandbox allows any command, and confines what the command may write."""
+        return ["codex", "exec", "-s", "workspace-write", "--", prompt]
+
+    def check_command(self, command: Sequence[str], with_lessons: bool = False) -> None:
+        settings = [
+            found[1] for option in options_of(command) if (found := re.fullmatch(_MODEL_OR_EFFORT_SETTING, option))
+        ]
+        refuse_own_choice(flag_value(command, "--model", "-m"), *settings)
+        refuse_detaching(command, "--cloud", "--remote")
+        if "resume" in options_of(command):
+            raise resuming_error("try `fork`")
+        if with_lessons and not has_placeholder(command, "lessons"):
+            raise InputError("put {lessons} in Codex's prompt, where the lessons are to go")
+
+    def build_command(self, command: Sequence[str], order: Order) -> ReadyCommand:
+        arguments = fill_placeholders(command, order, self.takes_prompts)
+        flags = _flags(
+            order.model if leaves_out(command, "model", self.takes_prompts) else None,
+            order.effort if leaves_out(command, "effort", self.takes_prompts) else None,
+        )
+        after_exec = _position_after_exec(arguments)
+        if after_exec:
+            announcement = re.compile(_ID_IN_BANNER + b"|" + _ID_IN_JSON, re.M)
+            return ReadyCommand([*arguments[:after_exec], *flags, *arguments[after_exec:]], None, announcement)
+        # In the shared background server the session would outlive this command, and its hook would not know of it.
+        if "--no-daemon" not in arguments:
+            flags.append("--no-daemon")
+        return ReadyCommand([arguments[0], *flags, *arguments[1:]], None)
+
+    def always_writes_transcript(self, command: Sequence[str]) -> bool:
+        return "--ephemeral" not in command and not self.needs_hook(command)
+
+    def work_folder(self, command: Sequence[str]) -> str | None:
+        return flag_value(command, "--cd", "-C")
+
+    def needs_hook(self, command: Sequence[str]) -> bool:
+        return _position_after_exec(command) is None
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """What lies under a path of keys, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _flags(model: str | None, effort: str | None) -> list[str]:
+    return (["-m", model] if model else []) + (["-c", f"model_reasoning_effort={effort}"] if effort else [])
+
+
+def _position_after_exec(command: Sequence[str]) -> int | None:
+    for position, argument in enumerate(options_of(command), 1):
+        if argument in ("exec", "e"):
+            return position + 1
+    return None
+
+
+def _toml_string(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

@@ -1,13 +1,108 @@
-"""gptme."""
+"""gptme. Its transcripts are `<logs>/<name>/conversation.jsonl`, and the name is the session's id."""
 
-from effortgate.tracking.harnesses.harness import Harness
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
 
-
-def _may_guess_cost(model: str) -> bool:
-    """For OpenRouter's models gptme asks for today's prices. For all others it has a table."""
-    return not model.startswith("openrouter/")
-
-
-HARNESS = Harness(
-    "gptme", "gptme", __name__, program="gptme", folder_variables=("GPTME_LOGS_HOME",), may_guess_cost=_may_guess_cost
+from effortgate.tracking.basics.home import data_folder
+from effortgate.tracking.harnesses.commands import (
+    Order,
+    ReadyCommand,
+    fill_placeholders,
+    flag_value,
+    refuse_own_choice,
+    resuming_error,
 )
+from effortgate.tracking.harnesses.harness import Harness, SettingLine, Words
+
+if TYPE_CHECKING:
+    from effortgate.tracking.basics.notices import Notice
+    from effortgate.tracking.harnesses.threads import ThreadLog
+
+LOG_NAME = "conversation.jsonl"
+_WHERE = "in your shell's profile"
+_EFFORT_VARIABLE = "GPTME_THINKING_EFFORT"
+_PROVIDERS = {r"claude-": "anthropic", r"gpt-|o\d": "openai", r"gemini-": "gemini"}
+
+
+class Gptme(Harness):
+    name = "gptme"
+    title = "gptme"
+    program = "gptme"
+    folder_variables = ("GPTME_LOGS_HOME",)
+    side_files: ClassVar = {LOG_NAME: ("events.jsonl", "lesson-emissions.jsonl", "model_selection_trace.json")}
+    stops_on_interrupt = False
+    permission_flags = "-n"
+
+    def recognises(self, row: dict[str, Any]) -> bool:
+        return {"role", "content", "timestamp"} <= row.keys()
+
+    def read(self, path: Path) -> "Iterator[ThreadLog | Notice]":
+        from effortgate.tracking.harnesses.gptme import reader
+
+        return reader.read(path)
+
+    def usual_files(self, session_id: str, environment: Mapping[str, str]) -> Iterator[Path]:
+        folder = Path(environment.get("GPTME_LOGS_HOME") or data_folder("gptme") / "logs").expanduser()
+        return folder.glob(f"{session_id}/{LOG_NAME}")
+
+    def words_in(self, row: dict[str, Any]) -> Words | None:
+        if row.get("role") not in ("user", "assistant"):
+            return None
+        return Words(row["role"] == "user", row.get("content"))
+
+    def may_guess_cost(self, model: str) -> bool:
+        """For OpenRouter's models gptme asks for today's prices. For all others it has a table."""
+        return not model.startswith("openrouter/")
+
+    def lines_for_settings(self, efforts: Mapping[str, str | None], model: str | None) -> list[SettingLine]:
+        lines = [SettingLine(_WHERE, f"export GPTME_MODEL={shlex.quote(_with_provider(model))}")] if model else []
+        if effort := next(filter(None, efforts.values()), None):
+            lines.append(SettingLine(_WHERE, f"export {_EFFORT_VARIABLE}={shlex.quote(effort)}", for_every_model=True))
+        return lines
+
+    def command_line(self, model: str | None, effort: str | None) -> str:
+        command = shlex.join(["gptme", "-m", _with_provider(model)]) if model else "gptme"
+        return f"{_EFFORT_VARIABLE}={shlex.quote(effort)} {command}" if effort else command
+
+    def unattended_command(
+        self, prompt: str, test_commands: Sequence[str], cost_limit: float | None = None
+    ) -> list[str]:
+        """gptme cannot allow one command and not another, so all that can be limited is its choice of tools."""
+        return ["gptme", "-n", "--tools", "read,save,append,patch,shell,complete", "--", prompt]
+
+    def check_command(self, command: Sequence[str], with_lessons: bool = False) -> None:
+        refuse_own_choice(flag_value(command, "--model", "-m"))
+        if flag_value(command, "--resume", "-r") is not None:
+            raise resuming_error("leave out --resume")
+
+    def build_command(self, command: Sequence[str], order: Order) -> ReadyCommand:
+        if flag_value(command, "--model", "-m") == "{model}":
+            order = order._replace(model=_with_provider(order.model))
+        arguments = fill_placeholders(command, order, self.takes_prompts)
+        flags = []
+        if flag_value(command, "--model", "-m") is None:
+            flags += ["-m", _with_provider(order.model)]
+        own_name = flag_value(arguments, "--name")
+        if not own_name:
+            flags += ["--name", order.session_id]
+        return ReadyCommand([arguments[0], *flags, *arguments[1:]], own_name or order.session_id)
+
+    def variables(self, order: Order) -> dict[str, str]:
+        return {_EFFORT_VARIABLE: order.effort} if order.effort else {}
+
+    def always_writes_transcript(self, command: Sequence[str]) -> bool:
+        return True
+
+    def work_folder(self, command: Sequence[str]) -> str | None:
+        return flag_value(command, "--workspace", "-w")
+
+
+def _with_provider(model: str) -> str:
+    """gptme wants `provider/model`, and a model's canonical name leaves its maker out."""
+    for family, provider in _PROVIDERS.items():
+        if "/" not in model and re.match(family, model):
+            return f"{provider}/{model}"
+    return model

@@ -1,9 +1,9 @@
-"""gptme logs: `<logs>/<name>/conversation.jsonl`. The folder's name is the session id."""
+"""Reading a gptme conversation."""
 
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -11,20 +11,15 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from effortgate.tracking.basics.home import data_folder
 from effortgate.tracking.basics.json_lines import typed_rows
 from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import utc
 from effortgate.tracking.basics.values import MAX_NAME
-from effortgate.tracking.harnesses.excerpt import Words, text_of
-from effortgate.tracking.harnesses.gptme import HARNESS
-from effortgate.tracking.harnesses.gptme.failures import ending_of
-from effortgate.tracking.harnesses.reading import TranscriptReader
-from effortgate.tracking.harnesses.threads import CAP, COMPLETED, LONG_PAUSE, Call, Cost, Count, ThreadLog, call_key
+from effortgate.tracking.harnesses.endings import CAP, COMPLETED, LOGIN, PROVIDER, RATE_LIMIT, own_failure_in, quota_in
+from effortgate.tracking.harnesses.gptme import LOG_NAME, Gptme
+from effortgate.tracking.harnesses.threads import LONG_PAUSE, Call, Cost, Count, Ending, ThreadLog, call_key
 
-LOG_NAME = "conversation.jsonl"
-_SIDE_FILES = ("events.jsonl", "lesson-emissions.jsonl", "model_selection_trace.json")
 _LESSONS_HEADING = re.compile(r"^(?:<[\w-]+>\s*)?# Relevant Lessons")
 _LESSON_PATH = re.compile(r"^\*Path: (.{1,4096})\*$", re.M)
 
@@ -64,7 +59,7 @@ def read(path: Path) -> Iterator[ThreadLog | Notice]:
         return
     notices: list[Notice] = []
     session_id = folder.name if path.name.startswith("conversation.") else path.stem
-    log = ThreadLog(HARNESS.name, session_id, metered=False, shared_calls=True)
+    log = ThreadLog(Gptme.name, session_id, metered=False, shared_calls=True)
     log.copied = session_id != folder.name and (folder / LOG_NAME).exists()  # a backup never outranks the log itself
     for row in typed_rows(path, _decoder, lambda row: row.get("role") == "assistant", notices):
         _take(log, row)
@@ -103,7 +98,7 @@ def _take(log: ThreadLog, row: _Row) -> None:
             identity = ascii([str(where), usage.input_tokens, usage.output_tokens, text])
             log.calls.append(_call(meta, usage, call_key(identity), at))
     elif meta and meta.error_class:
-        log.end_with(ending_of(meta.error_class, text[:2000]))
+        log.end_with(_ending_of(meta.error_class, text[:2000]))
     elif meta and meta.max_steps_stop:
         log.end_with(CAP)
     elif row.role == "system" and _LESSONS_HEADING.match(text):
@@ -131,19 +126,8 @@ def _lesson_name(path: str) -> str:
     return name.replace("\0", "").strip()[:MAX_NAME]
 
 
-def recognises(row: dict[str, Any]) -> bool:
-    return {"role", "content", "timestamp"} <= row.keys()
-
-
-def usual_files(session_id: str, environment: Mapping[str, str]) -> Iterator[Path]:
-    folder = Path(environment.get("GPTME_LOGS_HOME") or data_folder("gptme") / "logs").expanduser()
-    return folder.glob(f"{session_id}/{LOG_NAME}")
-
-
-def words_in(row: dict[str, Any]) -> Words | None:
-    if row.get("role") not in ("user", "assistant"):
-        return None
-    return Words(row["role"] == "user", text_of(row.get("content")))
-
-
-READER = TranscriptReader(recognises, read, usual_files, words_in=words_in, side_files={LOG_NAME: _SIDE_FILES})
+def _ending_of(error_class: str, message: str) -> Ending:
+    """gptme picks the class by looking for digits in the message, so a count of tokens can pass for a 401."""
+    if error_class == "rate_limit":
+        return quota_in(message) or RATE_LIMIT
+    return own_failure_in(message) or quota_in(message) or (LOGIN if error_class == "auth_error" else PROVIDER)

@@ -1,0 +1,48 @@
+"""How a turn can end, and whose failure a provider's error message tells of."""
+
+import re
+from typing import NamedTuple
+
+
+class Ending(NamedTuple):
+    """How a turn ended."""
+
+    status: str
+    failure: str | None = None
+
+
+COMPLETED = Ending("completed")
+INTERRUPTED = Ending("interrupted")
+
+# The arm's own failures are results: they are scored, and their cost counts.
+FULL_CONTEXT = Ending("completed", "context")
+OUTPUT_LIMIT = Ending("completed", "output_limit")
+REFUSAL = Ending("completed", "refusal")
+CAP = Ending("completed", "cap")
+
+# These say nothing about the arm.
+QUOTA = Ending("infra_failure", "quota")
+RATE_LIMIT = Ending("infra_failure", "rate_limit")
+LOGIN = Ending("infra_failure", "login")
+PROVIDER = Ending("infra_failure", "provider")
+
+# Harnesses pass a provider's messages on in much the same words.
+_OWN_FAILURES = {
+    FULL_CONTEXT: (
+        r"(?:prompt|input|conversation) (?:is )?too long|context[ _](?:window|length|limit)|request[ _]too[ _]large"
+        r"|exceeds the maximum number of tokens|autocompact is thrashing"
+    ),
+    OUTPUT_LIMIT: r"output token maximum|max_output_tokens",
+    REFUSAL: r"usage polic|content[ _](?:filter|policy)|safeguards flagged",
+}
+_QUOTA = r"quota|credit balance|(?:usage|spend|weekly|hour)[ _]limit|hit your .{0,20}limit|out of .{0,9}usage"
+
+
+def own_failure_in(message: str) -> Ending | None:
+    """The failure of the arm itself that a message tells of, if any."""
+    return next((ending for ending, words in _OWN_FAILURES.items() if re.search(words, message, re.I)), None)
+
+
+def quota_in(message: str) -> Ending | None:
+    """Tells a used-up quota, which lasts for hours, from a rate limit, which passes."""
+    return QUOTA if re.search(_QUOTA, message, re.I) else None
