@@ -8,7 +8,7 @@ import click
 import effortgate
 from effortgate.cli.options import command, experiment_names
 from effortgate.cli.output import say, show_json
-from effortgate.reports.escaping import visible
+from effortgate.reports.blocks import visible
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import dollars, plural

@@ -1,11 +1,8 @@
 """Printing: results to standard output, progress and warnings to standard error. Users' text stays text."""
 
 import json
-import os
 import shlex
-import shutil
 import sys
-import textwrap
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from effortgate.reports.escaping import visible
+from effortgate.reports.blocks import NOTHING, Block, Code, Headline, Table, visible
+from effortgate.reports.terminal import to_terminal, wants_colour, wrapped
 from effortgate.tracking.basics.wording import dollars
 
 if TYPE_CHECKING:
@@ -22,47 +20,27 @@ if TYPE_CHECKING:
 
     from effortgate.tracking.basics.result import Result
 
-COLOURS = {
-    **dict.fromkeys(("conclusive", "better", "no worse", "ok", "helpful", "PROCEED"), "green"),
-    **dict.fromkeys(("inconclusive", "observing", "not started", "probation", "FLAG"), "yellow"),
-    **dict.fromkeys(("worse", "BROKEN", "harmful", "HALT"), "red"),
-}
-NOTHING = "-"
-_NARROW_COLUMN = 13
-"""A column of at most this many characters never wraps."""
 
-
-def _plain() -> bool:
-    """Whether to print without colour."""
-    return bool(os.environ.get("NO_COLOR")) or os.environ.get("TERM") == "dumb"
-
-
-def _width() -> int:
-    return max(40, shutil.get_terminal_size((80, 24)).columns)
+def show(*blocks: Block) -> None:
+    click.echo(to_terminal(blocks))
 
 
 def say(text: object = "", indent: str = "", lead: bool = False) -> None:
-    """A paragraph. The lead is the answer: it is bold, and stays one line so that scripts can take it."""
-    content = visible(text)
-    if not lead and content:
-        hanging = " " * len(indent)
-        content = textwrap.fill(
-            content,
-            min(_width(), 100),
-            initial_indent=indent,
-            subsequent_indent=hanging,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-    click.echo(click.style(content, bold=True) if lead and not _plain() else content)
+    """One paragraph, or with `lead` the headline."""
+    click.echo(to_terminal([Headline(str(text))]) if lead else wrapped(str(text), indent))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    show(Table(headers, list(rows)))
+
+
+def to_type(*arguments: str, home: str | None = None) -> Code:
+    """The next command to type."""
+    return Code([shlex.join(["effortgate", *arguments, *(["--home", home] if home else [])])])
 
 
 def suggest(*arguments: str, home: str | None = None) -> None:
-    """The next command to type, on one line."""
-    words = ["effortgate", *arguments]
-    if home:
-        words += ["--home", home]
-    click.echo("  " + visible(shlex.join(words)))
+    show(to_type(*arguments, home=home))
 
 
 def warn(message: object, kind: str = "warning") -> None:
@@ -77,31 +55,6 @@ def show_json(result: "Result | Iterable[Result] | dict[str, Any]") -> None:
     else:
         data = [item.model_dump(mode="json") for item in result]
     click.echo(json.dumps(data, indent=2))
-
-
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Aligned columns that fit the terminal. A header that starts with `>` is of numbers, which never wrap."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    grid = Table(box=None, pad_edge=False, padding=(0, 1), header_style="dim")
-    body = [[NOTHING if cell is None else visible(cell) for cell in row] for row in rows]
-    for index, header in enumerate(headers):
-        is_numeric = header.startswith(">")
-        is_narrow = all(len(row[index]) <= _NARROW_COLUMN for row in body)
-        grid.add_column(
-            Text(header.lstrip(">")),
-            justify="right" if is_numeric else "left",
-            no_wrap=is_numeric or is_narrow,
-            overflow="fold",
-        )
-    for row in body:
-        grid.add_row(*(Text(cell, COLOURS.get(cell, "")) for cell in row))
-    console = Console(width=_width(), color_system=None if _plain() else "auto")
-    with console.capture() as captured:
-        console.print(grid)
-    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
 
 
 def number(value: float | None, form: str = ".2f") -> str:
@@ -165,7 +118,7 @@ def _start_bars() -> "Progress":
         TextColumn("{task.description}"),
         BarColumn(),
         MofNCompleteColumn(),
-        console=Console(stderr=True, color_system=None if _plain() else "auto"),
+        console=Console(stderr=True, color_system="auto" if wants_colour() else None),
         auto_refresh=False,  # its thread would keep `import` from reading in parallel
         transient=True,
         redirect_stdout=False,

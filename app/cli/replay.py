@@ -8,7 +8,7 @@ import effortgate
 from effortgate.cli.options import FILE, command, example
 from effortgate.cli.output import progress, say, show_json, suggest, warn
 from effortgate.cli.replay_run import run
-from effortgate.reports.escaping import visible
+from effortgate.reports.blocks import visible
 from effortgate.tracking.basics.wording import plural
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from effortgate.cli.output import say
-from effortgate.reports.escaping import visible
+from effortgate.reports.blocks import visible
 from effortgate.tracking.basics.wording import dollars, plural
 
 if TYPE_CHECKING:

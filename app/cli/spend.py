@@ -8,7 +8,7 @@ import click
 import effortgate
 from effortgate.cli.options import command
 from effortgate.cli.output import NOTHING, cost, number, say, show_json, suggest, table
-from effortgate.reports.escaping import visible
+from effortgate.reports.blocks import visible
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.wording import plural
 

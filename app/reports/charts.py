@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from effortgate.gates.readout.results import CellResult
+from effortgate.reports.blocks import visible
 from effortgate.reports.content import Point, cell_name
-from effortgate.reports.escaping import visible
 from effortgate.tracking.basics.wording import dollars
 
 WIDTH = 4.6

@@ -2,14 +2,10 @@
 
 import re
 
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+from effortgate.reports.blocks import visible
+
 _MARKUP = re.compile(r"[\\`*_\[\]|~#$!]|(?<=www)\.|:(?=//|[\w+-]+:)|^[-+=]|(?<=\d)[.)](?= )")
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
-
-
-def visible(text: object) -> str:
-    """Control characters, which could recolour or rewrite a terminal, as escapes."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def markdown(text: object) -> str:

@@ -12,8 +12,8 @@ from markupsafe import Markup, escape
 from effortgate.experiments.definition import POOLED
 from effortgate.gates.compare.results import ComparedCell
 from effortgate.reports import escaping
+from effortgate.reports.blocks import visible
 from effortgate.reports.content import cell_name
-from effortgate.reports.escaping import visible
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import dollars, plural, times
 from effortgate.tracking.sessions.reasons import REASONS

@@ -10,9 +10,10 @@ from effortgate.gates.compare.left_out import lines_by_arm
 from effortgate.gates.compare.results import ComparedCell, Findings
 from effortgate.gates.readout.arm_table import frontier
 from effortgate.reports import charts
+from effortgate.reports.blocks import visible
 from effortgate.reports.comparison.sections import Section, legend, sections_of
 from effortgate.reports.content import Point
-from effortgate.reports.escaping import markdown, visible
+from effortgate.reports.escaping import markdown
 from effortgate.tracking.basics.wording import plural
 
 

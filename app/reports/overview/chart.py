@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from effortgate.reports.escaping import visible
+from effortgate.reports.blocks import visible
 from effortgate.reports.overview.curves import EffortMeans
 from effortgate.reports.overview.placement import (
     LINE_HEIGHT,

@@ -7,7 +7,7 @@ from pathlib import Path
 from effortgate.experiments.replay.definition import Replay
 from effortgate.gates.replay.results import ReplayReadout
 from effortgate.reports import templates
-from effortgate.reports.escaping import visible
+from effortgate.reports.blocks import visible
 from effortgate.reports.replay.figures import figures_of
 from effortgate.reports.replay.grid import GridTask, grid_of, legend_of
 from effortgate.reports.replay.narrowing import lay_out, some_looks
