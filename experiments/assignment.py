@@ -11,14 +11,20 @@ from msgspec import Struct
 from effortgate.experiments.definition import Cell, Experiment
 from effortgate.tracking.basics.names import UNCATEGORIZED
 from effortgate.tracking.sessions.arms import Arm
+from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.events import Event
 
 if TYPE_CHECKING:
     from numpy.random import Generator
-
 ASSIGNMENT = "assignment"
 PER_BLOCK = 2
 """How many times a block holds each arm."""
+REPLAY_ID_PREFIX = "replay-"
+"""How the id of a replay's assignment starts. A tag would not do: anyone may have used its name already."""
+TASK_TAG = "task"
+REPLAY_TAG = "replay"
+CHECKOUT_TAG = "reached_checkout"
+"""Set on an attempt that reached into the original checkout, where the solution lies."""
 
 
 class Assignment(Struct, omit_defaults=True):
@@ -56,6 +62,15 @@ class Assignment(Struct, omit_defaults=True):
         return fields | {f"tag.{name}": value for name, value in self.tags.items()}
 
 
+def is_replay_assignment(assignment_id: str | None) -> bool:
+    return assignment_id is not None and assignment_id.startswith(REPLAY_ID_PREFIX)
+
+
+def is_replayed(session: SessionBrief) -> bool:
+    """Whether a session is a replay's attempt, and so no part of daily work."""
+    return is_replay_assignment(session.assignment)
+
+
 def next_in_block(arms: Sequence[str], handed_out: Counter[str], rng: "Generator") -> str:
     """Draw without replacement from a block that holds each arm twice.
 
@@ -69,14 +84,14 @@ def next_in_block(arms: Sequence[str], handed_out: Counter[str], rng: "Generator
     return left[rng.integers(len(left))]
 
 
-class Launch(NamedTuple):
+class AssignedArm(NamedTuple):
     """What a session is started with."""
 
     arm: Arm
     tags: dict[str, str]
 
 
-def launch_of(experiment: Experiment, cell: Cell, arm: str) -> Launch:
+def launch_of(experiment: Experiment, cell: Cell, arm: str) -> AssignedArm:
     """The launch that puts a session in one arm of a cell. `arm` is the control or a treatment."""
     harness = arm if experiment.vary == "harness" else experiment.harness
     model = arm if experiment.vary == "model" else cell.model
@@ -84,4 +99,11 @@ def launch_of(experiment: Experiment, cell: Cell, arm: str) -> Launch:
     assert harness is not None, "an experiment fixes the harness unless it varies it"
     assert model is not None, "a cell fixes the model unless its experiment varies it"
     tags = {experiment.tag: arm} if experiment.tag else {}
-    return Launch(Arm(harness, model, effort), tags)
+    return AssignedArm(Arm(harness, model, effort), tags)
+
+
+def harness_of(replay: Experiment, arm: str) -> str:
+    return launch_of(replay, replay.cells[0], arm).arm.harness
+
+
+from effortgate.experiments.assignment import AssignedArm as Launch  # noqa  # FORWARD

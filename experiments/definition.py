@@ -1,11 +1,12 @@
-"""An experiment's definition, which cannot change once it is started."""
+"""An experiment's definition, which cannot change once it is started, and the events that store it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
+from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.names import canonical_model
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.sessions.events import Event, new_id
@@ -15,10 +16,16 @@ EXTEND = "experiment.extend"
 STOP = "experiment.stop"
 READOUT = "readout"
 """The kind of event that keeps a readout as it was first given."""
+REPLAY_START = "replay.start"
+REPLAY_EXTEND = "replay.extend"
+REPLAY_STOP = "replay.stop"
+REPLAY_VERDICT = "replay.verdict"
+"""The kind of event that keeps a replay's conclusive readout as it was first given."""
 POOLED = "all"
 """The category of a cell that pools categories."""
 DIMENSIONS = ("effort", "model", "harness")
 """What can be varied besides a tag."""
+_REPLAY_FIELDS = {"task_file", "tasks", "task_digests", "repeats", "seed", "timeout", "cost_limit"}
 
 
 class Cell(NamedTuple):
@@ -34,6 +41,8 @@ class Experiment(Result):
 
     id: str
     name: str
+    kind: Literal["live", "replay"] = Field(default="live", exclude=True)
+    """A live experiment counts daily work. A replay runs every arm on the same tasks, and has one cell."""
     harness: str | None
     """Null where the harness is what varies."""
     models: list[str]
@@ -49,9 +58,9 @@ class Experiment(Result):
     since: datetime | None = None
     """History is admitted from this time on, which makes the readout retrospective."""
     days: float = 7
-    """The gate releases this long after the window opens, if the cells are not full by then."""
+    """A live gate releases this long after the window opens, if the cells are not full by then."""
     per_cell: int = 24
-    """The sessions that each arm needs for the first look."""
+    """The sessions that each arm needs for a live gate's first look."""
     margin: float = 0.10
     """The loss of reward that still counts as no worse."""
     trust_hint: bool = False
@@ -67,6 +76,24 @@ class Experiment(Result):
     stopped_at: datetime | None = None
     stored_as: dict[str, str] = Field(default_factory=dict, exclude=True)
     """The stored name of each model whose canonical name has changed since the experiment started."""
+
+    # Only a replay has these.
+    task_file: str = ""
+    tasks: list[str] = []  # noqa: RUF012
+    """The tasks' ids, in the order in which they count."""
+    task_digests: dict[str, str] = {}  # noqa: RUF012
+    """A fingerprint of each task, by which a changed one is known."""
+    repeats: int = 1
+    seed: int = 0
+    timeout: float = 0
+    """The seconds that an attempt may take."""
+    cost_limit: float | None = None
+    """The dollars that an attempt may cost. Null unless every arm's client can be told so."""
+
+    @model_serializer(mode="wrap")
+    def _fields_of_its_kind(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        left_out = () if self.kind == "replay" else _REPLAY_FIELDS
+        return {name: value for name, value in serialize(self).items() if name not in left_out}
 
     @property
     def arms(self) -> list[str]:
@@ -119,27 +146,40 @@ def covers(experiment: Experiment, cell: Cell, category: str) -> bool:
     return experiment.cell_of(cell.model, category) == cell
 
 
+def shuffled(tasks: Iterable[str], seed: int) -> list[str]:
+    """A random order that depends on the seed alone, and not on the file's order or on a library's version."""
+    return sorted(tasks, key=lambda task: digest([seed, task]))
+
+
 def start_event(experiment: Experiment) -> Event:
     body = experiment.model_dump(mode="json", exclude={"extensions", "stopped_at"})
-    return Event(experiment.id, START, experiment.id, experiment.started_at, body)
+    kind = REPLAY_START if experiment.kind == "replay" else START
+    return Event(experiment.id, kind, experiment.id, experiment.started_at, body)
 
 
 def extend_event(experiment: Experiment, at: datetime) -> Event:
+    """Reopens a live experiment."""
     return Event(new_id(), EXTEND, experiment.id, at, {"number": len(experiment.extensions) + 1})
 
 
+def new_tasks_event(replay: Experiment, task_file: str, new_digests: dict[str, str], at: datetime) -> Event:
+    """Appends tasks to a replay, in a random order."""
+    body = {"task_file": task_file, "tasks": shuffled(new_digests, replay.seed), "task_digests": new_digests}
+    return Event(new_id(), REPLAY_EXTEND, replay.id, at, body)
+
+
 def stop_event(experiment: Experiment, at: datetime) -> Event:
-    return Event(new_id(), STOP, experiment.id, at, {})
+    return Event(new_id(), REPLAY_STOP if experiment.kind == "replay" else STOP, experiment.id, at, {})
 
 
 def experiments_from(starts: Iterable[Event], extensions: Iterable[Event], stops: Iterable[Event]) -> list[Experiment]:
-    """The experiments that these events describe. Each kind comes the oldest first.
+    """The experiments that these events describe, in the order of `starts`. Each kind of event comes the oldest first.
 
-    Where two machines started one name, the earlier keeps it and the later is called `name~` and the start of its id.
+    Where two machines started one name, the first keeps it and the other is called `name~` and the start of its id.
     """
-    extended: dict[str, dict[int, datetime]] = {}
-    for event in extensions:  # two machines that extend the same readout have extended it once
-        extended.setdefault(event.subject, {}).setdefault(event.body["number"], event.at)
+    extensions_of: dict[str, list[Event]] = {}
+    for event in extensions:
+        extensions_of.setdefault(event.subject, []).append(event)
     stopped: dict[str, datetime] = {}
     for event in stops:
         stopped.setdefault(event.subject, event.at)
@@ -149,13 +189,28 @@ def experiments_from(starts: Iterable[Event], extensions: Iterable[Event], stops
         name = event.body["name"]
         if name in by_name:
             name = f"{name}~{event.id[:6]}"
-        since_start = {
-            "name": name,
-            "extensions": sorted(extended.get(event.id, {}).values()),
-            "stopped_at": stopped.get(event.id),
-        }
-        by_name[name] = _in_todays_spelling(Experiment.model_validate(event.body | since_start))
+        fields = event.body | {"name": name, "stopped_at": stopped.get(event.id)}
+        build = _replay if event.kind == REPLAY_START else _live
+        by_name[name] = build(fields, extensions_of.get(event.id, []))
     return list(by_name.values())
+
+
+def _live(fields: dict[str, Any], extensions: Sequence[Event]) -> Experiment:
+    by_number: dict[int, datetime] = {}
+    for event in extensions:  # two machines that extend the same readout have extended it once
+        by_number.setdefault(event.body["number"], event.at)
+    return _in_todays_spelling(Experiment.model_validate(fields | {"extensions": sorted(by_number.values())}))
+
+
+def _replay(fields: dict[str, Any], extensions: Sequence[Event]) -> Experiment:
+    if missing := {"task_file", "tasks", "task_digests", "seed", "timeout"} - fields.keys():
+        raise KeyError(min(missing))  # a damaged event must not get the defaults that stand in a live experiment
+    for event in extensions:
+        known = fields["task_digests"]
+        fields["tasks"] = fields["tasks"] + [task for task in event.body["tasks"] if task not in known]
+        fields["task_digests"] = event.body["task_digests"] | known
+        fields["task_file"] = event.body["task_file"]
+    return Replay.model_validate(fields | {"kind": "replay", "extensions": [event.at for event in extensions]})
 
 
 def _in_todays_spelling(stored: Experiment) -> Experiment:
@@ -168,3 +223,11 @@ def _in_todays_spelling(stored: Experiment) -> Experiment:
     launch_as |= {new: stored.launch_as.get(old, old) for old, new in changed.items()}
     stored_as = {new: old for old, new in changed.items()}
     return stored.with_models_renamed(changed).model_copy(update={"launch_as": launch_as, "stored_as": stored_as})
+
+
+class Replay(Experiment):  # TEMP
+    kind: Literal["live", "replay"] = Field(default="replay", exclude=True)
+
+
+def replay_from(start: Event, extensions: Sequence[Event], stops: Sequence[Event]) -> Replay:  # TEMP
+    return experiments_from([start], extensions, stops)[0]  # type: ignore[return-value]

@@ -1,21 +1,46 @@
-"""From the options that a user typed to a sound definition of an experiment."""
+"""From the options that a user typed to a sound definition of an experiment, live or replayed."""
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
 
-from effortgate.experiments.definition import DIMENSIONS, Experiment
+from effortgate.experiments.assignment import CHECKOUT_TAG, REPLAY_TAG, TASK_TAG, harness_of
+from effortgate.experiments.definition import DIMENSIONS, Experiment, Replay, shuffled
+from effortgate.experiments.replay.tasks import Task, difference
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import EFFORT_LEVELS, canonical_model, is_known
 from effortgate.tracking.basics.times import parse_time
-from effortgate.tracking.harnesses.registry import canonical_harness
+from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.harnesses.registry import canonical_harness, harness_named, launcher_of
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.events import new_id
 
 MAX_COMPARISONS = 200
+DEFAULT_CATEGORY = "replay"
+DEFAULT_TIMEOUT = 1800.0
+DEFAULT_COST_LIMIT = 5.0
+MAX_REPEATS = 100
+_OPTION_OF = {
+    "vary": "--vary",
+    "harness": "--harness",
+    "models": "--model",
+    "effort": "--effort",
+    "control": "--control",
+    "treatments": "--treatment",
+    "categories": "--category",
+    "margin": "--margin",
+    "repeats": "--repeats",
+    "seed": "--seed",
+    "timeout": "--timeout",
+    "cost_limit": "--cost-limit",
+}
+"""What is fixed at the start, and the option that sets each."""
+_FAMILIES = {"claude", "sonnet", "opus", "opusplan", "haiku", "fable", "gpt", "gemini"}
+_SIZES = {"pro", "flash", "lite", "mini", "nano", "latest"}
 
 
 @dataclass(frozen=True)
@@ -148,3 +173,116 @@ def unseen_names(experiment: Experiment, sessions: Sequence[SessionBrief]) -> It
                 close = get_close_matches(name, seen, 1)
                 suggestion = f"; did you mean {close[0]!r}?" if close else ""
                 yield f"no session so far has the {dimension} {name!r}{suggestion}"
+
+
+def is_family(model: str) -> bool:
+    """Whether a canonical model name lacks a version, as `sonnet` does, and so stands for whichever is current."""
+    words = set(_words(model))
+    return bool(words & _FAMILIES) and words <= _FAMILIES | _SIZES
+
+
+def refuse_families(experiment: Experiment, sessions: Sequence[SessionBrief]) -> None:
+    """Transcripts name the version that ran, so an experiment on a family would leave out every session.
+
+    A family is allowed where `sessions` were logged or imported under that very name, since those do count.
+    """
+    for model in filter(is_family, experiment.all_models):
+        if not any(session.model == model and session.selected_model is None for session in sessions):
+            version = _latest_version(model, sessions)
+            example = f", such as {version}" if version else ""
+            raise InputError(
+                f"{quoted(model)} names a family of models, but a session records the version that ran, so none would "
+                f"count; name the version{example}, or add {quoted(model)} to [aliases] in the settings"
+            )
+
+
+def _latest_version(family: str, sessions: Sequence[SessionBrief]) -> str | None:
+    """The member of the family that ran last."""
+    wanted = set(_words(family)) - {"latest"}
+    for model in dict.fromkeys(session.model for session in reversed(sessions)):
+        if model and not is_family(model) and wanted <= set(_words(model)):
+            return model
+    return None
+
+
+def _words(model: str) -> list[str]:
+    return re.split(r"[-_ ]+", model.lower())
+
+
+@dataclass(frozen=True)
+class ReplayDraft:
+    """A replay's options, unchecked. None means the default, or what a replay that has started has."""
+
+    experiment: Draft
+    task_file: str
+    tasks: Sequence[Task]
+    repeats: int = 1
+    seed: int | None = None
+    timeout: float | None = None
+    cost_limit: float | None = None
+    has_own_command: bool = False
+
+
+def define_replay(draft: ReplayDraft, aliases: Mapping[str, str], now: datetime) -> Experiment:
+    """The replay that a draft describes. It raises `InputError` if the draft is unsound."""
+    experiment = define(draft.experiment, aliases, now)
+    if experiment.tag in (TASK_TAG, REPLAY_TAG, CHECKOUT_TAG):
+        raise InputError(f"a replay sets the tag {quoted(experiment.tag)} itself, so it cannot vary it")
+    seed = int(experiment.id[:8], 16) if draft.seed is None else values.count(draft.seed, "--seed")
+    digests = {task.id: task.fingerprint for task in draft.tasks}
+    timeout = DEFAULT_TIMEOUT if draft.timeout is None else values.number(draft.timeout, "--timeout", 0.001, 1e7)
+    of_a_replay = {
+        "kind": "replay",
+        "task_file": draft.task_file,
+        "tasks": shuffled(digests, seed),
+        "task_digests": digests,
+        "repeats": values.count(values.number(draft.repeats, "--repeats", 1, MAX_REPEATS), "--repeats"),
+        "seed": seed,
+        "timeout": timeout,
+        "cost_limit": _cost_limit(draft, experiment),
+    }
+    return Replay.model_validate(dict(experiment) | of_a_replay)
+
+
+def _cost_limit(draft: ReplayDraft, experiment: Experiment) -> float | None:
+    """A limit that held for only some arms would treat them differently."""
+    launchers = [launcher_of(harness_named(harness_of(experiment, arm))) for arm in experiment.arms]
+    if not draft.has_own_command and all(launcher.has_cost_limit for launcher in launchers):
+        if draft.cost_limit is None:
+            return DEFAULT_COST_LIMIT
+        return values.number(draft.cost_limit, "--cost-limit", 0.0001, 1e6)
+    if draft.cost_limit is not None:
+        why = "your own command must set its own" if draft.has_own_command else "not every arm's client has one"
+        raise InputError(f"--cost-limit cannot be kept, as {why}; --timeout limits every attempt")
+    return None
+
+
+def check_same(stored: Experiment, typed: Experiment, draft: ReplayDraft) -> None:
+    """Refuse to go on with other options or other tasks than the replay has."""
+    left_to_stored = {name for name in ("seed", "timeout", "cost_limit") if getattr(draft, name) is None}
+    for name, option in _OPTION_OF.items():
+        fixed = getattr(stored, name)
+        if name not in left_to_stored and getattr(typed, name) != fixed:
+            value = ", ".join(fixed) if isinstance(fixed, list) else fixed
+            was = f"without {option}" if value in (None, "") else f"with {option} {value}"
+            raise InputError(f"{quoted(stored.name)} was started {was}, which cannot change; use a new name")
+    if added := new_tasks(stored, draft.tasks, draft.task_file):
+        command = shlex.join(["effortgate", "experiment", "extend", stored.name, "--tasks", draft.task_file])
+        raise InputError(
+            f"has changed: it has {plural(len(added), 'new task')}. `{command}` appends them", draft.task_file
+        )
+
+
+def new_tasks(stored: Experiment, tasks: Sequence[Task], task_file: str) -> dict[str, str]:
+    """The fingerprints of the tasks that a replay does not have yet. Any other change is refused."""
+    added, changed, removed = difference(stored.task_digests, tasks)
+    moved = ". If it starts from a branch that has moved, give it that `id`, and the earlier commit as its `start`"
+    for ids, what, remark in ((changed, "changed", moved), (removed, "removed", "")):
+        if ids:
+            more = f" and {len(ids) - 1:,} more" if len(ids) > 1 else ""
+            raise InputError(
+                f"has changed since {quoted(stored.name)} started ({what}: task {quoted(ids[0])}{more}); "
+                f"put it back as it was, or use a new name{remark}",
+                task_file,
+            )
+    return {task.id: task.fingerprint for task in tasks if task.id in added}

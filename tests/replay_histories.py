@@ -1,8 +1,15 @@
 """Builds a replay's history in memory, one attempt at a time."""
 
-from effortgate.experiments.replay.attempts import assignment_for, attempt_event
-from effortgate.experiments.replay.definition import Replay, Slot
-from effortgate.experiments.replay.history import Pause, give_up_event, history_of, pause_event
+from effortgate.experiments.definition import Replay
+from effortgate.experiments.replay.history import (
+    Pause,
+    Slot,
+    assignment_for,
+    attempt_event,
+    give_up_event,
+    history_of,
+    pause_event,
+)
 from effortgate.gates.replay.readout import read_out
 from effortgate.tracking.sessions.brief import Rewards, SessionBrief
 from support import at
@@ -13,7 +20,9 @@ class Story:
         tasks = [f"t{number}" for number in range(n_tasks)]
         defaults = {"id": "r", "name": "trial", "harness": "codex", "models": ["gpt-5.5"], "categories": ["replay"]}
         defaults |= {"control": "high", "treatments": ["low"], "started_at": at(0), "seed": 1, "timeout": 60}
-        self.replay = Replay(**defaults | definition, task_file="f", tasks=tasks, task_digests=dict.fromkeys(tasks, ""))
+        self.replay = Replay(
+            **defaults | definition, kind="replay", task_file="f", tasks=tasks, task_digests=dict.fromkeys(tasks, "")
+        )
         self.events, self.sessions = [], {}
 
     @property

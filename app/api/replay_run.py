@@ -5,8 +5,7 @@ from contextlib import nullcontext
 from os import PathLike
 from pathlib import Path
 
-from effortgate.experiments.drafting import Draft
-from effortgate.experiments.replay.drafting import DEFAULT_CATEGORY, ReplayDraft
+from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft
 from effortgate.gates.replay.planning import ReplayPlan, plan
 from effortgate.gates.replay.results import ReplayReadout
 from effortgate.runner.replay.loop import Limits, Progress

@@ -6,8 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from effortgate.experiments.drafting import Draft
-from effortgate.experiments.replay.drafting import DEFAULT_CATEGORY, ReplayDraft
+from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft
 from effortgate.experiments.replay.tasks import TESTS, Task
 from effortgate.runner.replay.loop import Limits
 from effortgate.runner.replay.method import Method

@@ -1,15 +1,21 @@
-"""All that has happened in a replay: its attempts, what was given up, and why it last paused."""
+"""All that has happened in a replay: its attempts, what was given up, and why it last paused.
+
+An attempt is one session of one arm on one task. Its event is stored before the agent starts.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from effortgate.experiments.assignment import ASSIGNMENT
-from effortgate.experiments.replay.attempts import Attempt, attempt_of
-from effortgate.experiments.replay.definition import Replay, Slot, StoppedBy
+import msgspec
+
+from effortgate.experiments.assignment import ASSIGNMENT, REPLAY_ID_PREFIX, REPLAY_TAG, TASK_TAG, Assignment, launch_of
+from effortgate.experiments.definition import Experiment
+from effortgate.tracking.basics.names import MIXED
 from effortgate.tracking.basics.times import LATEST
+from effortgate.tracking.harnesses.registry import harness_named
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.events import Event, new_id
 
@@ -17,6 +23,44 @@ LOSS = "replay.loss"
 DROP = "replay.drop"
 PAUSE = "replay.pause"
 KINDS = (ASSIGNMENT, LOSS, DROP, PAUSE)
+StoppedBy = Literal["verdict", "budget", "tasks", "quota", "unknown_cost", "agent_failed", "signal"]
+
+
+class Slot(NamedTuple):
+    """One result that the replay needs. It may take several attempts to get it."""
+
+    task: str
+    arm: str
+    repeat: int = 0
+
+
+class Attempt(NamedTuple):
+    id: str
+    """Also the id of its session's assignment."""
+    slot: Slot
+    started_at: datetime
+    session: SessionBrief | None
+    """None while it runs, and if the agent was never launched."""
+    reason: str | None
+    """Why it does not count, as a key of `REASONS`, or None if it does."""
+    method: str = ""
+    """A fingerprint of the command and the score command that it ran with."""
+
+    @property
+    def reward(self) -> float | None:
+        """The grade, if the attempt counts. No reward from another source replaces it."""
+        return self.session.rewards.check if self.session and self.reason is None else None
+
+    @property
+    def cost(self) -> float | None:
+        """In dollars, if all of it is known."""
+        if self.session is None or self.session.cost_source == "partial":
+            return None
+        return self.session.cost_usd
+
+    @property
+    def ended_at(self) -> datetime:
+        return (self.session.ended_at if self.session else None) or self.started_at
 
 
 class Pause(NamedTuple):
@@ -27,7 +71,7 @@ class Pause(NamedTuple):
     budget: float
 
 
-class Outcome(NamedTuple):
+class SlotOutcome(NamedTuple):
     """How a slot ended."""
 
     at: datetime
@@ -41,7 +85,7 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class History:
-    replay: Replay
+    replay: Experiment
     attempts: list[Attempt]
     """In the order of their starts."""
     losses: dict[Slot, datetime]
@@ -57,17 +101,17 @@ class History:
         return [task for task in self.replay.tasks if task not in self.dropped]
 
     @cached_property
-    def outcomes(self) -> dict[Slot, Outcome]:
+    def outcomes(self) -> dict[Slot, SlotOutcome]:
         """The slots that need no further attempt. What came back after the replay was stopped is not among them."""
-        outcomes: dict[Slot, Outcome] = {}
+        outcomes: dict[Slot, SlotOutcome] = {}
         for attempt in self.attempts:
             if attempt.reason is None:
-                outcomes.setdefault(attempt.slot, Outcome(attempt.ended_at, attempt))
+                outcomes.setdefault(attempt.slot, SlotOutcome(attempt.ended_at, attempt))
             elif attempt.reason == "deleted" and attempt.session and attempt.session.rewards.check is not None:
                 # Otherwise deleting a failure would buy its arm another try.
-                outcomes.setdefault(attempt.slot, Outcome(attempt.ended_at, None))
+                outcomes.setdefault(attempt.slot, SlotOutcome(attempt.ended_at, None))
         for slot, at in self.losses.items():
-            outcomes.setdefault(slot, Outcome(at, None))
+            outcomes.setdefault(slot, SlotOutcome(at, None))
         stopped_at = self.replay.stopped_at or LATEST
         return {slot: outcome for slot, outcome in outcomes.items() if outcome.at <= stopped_at}
 
@@ -81,13 +125,13 @@ class History:
         graded = [attempt for attempt in self.attempts if attempt.reason is None]
         return 0 if any(attempt.reward for attempt in graded) else len({attempt.slot.task for attempt in graded})
 
-    def outcomes_of(self, task: str, arm: str) -> list[Outcome] | None:
+    def outcomes_of(self, task: str, arm: str) -> list[SlotOutcome] | None:
         """One for each repeat, or None until all are back."""
         slots = [Slot(task, arm, repeat) for repeat in range(self.replay.repeats)]
         return [self.outcomes[slot] for slot in slots] if all(slot in self.outcomes for slot in slots) else None
 
 
-def history_of(replay: Replay, events: Iterable[Event], sessions: Mapping[str, SessionBrief]) -> History:
+def history_of(replay: Experiment, events: Iterable[Event], sessions: Mapping[str, SessionBrief]) -> History:
     """`events` are the replay's own, of any of `KINDS`. `sessions` are by the id of their assignment."""
     attempts = []
     losses: dict[Slot, datetime] = {}
@@ -106,6 +150,66 @@ def history_of(replay: Replay, events: Iterable[Event], sessions: Mapping[str, S
     return History(replay, attempts, losses, dropped, pause)
 
 
+def attempt_of(replay: Experiment, event: Event, session: SessionBrief | None) -> Attempt:
+    slot = Slot(*event.body["slot"])
+    return Attempt(event.id, slot, event.at, session, _reason(replay, slot, session), event.body["method"])
+
+
+def _reason(replay: Experiment, slot: Slot, session: SessionBrief | None) -> str | None:
+    if session is None:
+        return "never_returned"
+    if session.deleted:
+        return "deleted"
+    if session.status == "infra_failure":
+        return "infra_failure"
+    if other := _ran_another_arm(replay, slot, session):
+        return other
+    return "no_reward" if session.rewards.check is None else None
+
+
+def _ran_another_arm(replay: Experiment, slot: Slot, session: SessionBrief) -> str | None:
+    asked = launch_of(replay, replay.cells[0], slot.arm).arm
+    if replay.vary == "harness" and session.harness != asked.harness:
+        return "other_harness"
+    if session.model not in (asked.model, session.selected_model):
+        return session.model_gap or "other_model"
+    if asked.effort and session.effort != asked.effort:
+        return "mixed_effort" if session.effort == MIXED else "other_effort"
+    if replay.vary == "effort" and _replied_without_an_effort(session):
+        return "hint_only"
+    return None
+
+
+def _replied_without_an_effort(session: SessionBrief) -> bool:
+    """A known client records the effort that it sent. For a model that takes none, every arm would be the same."""
+    return session.effort_source == "hint" and bool(session.output_tokens and harness_named(session.harness).reader)
+
+
+def assignment_for(replay: Experiment, slot: Slot, at: datetime) -> Assignment:
+    """What a new attempt is to run with."""
+    (cell,) = replay.cells
+    arm, tags = launch_of(replay, cell, slot.arm)
+    return Assignment(
+        id=REPLAY_ID_PREFIX + new_id(),
+        at=at,
+        expires_at=at + timedelta(seconds=replay.timeout),
+        category=cell.category,
+        harness=arm.harness,
+        model=replay.launch_as.get(arm.model, arm.model),
+        effort=arm.effort,
+        tags=tags | {TASK_TAG: slot.task, REPLAY_TAG: replay.name},
+        experiment=replay.id,
+        arm=slot.arm,
+        cell_model=arm.model,
+    )
+
+
+def attempt_event(assignment: Assignment, slot: Slot, method: str) -> Event:
+    """It is an assignment like any other, so that the hook and `log` can join a session to it."""
+    body = msgspec.to_builtins(assignment) | {"slot": list(slot), "method": method}
+    return Event(assignment.id, ASSIGNMENT, assignment.experiment or "", assignment.at, body)
+
+
 def give_up_event(history: History, slot: Slot, at: datetime) -> Event:
     """A task on which no agent ever started is dropped. On any other, the slot is lost for good."""
     if any(attempt.slot.task == slot.task for attempt in history.attempts):
@@ -113,5 +217,8 @@ def give_up_event(history: History, slot: Slot, at: datetime) -> Event:
     return Event(new_id(), DROP, history.replay.id, at, {"task": slot.task})
 
 
-def pause_event(replay: Replay, pause: Pause) -> Event:
+def pause_event(replay: Experiment, pause: Pause) -> Event:
     return Event(new_id(), PAUSE, replay.id, pause.at, {"stopped_by": pause.stopped_by, "budget": pause.budget})
+
+
+from effortgate.experiments.replay.history import SlotOutcome as Outcome  # noqa  # FORWARD

@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 from numpy.random import Generator, default_rng
 
-from effortgate.experiments.assignment import Assignment, Launch, launch_of, next_in_block
+from effortgate.experiments.assignment import AssignedArm, Assignment, launch_of, next_in_block
 from effortgate.experiments.definition import Experiment
-from effortgate.experiments.routing.caller import Caller
 from effortgate.experiments.routing.following import Advice, Followed, follow, in_force
 from effortgate.experiments.routing.learner import Learner
 from effortgate.experiments.routing.policies import POLICIES, Draw, draw_arms, draw_categories
-from effortgate.experiments.routing.selection import Candidate
+from effortgate.experiments.routing.selection import Caller, Candidate
 from effortgate.experiments.routing.standings import OpenCell, Standings, found_worse
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
@@ -34,7 +33,7 @@ class Place(NamedTuple):
 class ArmChoice(NamedTuple):
     """What to launch, and why."""
 
-    launch: Launch
+    launch: AssignedArm
     reason: str
     place: Place | None
     """None if the arm was sampled."""
@@ -171,7 +170,7 @@ def _from_block(caller: Caller, cells: list[OpenCell]) -> ArmChoice:
     model = experiment.launch_as.get(arm.model) or caller.model_as_typed(arm) or arm.model
     so_far = ", ".join(f"{arm_name} {count}" for arm_name, count in counts.items())
     return ArmChoice(
-        launch=Launch(arm._replace(model=model), tags),
+        launch=AssignedArm(arm._replace(model=model), tags),
         reason=f"{experiment.name} is undecided here, so its arms come in shuffled blocks (so far: {so_far})",
         place=Place(experiment, chosen.cell.model, name),
         candidates=[],
@@ -204,7 +203,7 @@ def _by_sampling(
     reasons += [f"{name} found {arm.name} worse here" for arm, name in found_worse_by.items()]
     tags = {name: value for given in on_tags for name, value in given.launch.tags.items()}
     return ArmChoice(
-        launch=Launch(as_typed[best.arm], tags),
+        launch=AssignedArm(as_typed[best.arm], tags),
         reason="; ".join(reasons),
         place=None,
         candidates=[_candidate(draw) for draw in draws],

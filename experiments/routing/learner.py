@@ -4,7 +4,7 @@ from typing import Literal, TypeVar
 
 from msgspec import Struct
 
-from effortgate.experiments.replay.marks import is_replayed
+from effortgate.experiments.assignment import is_replayed
 from effortgate.tracking.basics.names import is_known
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -13,7 +13,7 @@ from effortgate.tracking.sessions.settings import Settings
 LEARNER = 2
 """Raise this when a rule, a type or a built-in default effort changes: older caches are then passed over."""
 
-Outcome = Literal["updated", "penalised", "held_back", "no_reward", "no_model", "replayed"]
+LearnerOutcome = Literal["updated", "penalised", "held_back", "no_reward", "no_model", "replayed"]
 """What routing did with one session."""
 CellKey = tuple[str, Arm]
 """A category, and an arm whose effort is the one that ran, or None if that is unknown."""
@@ -90,7 +90,7 @@ class Learner:
         self.learned = learned or Learned()
         self._known_arms: dict[tuple[str, str | None, str | None], tuple[Arm, list[Arm]]] = {}
 
-    def update(self, session: SessionBrief) -> Outcome:
+    def update(self, session: SessionBrief) -> LearnerOutcome:
         """Learn from one session, and say what was done with it."""
         reward = session.reward
         if reward is None:
@@ -163,3 +163,6 @@ class Learner:
             tally.costed += 1
             tally.cost += cost
         self.learned.cells[key] = tally
+
+
+from effortgate.experiments.routing.learner import LearnerOutcome as Outcome  # noqa  # FORWARD

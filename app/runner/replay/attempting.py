@@ -4,11 +4,9 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from effortgate.experiments.assignment import ASSIGNMENT, Assignment
-from effortgate.experiments.replay.attempts import Attempt, attempt_event, attempt_of
-from effortgate.experiments.replay.definition import Replay, Slot
-from effortgate.experiments.replay.history import History
-from effortgate.experiments.replay.marks import CHECKOUT_TAG
+from effortgate.experiments.assignment import ASSIGNMENT, CHECKOUT_TAG, Assignment
+from effortgate.experiments.definition import Experiment
+from effortgate.experiments.replay.history import Attempt, History, Slot, attempt_event, attempt_of
 from effortgate.experiments.replay.tasks import Task
 from effortgate.runner.prepare import Job, prepare
 from effortgate.runner.replay import faults
@@ -38,7 +36,7 @@ class Attempter:
     """Its methods return None for a result that counts, and otherwise why there is none."""
 
     home: Home
-    replay: Replay
+    replay: Experiment
     tasks: Mapping[str, Task]
     method: Method
     workshop: folders.Workshop

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from effortgate.experiments.replay.attempts import Attempt
-from effortgate.experiments.replay.definition import StoppedBy
-from effortgate.experiments.replay.setbacks import Fault
+from effortgate.experiments.replay.history import Attempt, StoppedBy
+from effortgate.experiments.replay.schedule import Fault
 from effortgate.runner.session import Outcome
 from effortgate.runner.tasks.errors import TaskError
 from effortgate.tracking.basics.wording import plural

@@ -7,12 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import NamedTuple
 
-from effortgate.experiments.replay.attempts import assignment_for
-from effortgate.experiments.replay.budget import Spending, spending_of
-from effortgate.experiments.replay.definition import Slot, StoppedBy
-from effortgate.experiments.replay.history import give_up_event
-from effortgate.experiments.replay.schedule import next_slot, open_slots
-from effortgate.experiments.replay.setbacks import Setbacks
+from effortgate.experiments.replay.history import Slot, StoppedBy, assignment_for, give_up_event
+from effortgate.experiments.replay.schedule import ReplayCosts, Retries, costs_of, next_slot, open_slots
 from effortgate.gates.replay.standing import Standing, standings_of
 from effortgate.runner.replay import faults
 from effortgate.runner.replay.attempting import Attempter, awaiting_grade
@@ -61,7 +57,7 @@ class Loop:
         self._limits = limits
         self._end_attempts = end_attempts
         self._on_progress = on_progress
-        self._setbacks = Setbacks(limits.retry_wait)
+        self._retries = Retries(limits.retry_wait)
         self._in_flight: dict[Future[Failure | None], _InFlight] = {}
         self._halted_by: StoppedBy | None = None
         self._read_ledger()
@@ -83,7 +79,7 @@ class Loop:
             self._history = load_history(self._workspace, self._attempter.replay)
         standings = standings_of(self._history)
         self._undecided = [standing.treatment for standing in standings if not standing.is_decided]
-        self._on_progress(Progress(len(self._history.tasks), spending_of(self._history.attempts).known, standings))
+        self._on_progress(Progress(len(self._history.tasks), costs_of(self._history.attempts).known, standings))
 
     def _advance(self, pool: ThreadPoolExecutor) -> StoppedBy | None:
         """Start all that may start. Returns why the run is over, once it is."""
@@ -93,20 +89,20 @@ class Loop:
             return "signal"
         while len(self._in_flight) < self._limits.jobs and self._start_grading(pool):
             pass
-        spending = self._spending()
-        if spending.unknown and self._halted_by is None:
-            self._halt("unknown_cost", faults.unknown_cost(spending.unknown[0]))
+        costs = self._costs()
+        if costs.unknown and self._halted_by is None:
+            self._halt("unknown_cost", faults.unknown_cost(costs.unknown[0]))
         if self._history.tasks_tried_in_vain >= MAX_TASKS_IN_VAIN and not self._goes_on_in_vain:
             self._halt("agent_failed", faults.no_reward_yet(replay_folder(self._workspace.home, self._history.replay)))
 
         while self._halted_by is None and len(self._in_flight) < self._limits.jobs:
             slots = [flight.slot for flight in self._in_flight.values()]
-            slot = next_slot(self._history, self._undecided, spending, slots, self._setbacks)
+            slot = next_slot(self._history, self._undecided, costs, slots, self._retries)
             if slot is None:
                 return None if self._in_flight else self._with_nothing_to_start()
-            if not spending.allows(self._limits.budget, [*self._arms_unpaid(), slot.arm]):
+            if not costs.allows(self._limits.budget, [*self._arms_unpaid(), slot.arm]):
                 return None if self._in_flight else "budget"  # those in flight may yet cost less than expected
-            if time.monotonic() < self._setbacks.not_before:
+            if time.monotonic() < self._retries.not_before:
                 break
             assignment = assignment_for(self._history.replay, slot, now())
             has_worked = slot.arm in self._history.arms_that_worked
@@ -118,16 +114,16 @@ class Loop:
         """Work that is paid for comes first, and needs no budget."""
         busy = {flight.slot for flight in self._in_flight.values()}
         for slot, attempt in awaiting_grade(self._workspace.home, self._history).items():
-            if slot not in busy and slot not in self._setbacks.set_aside and slot not in self._history.outcomes:
+            if slot not in busy and slot not in self._retries.set_aside and slot not in self._history.outcomes:
                 self._in_flight[pool.submit(self._attempter.grade, attempt.id)] = _InFlight(slot, attempt.id)
                 return True
         return False
 
-    def _spending(self) -> Spending:
+    def _costs(self) -> ReplayCosts:
         """An attempt in flight is part of it only once its cost is logged."""
         in_flight = {flight.attempt_id for flight in self._in_flight.values()}
         attempts = self._history.attempts
-        return spending_of([each for each in attempts if each.id not in in_flight or each.cost is not None])
+        return costs_of([each for each in attempts if each.id not in in_flight or each.cost is not None])
 
     def _arms_unpaid(self) -> list[str]:
         paid = {attempt.id for attempt in self._history.attempts if attempt.cost is not None}
@@ -138,7 +134,7 @@ class Loop:
         slots = list(open_slots(self._history, self._undecided))
         if not slots:
             return "tasks"
-        hopeless = [slot for slot in slots if slot in self._setbacks.set_aside]
+        hopeless = [slot for slot in slots if slot in self._retries.set_aside]
         if any(slot.arm not in self._history.arms_that_worked for slot in hopeless) or not hopeless:
             return "agent_failed"
         # Failures on several tasks in a row look like an outage or a broken environment, which can be mended.
@@ -154,7 +150,7 @@ class Loop:
 
     def _take_in(self) -> None:
         if not self._in_flight:
-            time.sleep(min(TICK_SECONDS, max(0.0, self._setbacks.not_before - time.monotonic())))
+            time.sleep(min(TICK_SECONDS, max(0.0, self._retries.not_before - time.monotonic())))
         done, _ = wait(self._in_flight, TICK_SECONDS, FIRST_COMPLETED)
         if done or self._version != self._workspace.ledger.version_seen():
             self._read_ledger()
@@ -163,21 +159,21 @@ class Loop:
             if failure := future.result():
                 self._note_failure(slot, failure)
             else:
-                self._setbacks.note_result(slot)
+                self._retries.note_result(slot)
 
     def _note_failure(self, slot: Slot, failure: Failure) -> None:
         if failure.stops:
             self._halt(failure.stops, f"{slot.arm} on task {slot.task}: {failure.why}")
         if failure.fault is None:
             return
-        gives_up = self._setbacks.note_failure(slot, failure.fault, time.monotonic())
+        gives_up = self._retries.note_failure(slot, failure.fault, time.monotonic())
         plan = "Given up" if gives_up else "Set aside for now"
-        if not gives_up and slot not in self._setbacks.set_aside:
-            plan = f"Trying again in {math.ceil(max(0.0, self._setbacks.not_before - time.monotonic()))} s"
+        if not gives_up and slot not in self._retries.set_aside:
+            plan = f"Trying again in {math.ceil(max(0.0, self._retries.not_before - time.monotonic()))} s"
         logger.warning("%s on task %s: %s. %s.", slot.arm, slot.task, failure.why.rstrip("."), plan)
         if gives_up:
             self._give_up(slot)
-        elif self._setbacks.cannot_work(slot.arm, slot.arm in self._history.arms_that_worked):
+        elif self._retries.cannot_work(slot.arm, slot.arm in self._history.arms_that_worked):
             self._halt("agent_failed", f"{slot.arm} keeps giving no result; nothing is counted against it")
 
     def _give_up(self, slot: Slot) -> None:

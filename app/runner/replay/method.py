@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from effortgate.experiments.assignment import launch_of
-from effortgate.experiments.replay.definition import Replay
-from effortgate.experiments.replay.drafting import harness_of
+from effortgate.experiments.assignment import harness_of, launch_of
+from effortgate.experiments.definition import Experiment
 from effortgate.experiments.replay.history import History
 from effortgate.experiments.replay.tasks import Task, make_task
 from effortgate.hooks.settings_file import forced_effort
@@ -33,7 +32,7 @@ class Method(NamedTuple):
         """All that is stored of it, since a command may hold a prompt or a key."""
         return digest([list(self.command), self.score])
 
-    def command_for(self, replay: Replay, arm: str, task: Task) -> Sequence[str]:
+    def command_for(self, replay: Experiment, arm: str, task: Task) -> Sequence[str]:
         launcher = launcher_of(harness_named(harness_of(replay, arm)))
         return self.command or launcher.unattended("{prompt}", task.test_commands, replay.cost_limit)
 
@@ -62,7 +61,7 @@ class Method(NamedTuple):
                 "give the same again, or use a new name"
             )
 
-    def check_efforts(self, replay: Replay, sessions: Sequence[SessionBrief]) -> None:
+    def check_efforts(self, replay: Experiment, sessions: Sequence[SessionBrief]) -> None:
         """Catch a mistyped effort before any attempt is paid for. The user's own agent may have levels of its own."""
         known = {*EFFORT_LEVELS, *(session.effort for session in sessions if session.effort_gap is None)}
         for effort in replay.arms if replay.vary == "effort" else [replay.effort]:
@@ -80,7 +79,7 @@ class Method(NamedTuple):
     def _starts_known_client(self) -> bool:
         return not self.command or harness_of_program(self.command[0]) is not None
 
-    def warn_of_mistakes(self, replay: Replay, tasks: Sequence[Task]) -> None:
+    def warn_of_mistakes(self, replay: Experiment, tasks: Sequence[Task]) -> None:
         """Say, before anything is spent, what looks wrong and yet may be meant."""
         if variable := self._unread_variable(replay, tasks):
             logger.warning(
@@ -96,7 +95,7 @@ class Method(NamedTuple):
             elif not shutil.which(program):
                 logger.warning("%s is not a program that can be started from here", program)
 
-    def _unread_variable(self, replay: Replay, tasks: Sequence[Task]) -> str | None:
+    def _unread_variable(self, replay: Experiment, tasks: Sequence[Task]) -> str | None:
         """The variable that holds the arm, if nothing is seen to pass the arm on. Such arms would read `no_worse`."""
         if not replay.tag and (self._starts_known_client or has_placeholder(self.command, replay.vary)):
             return None
@@ -105,7 +104,7 @@ class Method(NamedTuple):
         return None if any(variable in text for text in texts) else variable
 
 
-def _refuse_forced_effort(replay: Replay, arm: str) -> None:
+def _refuse_forced_effort(replay: Experiment, arm: str) -> None:
     """Every attempt of the arm would be paid for, and none would count."""
     asked = launch_of(replay, replay.cells[0], arm).arm
     harness = harness_named(asked.harness)

@@ -7,9 +7,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from effortgate.experiments.model_families import refuse_families
-from effortgate.experiments.replay.definition import Replay, start_event
-from effortgate.experiments.replay.drafting import ReplayDraft, check_same, define_replay, new_tasks
+from effortgate.experiments.definition import Experiment, start_event
+from effortgate.experiments.drafting import ReplayDraft, check_same, define_replay, new_tasks, refuse_families
 from effortgate.experiments.replay.history import History, Pause, pause_event
 from effortgate.gates.replay.results import ReplayReadout
 from effortgate.runner.replay.attempting import Attempter, rescue_finished_work
@@ -64,7 +63,7 @@ def history_to_go_on(workspace: Workspace, draft: ReplayDraft, method: Method) -
 
 def run_replay(
     workspace: Workspace,
-    replay: Replay,
+    replay: Experiment,
     draft: ReplayDraft,
     method: Method,
     limits: Limits,
@@ -86,7 +85,7 @@ def run_replay(
     return evaluate_replay(workspace, replay)
 
 
-def append_new_tasks(workspace: Workspace, replay: Replay, task_file: Path) -> Replay:
+def append_new_tasks(workspace: Workspace, replay: Experiment, task_file: Path) -> Experiment:
     """Extend a replay, unless it is running: that run has not read the new tasks."""
     path = task_file.expanduser().absolute()
     with only_run_of(workspace.home, replay.name):

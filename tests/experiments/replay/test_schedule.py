@@ -1,19 +1,18 @@
-"""The order, the budget and the setbacks, without a process."""
+"""The order, the budget and the retries, without a process."""
 
 from collections import Counter
 
 import pytest
 
-from effortgate.experiments.replay.budget import spending_of
-from effortgate.experiments.replay.definition import Slot, extend_event, replay_from, shuffled, start_event
-from effortgate.experiments.replay.schedule import next_slot, open_slots
-from effortgate.experiments.replay.setbacks import Setbacks
+from effortgate.experiments.definition import experiments_from, new_tasks_event, shuffled, start_event
+from effortgate.experiments.replay.history import Slot
+from effortgate.experiments.replay.schedule import Retries, costs_of, next_slot, open_slots, slots_of
 from replay_histories import Story
 from support import at
 
 
 def upcoming(story, in_flight=(), undecided=("low",)):
-    return next_slot(story.history, undecided, spending_of(story.history.attempts), in_flight, Setbacks(5))
+    return next_slot(story.history, undecided, costs_of(story.history.attempts), in_flight, Retries(5))
 
 
 def test_the_order_of_tasks_follows_the_seed_alone():
@@ -23,14 +22,14 @@ def test_the_order_of_tasks_follows_the_seed_alone():
 
 def test_each_arm_goes_first_about_as_often():
     replay = Story(400).replay
-    assert 160 < Counter(replay.slots_of(task)[0].arm for task in replay.tasks)["high"] < 240
+    assert 160 < Counter(slots_of(replay, task)[0].arm for task in replay.tasks)["high"] < 240
 
 
 def test_an_extension_comes_after_all_earlier_tasks_and_is_shuffled():
     replay = Story(5).replay
     new = dict.fromkeys("abcdefgh", "")
-    twice = [extend_event(replay, "g", new, at(minute)) for minute in (1, 2)]
-    tasks = replay_from(start_event(replay), twice, []).tasks
+    twice = [new_tasks_event(replay, "g", new, at(minute)) for minute in (1, 2)]
+    tasks = experiments_from([start_event(replay)], twice, [])[0].tasks
     assert tasks[:5] == replay.tasks
     assert sorted(tasks[5:]) == list(new) != tasks[5:]
 
@@ -66,7 +65,7 @@ def test_the_budget_counts_retries_killed_attempts_and_those_in_flight():
     story.attempt(1, "low", None, status="infra_failure", cost_usd=None)
     story.attempt(1, "low", None, status="interrupted", cost_usd=0.25)
     story.attempt(1, "high", None, status="interrupted", cost_usd=None)
-    spending = spending_of(story.history.attempts)
+    spending = costs_of(story.history.attempts)
     assert spending == (3.5, 2, {"high": 2, "low": 1}, [])
     assert spending.allows(8.5, ["high", "low"])
     assert not spending.allows(8.49, ["high", "low"])
@@ -80,16 +79,16 @@ def test_the_budget_counts_retries_killed_attempts_and_those_in_flight():
 def test_a_cost_that_is_not_all_known_is_unknown(facts):
     story = Story().pairs([(1, 1)])
     story.attempt(1, "high", 1, **facts)
-    assert len(spending_of(story.history.attempts).unknown) == 1
+    assert len(costs_of(story.history.attempts).unknown) == 1
 
 
 def test_an_unpriced_attempt_that_was_cut_short_counts_at_its_arms_usual_cost():
     story = Story()
     story.attempt(0, "high", None, status="interrupted", cost_usd=None, output_tokens=5)
-    assert len(spending_of(story.history.attempts).unknown) == 1
+    assert len(costs_of(story.history.attempts).unknown) == 1
     story.pairs([(1, 1)])
     story.attempt(1, "low", None, status="infra_failure", cost_usd=0.25, cost_source="partial")
-    spending = spending_of(story.history.attempts)
+    spending = costs_of(story.history.attempts)
     assert (spending.known, spending.assumed, spending.unknown) == (3.25, 2.75, [])
 
 
@@ -98,28 +97,28 @@ def test_an_agent_that_always_hangs_unrecorded_cannot_run_without_bound():
     unknown = []
     for task in range(3):
         story.attempt(task, "high", 0, status="timeout", cost_usd=None)
-        unknown.append(len(spending_of(story.history.attempts).unknown))
+        unknown.append(len(costs_of(story.history.attempts).unknown))
     assert unknown == [0, 0, 3]
 
 
 def test_a_slot_is_given_up_only_after_its_arm_has_worked_elsewhere():
-    setbacks, slot = Setbacks(first_wait=5), Slot("t0", "low")
+    retries, slot = Retries(first_wait=5), Slot("t0", "low")
     waits = []
     for _ in range(4):
-        assert not setbacks.note_failure(slot, "provider", now=0)
-        waits.append(setbacks.not_before)
+        assert not retries.note_failure(slot, "provider", now=0)
+        waits.append(retries.not_before)
     assert waits == [5, 15, 45, 45]
-    setbacks.note_result(Slot("t1", "high"))
-    assert slot in setbacks.set_aside
-    setbacks.note_result(Slot("t1", "low"))
-    assert slot not in setbacks.set_aside
-    assert setbacks.note_failure(slot, "provider", now=0)
+    retries.note_result(Slot("t1", "high"))
+    assert slot in retries.set_aside
+    retries.note_result(Slot("t1", "low"))
+    assert slot not in retries.set_aside
+    assert retries.note_failure(slot, "provider", now=0)
 
 
 def test_an_arm_that_fails_on_task_after_task_stops_the_replay():
-    setbacks = Setbacks(first_wait=5)
+    retries = Retries(first_wait=5)
     stops = []
     for task in "abc":
-        assert not setbacks.note_failure(Slot(task, "low"), "result", now=0)
-        stops.append(setbacks.cannot_work("low", has_worked=True))
+        assert not retries.note_failure(Slot(task, "low"), "result", now=0)
+        stops.append(retries.cannot_work("low", has_worked=True))
     assert stops == [False, False, True]

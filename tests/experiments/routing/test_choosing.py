@@ -4,10 +4,9 @@ from datetime import timedelta
 import pytest
 
 from effortgate.experiments.definition import Experiment
-from effortgate.experiments.routing.caller import Caller
 from effortgate.experiments.routing.choosing import choose
 from effortgate.experiments.routing.learner import Learner
-from effortgate.experiments.routing.selection import Request
+from effortgate.experiments.routing.selection import Caller, Request
 from effortgate.experiments.routing.standings import Conclusion, OpenCell, Standings, found_worse
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.sessions.arms import Arm

@@ -6,8 +6,7 @@ import pytest
 from effortgate.experiments.assignment import next_in_block
 from effortgate.experiments.normalisation import Baselines
 from effortgate.experiments.routing.learner import Learner
-from effortgate.experiments.routing.policies import draw_arms
-from effortgate.experiments.routing.posterior import posterior
+from effortgate.experiments.routing.policies import draw_arms, posterior
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.settings import Routing, Settings

@@ -1,6 +1,6 @@
 from numpy.random import default_rng
 
-from effortgate.experiments.lessons.matching import Injection, choose, keeping_earlier_coins
+from effortgate.experiments.lesson_matching import Injection, choose, keeping_earlier_coins
 from effortgate.experiments.routing.learner import Beta
 
 

@@ -1,1 +1,0 @@
-"""Choosing the lessons for a task."""
