@@ -14,7 +14,7 @@ from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.kept_process import Stop
 from effortgate.tracking.basics.processes import noting_signals
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.harnesses.launching import has_placeholder
+from effortgate.tracking.harnesses.commands import has_placeholder
 from effortgate.tracking.sessions.session import Session
 from effortgate.workspace.assignments import find_assignment
 from effortgate.workspace.opening import open_workspace

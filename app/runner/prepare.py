@@ -12,8 +12,10 @@ from effortgate.runner.variables import arm_variables
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.notices import logger
+from effortgate.tracking.harnesses.commands import Order, resuming_error
+from effortgate.tracking.harnesses.commands import ReadyCommand as Launch
 from effortgate.tracking.harnesses.harness import Harness
-from effortgate.tracking.harnesses.launching import Launch, Launcher, Order, resuming_error
+from effortgate.tracking.harnesses.harness import Harness as Launcher
 from effortgate.tracking.harnesses.registry import harness_named, harness_of_program, known_harnesses, launcher_of
 from effortgate.workspace.launches import LaunchNote, find_transcript
 

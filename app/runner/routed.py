@@ -12,8 +12,8 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.kept_process import Stop
 from effortgate.tracking.basics.names import UNCATEGORIZED
 from effortgate.tracking.basics.notices import logger
+from effortgate.tracking.harnesses.commands import has_placeholder
 from effortgate.tracking.harnesses.harness import Harness
-from effortgate.tracking.harnesses.launching import has_placeholder
 from effortgate.tracking.harnesses.registry import launcher_of
 from effortgate.tracking.ledger.intake import provisional_id
 from effortgate.tracking.scoring.checks import Check

@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from effortgate.tracking.harnesses.launching import Launcher
+from effortgate.tracking.harnesses.harness import Harness as Launcher
 
 
 class _Checkout(NamedTuple):

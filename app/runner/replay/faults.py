@@ -8,8 +8,8 @@ from effortgate.experiments.replay.schedule import Fault
 from effortgate.runner.session import Outcome
 from effortgate.runner.tasks.errors import TaskError
 from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.harnesses.endings import LOGIN, QUOTA, RATE_LIMIT
 from effortgate.tracking.harnesses.registry import harness_named, launcher_of, permission_advice
-from effortgate.tracking.harnesses.threads import LOGIN, QUOTA, RATE_LIMIT
 
 SHOWN_CHARACTERS = 300
 

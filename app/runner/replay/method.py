@@ -16,7 +16,7 @@ from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import EFFORT_LEVELS
 from effortgate.tracking.basics.notices import logger
-from effortgate.tracking.harnesses.launching import has_placeholder
+from effortgate.tracking.harnesses.commands import has_placeholder
 from effortgate.tracking.harnesses.registry import harness_named, harness_of_program, launcher_of
 from effortgate.tracking.sessions.brief import SessionBrief
 
