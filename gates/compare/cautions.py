@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from effortgate.gates.compare.question import Question
 from effortgate.gates.compare.results import ComparedCell
 from effortgate.gates.compare.ways_forward import likely_task_column
-from effortgate.gates.readout.arm_sessions import SHARED_TASKS, TASK, mean_cost
+from effortgate.gates.means import mean_cost
+from effortgate.gates.readout.arm_sessions import SHARED_TASKS, TASK
 from effortgate.gates.readout.cautions import about_crashes, about_journals, about_partial_costs
 from effortgate.gates.readout.one_look import OneLook
 from effortgate.tracking.basics.wording import plural

@@ -8,8 +8,9 @@ from effortgate.experiments.definition import POOLED
 from effortgate.gates.compare.grouping import Attempts, Group, Setup
 from effortgate.gates.compare.left_out import LeftOut
 from effortgate.gates.compare.question import Question
+from effortgate.gates.means import mean_cost
 from effortgate.gates.readout import validity
-from effortgate.gates.readout.arm_sessions import TASK, ArmSessions, can_pair, mean_cost
+from effortgate.gates.readout.arm_sessions import TASK, ArmSessions, can_pair
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import EFFORT_LEVELS, effort_order
 from effortgate.tracking.sessions.brief import SessionBrief

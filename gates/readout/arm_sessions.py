@@ -1,15 +1,12 @@
 """One arm's sessions in a comparison, and the same sessions by task."""
 
 from collections.abc import Iterable, Sequence
-from math import fsum
 from typing import NamedTuple
 
 from effortgate.tracking.sessions.brief import SessionBrief
 
 TASK = "task"
 """The tag that names a session's task."""
-OTHER_SESSIONS = "other_sessions"
-"""The tag that counts the other sessions in which a session's `run` worked. Its reward covers them; its cost not."""
 SHARED_TASKS = 0.8
 """Arms are compared by task where they share at least this much of each one's tasks."""
 
@@ -71,16 +68,4 @@ def can_pair(control: Iterable[SessionBrief], treatment: Iterable[SessionBrief])
     return Tasks.of(control).can_pair_with(Tasks.of(treatment))
 
 
-def mean_reward(sessions: Sequence[SessionBrief]) -> float:
-    return fsum([session.reward or 0.0 for session in sessions]) / len(sessions)
-
-
-def count_partial_costs(sessions: Iterable[SessionBrief]) -> int:
-    """How many have a cost that leaves out calls which could not be priced, or the other sessions of its `run`."""
-    return sum(session.cost_source == "partial" or OTHER_SESSIONS in session.tags for session in sessions)
-
-
-def mean_cost(sessions: Sequence[SessionBrief]) -> float | None:
-    """Over the sessions whose cost is known, or None if there is none."""
-    costs = [session.cost_usd for session in sessions if session.cost_usd is not None]
-    return fsum(costs) / len(costs) if costs else None
+from effortgate.gates.means import OTHER_SESSIONS as OTHER_SESSIONS  # noqa  # FORWARD

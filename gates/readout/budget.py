@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from effortgate.experiments.definition import Cell, Experiment
-from effortgate.gates.readout.arm_sessions import mean_cost
+from effortgate.gates.means import mean_cost
 from effortgate.gates.readout.attribution import arm_run_and_selected
 from effortgate.tracking.sessions.brief import SessionBrief
 

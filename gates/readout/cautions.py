@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from effortgate.experiments.definition import Cell, Experiment
-from effortgate.gates.readout.arm_sessions import OTHER_SESSIONS
+from effortgate.gates.means import OTHER_SESSIONS
 from effortgate.gates.readout.attribution import Observation
 from effortgate.gates.readout.fairness import tasks_of
 from effortgate.gates.readout.looks import Comparison

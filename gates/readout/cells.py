@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from effortgate.experiments.definition import Experiment
-from effortgate.gates.readout.arm_sessions import mean_cost
+from effortgate.gates.means import mean_cost
 from effortgate.gates.readout.attribution import Observation
 from effortgate.gates.readout.looks import Comparison, Look, costs, look_share, rewards
 from effortgate.gates.readout.one_look import OneLook

@@ -5,8 +5,9 @@ The error rate holds for one look. Repeating it as the sessions grow gives false
 
 from dataclasses import dataclass, replace
 
+from effortgate.gates.means import mean_cost, mean_reward
 from effortgate.gates.readout import validity
-from effortgate.gates.readout.arm_sessions import ArmSessions, Tasks, mean_cost, mean_reward
+from effortgate.gates.readout.arm_sessions import ArmSessions, Tasks
 from effortgate.gates.stats import intervals, paired
 from effortgate.gates.stats.break_even import break_even
 from effortgate.gates.stats.intervals import Interval, Sample, Verdict, verdict_of
