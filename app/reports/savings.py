@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from effortgate.experiments.assignment import is_replayed
 from effortgate.experiments.definition import Experiment
-from effortgate.experiments.replay.marks import is_replayed
 from effortgate.gates.readout import sentences
 from effortgate.gates.readout.attribution import gather
 from effortgate.gates.readout.planning import steady_daily_rate

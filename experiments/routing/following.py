@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from effortgate.experiments.assignment import Launch, launch_of
+from effortgate.experiments.assignment import AssignedArm as Launch
+from effortgate.experiments.assignment import launch_of
 from effortgate.experiments.definition import Cell, Experiment, covers
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.settings import Settings

@@ -66,6 +66,4 @@ class Tasks(NamedTuple):
 def can_pair(control: Iterable[SessionBrief], treatment: Iterable[SessionBrief]) -> bool:
     """Whether two arms' counted sessions share enough tasks to be compared by task."""
     return Tasks.of(control).can_pair_with(Tasks.of(treatment))
-
-
 from effortgate.gates.means import OTHER_SESSIONS as OTHER_SESSIONS  # noqa  # FORWARD

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import NamedTuple
 
-from effortgate.experiments.assignment import Assignment
+from effortgate.experiments.assignment import Assignment, is_replayed
 from effortgate.experiments.definition import Cell, Experiment
-from effortgate.experiments.replay.marks import is_replayed
 from effortgate.tracking.basics.names import is_known
 from effortgate.tracking.basics.times import LATEST
 from effortgate.tracking.sessions.brief import SessionBrief

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from effortgate.tracking.basics.names import UNCATEGORIZED, is_known
 from effortgate.tracking.basics.result import Result
+from effortgate.tracking.harnesses.harness import SettingLine
 from effortgate.tracking.harnesses.registry import harness_named
-from effortgate.tracking.harnesses.setting_lines import SettingLine
 from effortgate.tracking.sessions.arms import Arm
 
 MAX_WORK_NAMED = 4

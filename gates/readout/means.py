@@ -1,3 +1,2 @@
 """Names that have moved."""  # FORWARD
-
 from effortgate.gates.means import means_of as means_of  # noqa  # FORWARD

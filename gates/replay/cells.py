@@ -5,9 +5,9 @@ from itertools import accumulate
 from statistics import fmean
 from typing import Any
 
-from effortgate.experiments.replay.attempts import Attempt
-from effortgate.experiments.replay.history import History, Outcome
-from effortgate.experiments.replay.marks import CHECKOUT_TAG
+from effortgate.experiments.assignment import CHECKOUT_TAG
+from effortgate.experiments.replay.history import Attempt, History
+from effortgate.experiments.replay.history import SlotOutcome as Outcome
 from effortgate.gates.readout.results import CellResult, LookResult
 from effortgate.gates.replay.standing import Pair, Standing
 from effortgate.gates.stats import paired

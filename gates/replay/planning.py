@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from math import fsum
 from statistics import fmean
 
-from effortgate.experiments.assignment import launch_of
-from effortgate.experiments.replay.budget import ROUNDING, Spending, spending_of
-from effortgate.experiments.replay.definition import Replay, Slot
-from effortgate.experiments.replay.history import History
-from effortgate.experiments.replay.marks import is_replayed
-from effortgate.experiments.replay.schedule import open_slots
+from effortgate.experiments.assignment import is_replayed, launch_of
+from effortgate.experiments.definition import Replay
+from effortgate.experiments.replay.history import History, Slot
+from effortgate.experiments.replay.schedule import ROUNDING, open_slots
+from effortgate.experiments.replay.schedule import ReplayCosts as Spending
+from effortgate.experiments.replay.schedule import costs_of as spending_of
 from effortgate.gates.replay.outlook import Outlook, outlook
 from effortgate.gates.replay.standing import standings_of
 from effortgate.tracking.basics.result import Result

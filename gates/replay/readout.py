@@ -4,10 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
-from effortgate.experiments.replay.attempts import Attempt
-from effortgate.experiments.replay.budget import spending_of
-from effortgate.experiments.replay.definition import Slot, StoppedBy
-from effortgate.experiments.replay.history import History, Outcome
+from effortgate.experiments.replay.history import Attempt, History, Slot, StoppedBy
+from effortgate.experiments.replay.history import SlotOutcome as Outcome
+from effortgate.experiments.replay.schedule import costs_of as spending_of
 from effortgate.gates.readout.advice import settings_for
 from effortgate.gates.readout.results import FirstGiven
 from effortgate.gates.readout.window import State

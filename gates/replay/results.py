@@ -1,6 +1,6 @@
 """What a replay reports, beyond what every gate does."""
 
-from effortgate.experiments.replay.definition import StoppedBy
+from effortgate.experiments.replay.history import StoppedBy
 from effortgate.gates.readout.results import Readout
 from effortgate.tracking.basics.result import Result
 

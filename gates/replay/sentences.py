@@ -5,10 +5,9 @@ import shlex
 from collections import Counter
 from collections.abc import Sequence
 
-from effortgate.experiments.replay.attempts import Attempt
-from effortgate.experiments.replay.budget import Spending
-from effortgate.experiments.replay.definition import Replay, StoppedBy
-from effortgate.experiments.replay.history import History
+from effortgate.experiments.definition import Replay
+from effortgate.experiments.replay.history import Attempt, History, StoppedBy
+from effortgate.experiments.replay.schedule import ReplayCosts as Spending
 from effortgate.gates.readout.results import CellResult
 from effortgate.gates.readout.sentences import RELATIONS, extent_and_cost, recommended
 from effortgate.gates.replay.cells import reached_checkout

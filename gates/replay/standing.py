@@ -3,7 +3,8 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from effortgate.experiments.replay.history import History, Outcome
+from effortgate.experiments.replay.history import History
+from effortgate.experiments.replay.history import SlotOutcome as Outcome
 from effortgate.gates.replay.rule import alpha_for, decide
 from effortgate.gates.stats.betting import TaskDifference, difference_interval
 from effortgate.gates.stats.intervals import Interval, Verdict

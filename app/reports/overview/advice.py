@@ -4,8 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence, Set
 from typing import NamedTuple
 
-from effortgate.experiments.definition import POOLED, Cell, Experiment
-from effortgate.experiments.replay.definition import Replay
+from effortgate.experiments.definition import POOLED, Cell, Experiment, Replay
 from effortgate.gates.compare import sentences as compare_sentences
 from effortgate.gates.compare.comparison import compare_sessions
 from effortgate.gates.compare.question import Question

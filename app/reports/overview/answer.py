@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from effortgate.experiments.replay.definition import Replay
+from effortgate.experiments.definition import Replay
 from effortgate.gates.compare.results import ComparedCell
 from effortgate.gates.spend.results import WorthTrying
 from effortgate.reports.overview.advice import COMPARED_TASKS, Advice, Gate

@@ -3,11 +3,10 @@
 import pytest
 
 from effortgate.experiments.definition import Experiment
-from effortgate.experiments.routing.caller import Caller
 from effortgate.experiments.routing.choosing import choose
 from effortgate.experiments.routing.following import Advice
 from effortgate.experiments.routing.learner import Learner
-from effortgate.experiments.routing.selection import Request
+from effortgate.experiments.routing.selection import Caller, Request
 from effortgate.experiments.routing.standings import Conclusion, Standings
 from effortgate.tracking.sessions.settings import Settings
 from support import at
