@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from effortgate.gates.readout.arm_table import ArmSummary
+from effortgate.gates.arms import ArmSummary
 from effortgate.mirroring.summary_values import known_metrics
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.mirror import views

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from effortgate.gates.readout.arm_table import summarise
+from effortgate.gates.arms import summarise
 from effortgate.mirroring.arm_runs import arm_runs
 from effortgate.mirroring.overview_run import OVERVIEW, overview_link, overview_run
 from effortgate.mirroring.readout_runs import readout_run
