@@ -21,8 +21,7 @@ from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.ledger.damage import Damage
 from effortgate.tracking.ledger.database import SIDE_FILES, connect, is_damaged, lock_of, writing
 from effortgate.tracking.ledger.ledger import Ledger
-from effortgate.tracking.ledger.mending import Mending
-from effortgate.tracking.ledger.salvage import forget_derived, index_calls, salvage
+from effortgate.tracking.ledger.repair import Mending, forget_derived, index_calls, salvage
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.copies import copies_of_record, copy_of_event
 from effortgate.tracking.mirror.event_sync import EventSync

@@ -1,6 +1,8 @@
-"""Rows of the ledger that cannot be read, and how to speak of them."""
+"""Telling a damaged database or row from other failures, and how to speak of it."""
 
+import sqlite3
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -47,3 +49,29 @@ class DamageError(StoreError):
     def __init__(self, *damage: Damage) -> None:
         super().__init__(f"{describe(damage)}; run {REPAIR}")
         self.damage = damage
+
+
+def is_file_damage(error: Exception) -> bool:
+    """Whether SQLite says that a file is truncated, overwritten or no database."""
+    primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return primary_code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def is_garbled_text(error: Exception) -> bool:
+    """Whether a row held bytes that are no text. That error is Python's, and so has no code of SQLite's."""
+    return isinstance(error, sqlite3.OperationalError) and not hasattr(error, "sqlite_errorcode")
+
+
+def file_damage(db: sqlite3.Connection, thorough: bool) -> str | None:
+    """What SQLite finds wrong with a database's pages, if anything. This reads all of them.
+
+    `thorough` also compares each index with its table, which is slow.
+    """
+    (finding,) = db.execute("PRAGMA integrity_check(1)" if thorough else "PRAGMA quick_check(1)").fetchone()
+    return None if finding == "ok" else "some of its pages cannot be read"
+
+
+def file_damage_error(path: Path, cause: object) -> StoreError:
+    return StoreError(
+        f"the ledger {path} is damaged ({cause}); {REPAIR} builds it again from what is left of it and from MLflow"
+    )

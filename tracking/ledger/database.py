@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from effortgate.tracking.basics.errors import StoreError
-from effortgate.tracking.ledger.damage import REPAIR, UNREADABLE
+from effortgate.tracking.ledger.damage import UNREADABLE, file_damage, file_damage_error, is_file_damage
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -138,26 +138,6 @@ def _format_of(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
 
-def is_file_damage(error: Exception) -> bool:
-    """Whether SQLite says that a file is cut short, overwritten or no database."""
-    primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    return primary_code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-
-
-def is_garbled_text(error: Exception) -> bool:
-    """Whether a row held bytes that are no text. That error is Python's, and so has no code of SQLite's."""
-    return isinstance(error, sqlite3.OperationalError) and not hasattr(error, "sqlite_errorcode")
-
-
-def file_damage(db: sqlite3.Connection, thorough: bool) -> str | None:
-    """What SQLite finds wrong with a database's pages, if anything. This reads all of them.
-
-    `thorough` also compares each index with its table, which is slow.
-    """
-    (finding,) = db.execute("PRAGMA integrity_check(1)" if thorough else "PRAGMA quick_check(1)").fetchone()
-    return None if finding == "ok" else "some of its pages cannot be read"
-
-
 def is_damaged(path: Path, thorough: bool) -> bool:
     """Whether a ledger's file is damaged, as opposed to a value in one of its rows. This reads all of it."""
     if not path.exists():
@@ -171,12 +151,6 @@ def is_damaged(path: Path, thorough: bool) -> bool:
         if is_file_damage(error):
             return True
         raise
-
-
-def file_damage_error(path: Path, cause: object) -> StoreError:
-    return StoreError(
-        f"the ledger {path} is damaged ({cause}); {REPAIR} builds it again from what is left of it and from MLflow"
-    )
 
 
 def lock_of(path: Path) -> "BaseFileLock":

@@ -1,11 +1,19 @@
-"""Merging new claims into the ledger, under the session that they belong to."""
+"""Finding the session that an id stands for, and merging new claims into it.
 
+An id that a user typed may lack its harness or be abbreviated.
+"""
+
+import re
+
+from effortgate.tracking.basics.errors import InputError, NotFoundError, quoted
 from effortgate.tracking.basics.names import UNKNOWN
-from effortgate.tracking.ledger.entries import Entry
 from effortgate.tracking.ledger.ledger import Change, Ledger
-from effortgate.tracking.ledger.lookup import exact_session
+from effortgate.tracking.ledger.tables import Entry
 from effortgate.tracking.sessions.cut import cut_if_finished
 from effortgate.tracking.sessions.record import MERGED_INTO, WAITING, Record, SessionKey, merge, stamp_now
+
+_SHOWN = 12
+_PART_OF_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{0,26}")
 
 
 def provisional_id(assignment_id: str) -> str:
@@ -115,3 +123,55 @@ def _stamp_after(claims: Record, held: Record) -> None:
         if stamp > 0 and name in held.claims:
             _, held_stamp = held.claims[name]
             claims.claims[name] = value, max(stamp, held_stamp + 1)
+
+
+def abbreviated(session_id: str) -> str:
+    """An id short enough for a table."""
+    return session_id if len(session_id) <= _SHOWN + 1 else session_id[:_SHOWN] + "…"
+
+
+def in_full(ledger: Ledger, session_id: str, harness: str | None) -> str:
+    """The id that an abbreviation stands for. Only an ellipsis or part of a UUID is one: `task-1` is not `task-12`."""
+    is_part_of_uuid = _PART_OF_UUID.fullmatch(session_id) and ledger.entries_starting_with(session_id)
+    if session_id.endswith("…") or is_part_of_uuid:
+        return find_session(ledger, session_id, harness).record.session_id
+    return session_id
+
+
+def find_session(ledger: Ledger, session_id: str, harness: str | None = None) -> Entry:
+    """The session of this id, or the only one whose id starts so."""
+    if entry := exact_session(ledger, session_id, harness):
+        return entry
+    candidates = ledger.entries_starting_with(session_id.removesuffix("…"))
+    matches = [entry for entry in candidates if harness in (None, entry.record.harness)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise InputError(f"several session ids start with {quoted(session_id)}; give more of it")
+    raise NotFoundError(f"no session has the id {quoted(session_id)}; `effortgate sessions` lists them")
+
+
+def exact_session(ledger: Ledger, session_id: str, harness: str | None) -> Entry | None:
+    """The session of exactly this id, or the one that it was merged into. Without a harness there must be only one."""
+    entry = ledger.entry(SessionKey(harness, session_id)) if harness else _only_session(ledger, session_id)
+    return _follow_merges(ledger, entry) if entry else None
+
+
+def _only_session(ledger: Ledger, session_id: str) -> Entry | None:
+    entries = [entry for entry in ledger.entries_named(session_id) if entry.state != "waiting"]
+    sessions = [entry for entry in entries if entry.state != "merged"]
+    if len(sessions) > 1:
+        harnesses = " and ".join(sorted(entry.record.harness for entry in sessions))
+        raise InputError(f"session id {quoted(session_id)} exists under {harnesses}; name the harness")
+    return next(iter(sessions or entries), None)
+
+
+def _follow_merges(ledger: Ledger, entry: Entry) -> Entry:
+    visited = {entry.id}
+    while target := entry.record.merged_into:
+        onward = ledger.entry(target)
+        if onward is None or onward.id in visited:  # two machines may have merged in opposite directions
+            break
+        visited.add(onward.id)
+        entry = onward
+    return entry

@@ -11,7 +11,8 @@ from pathlib import Path
 from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.notices import logger
-from effortgate.tracking.ledger.database import create_once, file_damage, is_file_damage, is_garbled_text, lock_of
+from effortgate.tracking.ledger.damage import file_damage, is_file_damage, is_garbled_text
+from effortgate.tracking.ledger.database import create_once, lock_of
 from effortgate.tracking.mirror.schema import installed_schemas, misfit, require_installed_schema
 from effortgate.tracking.mirror.target import QUIET_MLFLOW, own_uri, sqlite_uri
 

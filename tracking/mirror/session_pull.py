@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.ledger.entries import Entry
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
-from effortgate.tracking.ledger.push_state import Pushed
+from effortgate.tracking.ledger.tables import Entry, Pushed
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.feed import Feed
 from effortgate.tracking.mirror.runs import LIVE, SESSIONS, STATE, SUPERSEDED, Run, run_to_keep

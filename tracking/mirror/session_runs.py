@@ -11,8 +11,8 @@ from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.values import TOKEN_FIELDS
 from effortgate.tracking.ledger.damage import UNREADABLE
-from effortgate.tracking.ledger.entries import Entry
-from effortgate.tracking.ledger.inspection import usable_record
+from effortgate.tracking.ledger.repair import usable_record
+from effortgate.tracking.ledger.tables import Entry
 from effortgate.tracking.mirror.payloads import pack, unpack
 from effortgate.tracking.mirror.runs import TAG_LIMIT, Run, RunSpec, milliseconds, safe_key
 from effortgate.tracking.sessions.events import Event, decode_event

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 
 from effortgate.tracking.basics.errors import EffortgateError, StoreError
 from effortgate.tracking.basics.home import Home
-from effortgate.tracking.ledger.database import is_file_damage, is_garbled_text
+from effortgate.tracking.ledger.damage import is_file_damage, is_garbled_text
 from effortgate.tracking.mirror.client_store import ClientStore, mlflow_environment
 from effortgate.tracking.mirror.own_database import OwnStoreDamageError, own_database_damage
 from effortgate.tracking.mirror.schema import require_installed_schema

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from effortgate.tracking.basics.names import MIXED, is_known
+from effortgate.tracking.basics.rewards import Rewards
 
 GUARD_VERDICTS = {
     "NO_INTERMEDIATE_REWARD": "PROCEED",
@@ -15,13 +16,6 @@ GUARD_VERDICTS = {
     "LOCAL_OPTIMUM_LOCKED": "HALT",
 }
 """Each verdict on a checkpoint with its directive, from the mildest to the gravest."""
-
-
-class Rewards(Struct, frozen=True, gc=False):
-    explicit: float | None = None
-    check: float | None = None
-    checkpoints: float | None = None
-    journal: float | None = None
 
 
 class JournalBrief(Struct, frozen=True, gc=False):

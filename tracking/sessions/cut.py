@@ -8,18 +8,12 @@ The cut is the end time that `run` or `log` states, or else the first end of the
 
 from datetime import UTC, datetime
 
+from effortgate.tracking.basics.rewards import REWARD_FIELDS
 from effortgate.tracking.basics.times import iso
-from effortgate.tracking.sessions.record import Record, first_wins
-from effortgate.tracking.sessions.usage import Thread
+from effortgate.tracking.sessions.record import GRADING, Record, Thread, first_wins
 
-_REWARD_CLAIMS = (
-    "user.reward",
-    "user.reward_check",
-    "table.reward",
-    "table.reward_check",
-    "table.reward_journal",
-    "journal.grading",
-)
+_ENDING_FIELDS = [field for source, field in REWARD_FIELDS.items() if source != "checkpoints"]
+_REWARD_CLAIMS = [GRADING, *(f"{origin}.{field}" for origin in ("user", "table") for field in _ENDING_FIELDS)]
 
 
 def rewarded_at(record: Record) -> datetime | None:

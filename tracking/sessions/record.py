@@ -1,7 +1,7 @@
 """The stored form of a session: who claimed what about it, and what its transcripts held.
 
 Merging two records is commutative, associative and idempotent, so neither the order of imports nor the order in which
-machines sync can change a result.
+machines sync can change a result. The names of all fields here are stored, so they never change.
 """
 
 import time
@@ -10,22 +10,186 @@ from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
 from itertools import repeat
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypedDict, cast
 
 import msgspec
 from msgspec import Struct
 
 from effortgate.tracking.basics.errors import StoreError
-from effortgate.tracking.sessions.claims import Assigned, Claims, Filled, Grading, Guarded, Stated
-from effortgate.tracking.sessions.usage import Thread
 
 RECORD_FORMAT = 2
-"""Format 2 only adds fields to a thread, so format 1 reads as it is. An earlier version would drop them."""
+"""A field that a record gains has a default, so that records of an older format read as they are."""
 WAITING = ""
 """The harness of a record that waits for a session of its id."""
 MERGED_INTO = "ledger.merged_into"
 """The claim that turns a provisional record into a pointer to the real one."""
-_GRADING = "journal.grading"
+GRADING = "journal.grading"
+"""The claim that holds a journal's grade."""
+
+
+class Stated(TypedDict, total=False):
+    """What a user or a table states, as `values.checked` leaves it.
+
+    Beside these lie tags, as `tag.NAME`, and the other `REWARD_FIELDS`.
+    """
+
+    model: str
+    effort: str
+    selected_effort: str
+    effort_override: str
+    category: str
+    status: str
+    reward: float
+    blocked_rate: float
+    cost_usd: float
+    duration_s: float
+    started_at: str
+    ended_at: str
+    lessons: list[str]
+    journal_path: str
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+
+
+class Assigned(TypedDict, total=False):
+    """What was chosen for a session before it ran. Tags lie beside these, as `tag.NAME`."""
+
+    id: str
+    category: str | None
+    model: str
+    effort: str | None
+    lessons: list[str]
+    lessons_matched: list[str]
+    lessons_withheld: list[str]
+    lessons_on_trial: list[str]
+
+
+class Filled(TypedDict, total=False):
+    """What stands in where no other origin says anything."""
+
+    category: str
+    ended_at: str
+    cut_at: str
+
+
+class GradingResult(TypedDict):
+    """The fields of `JournalGrade`."""
+
+    grade: float | None
+    deliverables: int
+    penalties: list[str]
+    assessed: bool
+    blocked_rate: float
+    rubric: str
+    reason: str | None
+
+
+class Grading(TypedDict):
+    """A journal's grade, and which journal it was."""
+
+    path: str
+    fingerprint: str
+    session_id: str | None
+    category: str | None
+    result: GradingResult
+
+
+class Guarded(TypedDict, total=False):
+    """What the guard knows. Each verdict that raised an alarm lies beside these, under its own name."""
+
+    checkpoints: list[dict[str, Any]]
+    """The chain of judgements."""
+    refused: bool
+    """Whether the last checkpoint could not be read."""
+    running: bool
+
+
+class Claims(NamedTuple):
+    """All of a record's claims."""
+
+    stated: Stated
+    """What a table states, overruled by what `log` or `run` did."""
+    assigned: Assigned
+    filled: Filled
+    grading: Grading | None
+    guard: Guarded
+
+
+class Usage(Struct, array_like=True, gc=False):
+    """The tokens that one thread spent on one model at one effort.
+
+    Records store its fields by position, so a new one goes last, with a default.
+    """
+
+    model: str | None
+    effort: str | None
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    """The part of `cache_write` that was written for an hour."""
+    reported_cost: float | None = None
+    list_cost: float | None = None
+    """Priced call by call, because long prompts cost more per token."""
+    variant: str | None = None
+    """What made it dearer or cheaper than standard, such as `speed=fast` or `service_tier=priority`."""
+    searches: int = 0
+    """Web searches, which are billed by the request."""
+    aside: bool = False
+    """Whether it was spent beside the work, as by an advisor, and so says nothing of the session's arm."""
+    after_bill: bool = False
+    """Whether it was spent after the client last stated its own total."""
+
+    @property
+    def is_empty(self) -> bool:
+        spent = self.input or self.output or self.cache_read or self.cache_write or self.searches
+        return not spent and self.reported_cost is None
+
+
+class ThreadVersion(NamedTuple):
+    """How much of a thread was seen."""
+
+    calls: int
+    tokens: int
+    ended_ms: int
+    rebilled: int
+    """How often the same calls were billed anew."""
+
+    def saw_the_same(self, other: "ThreadVersion") -> bool:
+        return (self.calls, self.tokens, self.ended_ms) == (other.calls, other.tokens, other.ended_ms)
+
+
+class Thread(Struct, omit_defaults=True):
+    """The main conversation of a transcript, or one subagent's."""
+
+    version: ThreadVersion
+    main: bool
+    usage: list[Usage]
+    started_at: str | None = None
+    ended_at: str | None = None
+    status: str | None = None
+    project: str | None = None
+    branch: str | None = None
+    metered: bool = True
+    """False where the usage serves only to attribute model and effort."""
+    missing_parent: str | None = None
+    """Set for a fork whose inherited history cannot be told from its own work yet."""
+    reader: int = 0
+    """The version of the readers that it came from. It may count fewer calls than an earlier one did."""
+    bill: list[Usage] | None = None
+    """The client's own total for the whole session, by model, less what a fork inherits."""
+    billed_until: str | None = None
+    bill_is_shared: bool = False
+    """Set for a fork whose client's total includes an unknown part of its parent's."""
+    failure: str | None = None
+    denied_edits: int = 0
+    lessons: list[str] = []
+    """Those that the harness injected by itself."""
+    at_cut: "Thread | None" = None
+    """The thread as it was at its session's cut, if it went on afterwards."""
 
 
 class SessionKey(NamedTuple):
@@ -77,13 +241,13 @@ class Record(Struct):
     @property
     def grading(self) -> Grading | None:
         """Its journal's grade, if one was graded."""
-        claim = self.claims.get(_GRADING)
+        claim = self.claims.get(GRADING)
         return claim[0] if claim else None
 
     @property
     def graded_at(self) -> int:
         """The stamp of `grading`, or 0 without one."""
-        claim = self.claims.get(_GRADING)
+        claim = self.claims.get(GRADING)
         return claim[1] if claim else 0
 
     @property
@@ -166,7 +330,7 @@ def _claim_wins(claim: tuple[Any, int], held: tuple[Any, int]) -> bool:
 
 
 def _thread_wins(thread: Thread, held: Thread) -> bool:
-    """The sighting that reaches furthest wins; of two that end together, the one from the later reader."""
+    """The version that reaches furthest wins; of two that end together, the one from the later reader."""
     rank = (thread.version.ended_ms, thread.reader, thread.version)
     held_rank = (held.version.ended_ms, held.reader, held.version)
     if rank != held_rank:
@@ -187,7 +351,7 @@ def encode_record(record: Record) -> bytes:
 
 
 def decode_record(data: bytes | str) -> Record:
-    """Read a stored record. A migration from an older format belongs here."""
+    """Read a stored record, of this format or an older one."""
     try:
         record = _decode(data)
     except msgspec.ValidationError:

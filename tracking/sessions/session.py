@@ -1,13 +1,17 @@
 """A session as users see it."""
 
 from datetime import datetime
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from effortgate.tracking.basics.result import Result
+from effortgate.tracking.basics.rewards import REWARD_SOURCES
 
 Status = Literal["completed", "interrupted", "timeout", "infra_failure"]
 CostSource = Literal["reported", "priced", "partial"]
-RewardSource = Literal["explicit", "check", "checkpoints", "journal"]
+if TYPE_CHECKING:
+    RewardSource = str
+else:
+    RewardSource = Literal[REWARD_SOURCES]
 
 
 class JournalGrade(Result):

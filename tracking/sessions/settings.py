@@ -11,7 +11,7 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.names import canonical_effort, canonical_model
 from effortgate.tracking.basics.text_files import read_text
 from effortgate.tracking.basics.values import choice
-from effortgate.tracking.harnesses import registry
+from effortgate.tracking.harnesses.registry import harness_named
 from effortgate.tracking.sessions.arms import Arm
 
 Share = Annotated[float, Meta(ge=0, le=1)]
@@ -120,7 +120,7 @@ class Settings(_Section, frozen=True):
         for key in (f"{harness}:{model}", model, harness) if self.default_effort else ():
             if key in self.default_effort:
                 return canonical_effort(self.default_effort[key])
-        return registry.default_effort(harness, model)
+        return harness_named(harness).default_effort(model)
 
     def canonical(self, arm: Arm) -> Arm:
         return arm._replace(model=canonical_model(arm.model, self.aliases) or arm.model)

@@ -2,20 +2,16 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Literal, NamedTuple, TypedDict
+from typing import NamedTuple, TypedDict
 
 from effortgate.tracking.basics.names import canonical_model, is_known
-from effortgate.tracking.sessions.claims import Stated
 from effortgate.tracking.sessions.cut import began_after
-from effortgate.tracking.sessions.prices import cost_of
+from effortgate.tracking.sessions.prices import COST_DIGITS, cost_of
+from effortgate.tracking.sessions.record import Stated, Thread, Usage
 from effortgate.tracking.sessions.settings import Settings
-from effortgate.tracking.sessions.usage import Thread, Usage
-
-CostSource = Literal["reported", "priced", "partial"]
-_COST_DIGITS = 10
 
 
-class Spending(TypedDict):
+class _Spending(TypedDict):
     """These fields of `Session`."""
 
     input_tokens: int | None
@@ -23,26 +19,26 @@ class Spending(TypedDict):
     cache_read_tokens: int | None
     cache_write_tokens: int | None
     cost_usd: float | None
-    cost_source: CostSource | None
+    cost_source: str | None
     unpriced_models: list[str]
 
 
-class _Cost(NamedTuple):
+class _Priced(NamedTuple):
     usd: float | None
-    source: CostSource | None
+    source: str | None
     unpriced_models: list[str]
 
 
 def spending_of(
     stated: Stated, threads: list[Thread], model: str | None, at: datetime | None, settings: Settings
-) -> Spending:
+) -> _Spending:
     """`model` is the one that the session ran, and `at` is when it ended."""
     metered = [thread for thread in threads if thread.metered] if threads else []
     usage = _all_usage(metered) if metered else []
     if "cost_usd" in stated:
-        cost = _Cost(stated["cost_usd"], "reported", [])
+        cost = _Priced(stated["cost_usd"], "reported", [])
     elif any(thread.missing_parent for thread in metered):
-        cost = _Cost(None, None, [])
+        cost = _Priced(None, None, [])
     else:
         priced = usage if metered else _stated_usage(stated, model)
         cost = _price(priced, _working_models(metered, settings) | {model}, at, settings)
@@ -132,11 +128,11 @@ def _working_models(threads: list[Thread], settings: Settings) -> set[str | None
     return {canonical_model(part.model, settings.aliases) for part in own_usage if not part.aside}
 
 
-def _price(usage: list[Usage], working_models: set[str | None], at: datetime | None, settings: Settings) -> _Cost:
+def _price(usage: list[Usage], working_models: set[str | None], at: datetime | None, settings: Settings) -> _Priced:
     """The priced part is given as `partial`, unless it lacks the main conversation and so would mislead."""
     spent = [part for part in usage if not part.is_empty]
     if not spent:
-        return _Cost(None, None, [])
+        return _Priced(None, None, [])
     priced = []
     unpriced: set[str | None] = set()
     for part in spent:
@@ -147,11 +143,11 @@ def _price(usage: list[Usage], working_models: set[str | None], at: datetime | N
     unpriced_names = sorted(name for name in unpriced if name)
     has_bill = any(part.reported_cost for part in spent)
     if not priced or (unpriced & working_models and not has_bill):
-        return _Cost(None, None, unpriced_names)
+        return _Priced(None, None, unpriced_names)
 
-    usd = round(sum(cost.usd for cost in priced), _COST_DIGITS)
+    usd = round(sum(cost.usd for cost in priced), COST_DIGITS)
     if unpriced or not all(cost.whole for cost in priced):
-        return _Cost(usd, "partial", unpriced_names)
+        return _Priced(usd, "partial", unpriced_names)
     if all(part.reported_cost is not None for part in spent):
-        return _Cost(usd, "reported", [])
-    return _Cost(usd, "priced", [])
+        return _Priced(usd, "reported", [])
+    return _Priced(usd, "priced", [])

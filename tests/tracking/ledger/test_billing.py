@@ -6,7 +6,7 @@ import pytest
 
 import effortgate
 from effortgate.tracking.ledger import billing
-from effortgate.tracking.sessions import price_list
+from effortgate.tracking.sessions import prices
 from support import SONNET, at, codex_row, codex_start, codex_tokens, only_session, prompt, reply, write
 
 UNLISTED = "claude-unlisted-9"
@@ -169,8 +169,8 @@ def test_a_newer_price_list_corrects_sessions_whose_files_are_gone(monkeypatch):
     effortgate.import_(write("t.csv", f"session_id,harness,model,input_tokens,output_tokens\nt,h,{UNLISTED},100,0\n"))
     path.unlink()
     assert costs() == {"s": 0.00045, "t": None}
-    newer = price_list.ListPrice((price_list.Rates(0, 1000, 0, 0, 0, 0),), None)
-    monkeypatch.setattr(price_list, "_list_price", lambda *_: newer)
+    newer = prices.ListPrice((prices.Rates(0, 1000, 0, 0, 0, 0),), None)
+    monkeypatch.setattr(prices, "_list_price", lambda *_: newer)
     monkeypatch.setattr(billing, "price_list_version", lambda: "newer")
     assert effortgate.import_().updated == 2
     assert costs() == {"s": 0.1, "t": 0.1}

@@ -1,0 +1,272 @@
+"""The parts of an open ledger: its entries, how far MLflow is with them, its events, threads and cache."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from effortgate.tracking.harnesses.threads import ThreadLog
+from effortgate.tracking.ledger.damage import UNREADABLE, Damage, DamageError
+from effortgate.tracking.ledger.database import PENDING
+from effortgate.tracking.sessions.events import Event, decode_event
+from effortgate.tracking.sessions.record import Record, decode_record
+
+State = Literal["live", "deleted", "waiting", "merged"]
+"""A `waiting` entry holds claims for a session that has not arrived. A `merged` one points to the real session."""
+UNDATED = -1.0
+"""The end time of a session that has none. It sorts before every other."""
+_SELECT_ENTRIES = (
+    "SELECT id, state, revision, pushed, run_id, ended, CAST(derived AS BLOB), CAST(record AS BLOB), session_id"
+    " FROM sessions"
+)
+_SELECT_EVENTS = "SELECT CAST(event AS BLOB), rowid, kind, id FROM events"
+_pack = msgspec.msgpack.Encoder().encode
+_unpack = msgspec.msgpack.Decoder(ThreadLog).decode
+_CHECKSUM_BYTES = 4
+
+
+class Entry(NamedTuple):
+    """One session's record, with what is derived from it and how far MLflow is."""
+
+    id: int
+    state: State
+    revision: int
+    pushed: int
+    """The revision that MLflow has."""
+    run_id: str | None
+    ended: float
+    derived: bytes
+    """The session, as JSON."""
+    record: Record
+
+
+def select_entries(db: sqlite3.Connection, where: str, *parameters: object) -> list[Entry]:
+    return [_entry(row) for row in db.execute(f"{_SELECT_ENTRIES} WHERE {where}", parameters)]
+
+
+def select_pages(db: sqlite3.Connection, where: str, size: int) -> Iterator[list[Entry]]:
+    """All matching entries, a page at a time, so that the caller may write in between.
+
+    Damaged ones are passed over, and raise a `DamageError` once the others have been dealt with.
+    """
+    last_id = 0
+    damage: list[Damage] = []
+    while rows := db.execute(
+        f"{_SELECT_ENTRIES} WHERE id > ? AND {where} ORDER BY id LIMIT ?", (last_id, size)
+    ).fetchall():
+        page = []
+        for row in rows:
+            try:
+                page.append(_entry(row))
+            except DamageError as error:
+                damage += error.damage
+        if page:
+            yield page
+        last_id = rows[-1][0]
+    if damage:
+        raise DamageError(*damage)
+
+
+def _entry(row: tuple[Any, ...]) -> Entry:
+    *columns, record, session_id = row
+    try:
+        return Entry._make((*columns, decode_record(record)))
+    except UNREADABLE:
+        raise DamageError(Damage("record", columns[0], session_id)) from None
+
+
+class Pushed(NamedTuple):
+    """The run that mirrors an entry, and the revision that it holds: 0 if it must be written."""
+
+    entry_id: int
+    run_id: str | None
+    revision: int
+
+
+class PushState:
+    """How far MLflow is with each session."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def count_pending(self) -> int:
+        """How many sessions MLflow is behind on."""
+        return int(self._db.execute(f"SELECT count(*) FROM sessions WHERE {PENDING}").fetchone()[0])
+
+    def pending_pages(self, size: int) -> Iterator[list[Entry]]:
+        return select_pages(self._db, PENDING, size)
+
+    def note(self, pushed: Iterable[Pushed]) -> None:
+        self._db.executemany("UPDATE sessions SET run_id = ?2, pushed = ?3 WHERE id = ?1", pushed)
+
+    def note_current(self, entry_id: int) -> None:
+        """MLflow has this entry's latest revision."""
+        self._db.execute("UPDATE sessions SET pushed = revision WHERE id = ?", (entry_id,))
+
+    def forget_runs(self) -> None:
+        """Take no session to be in MLflow."""
+        self._db.execute("UPDATE sessions SET pushed = 0, run_id = NULL")
+
+    def deleted_run_ids(self) -> set[str]:
+        # The first condition lets SQLite use the small index of entries that are not live.
+        query = "SELECT run_id FROM sessions WHERE state != 'live' AND state = 'deleted' AND run_id IS NOT NULL"
+        return {run_id for (run_id,) in self._db.execute(query)}
+
+
+class EventTable:
+    """Stored decisions, which never change."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def add(self, event: Event) -> bool:
+        """Store an event. False if it was there already."""
+        values = (event.id, event.kind, event.subject, event.at.timestamp(), msgspec.json.encode(event))
+        return self._db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, 0, ?)", values).rowcount == 1
+
+    def get(self, kind: str, event_id: str) -> Event | None:
+        return next(iter(self._select("id = ? AND kind = ?", event_id, kind)), None)
+
+    def of(self, kind: str, subject: str | None = None) -> list[Event]:
+        """Events of one kind, the oldest first."""
+        if subject is None:
+            return self._select("kind = ? ORDER BY at, id", kind)
+        return self._select("kind = ? AND subject = ? ORDER BY at, id", kind, subject)
+
+    def each(self, kind: str) -> Iterator[Event]:
+        """The same without holding them all, and in no order."""
+        return (_event(*row) for row in self._db.execute(f"{_SELECT_EVENTS} WHERE kind = ?", (kind,)))
+
+    def latest(self, kind: str, limit: int) -> list[Event]:
+        return self._select("kind = ? ORDER BY at DESC LIMIT ?", kind, limit)[::-1]
+
+    def count(self, kind: str, subject: str) -> int:
+        query = "SELECT count(*) FROM events WHERE kind = ? AND subject = ?"
+        return int(self._db.execute(query, (kind, subject)).fetchone()[0])
+
+    def pending(self, limit: int) -> list[Event]:
+        """The oldest events that MLflow does not have. Damaged ones are passed over, and must not be sent."""
+        events = []
+        with closing(self._db.execute(f"{_SELECT_EVENTS} WHERE NOT pushed ORDER BY at")) as rows:
+            for row in rows:
+                with suppress(DamageError):
+                    event = _event(*row)
+                    if event.id == row[-1]:  # else `note_pushed` would miss it, and it would be sent for ever
+                        events.append(event)
+                if len(events) == limit:
+                    break
+        return events
+
+    def note_pushed(self, events: Iterable[Event]) -> None:
+        self._db.executemany("UPDATE events SET pushed = 1 WHERE id = ?", [(event.id,) for event in events])
+
+    def forget_pushed(self) -> None:
+        """Take no event to be in MLflow."""
+        self._db.execute("UPDATE events SET pushed = 0")
+
+    def _select(self, where: str, *parameters: object) -> list[Event]:
+        return [_event(*row) for row in self._db.execute(f"{_SELECT_EVENTS} WHERE {where}", parameters)]
+
+
+def _event(data: bytes, rowid: int, kind: str, event_id: str) -> Event:
+    try:
+        return decode_event(data)
+    except UNREADABLE:
+        raise DamageError(Damage("event", rowid, f"{kind} {event_id}")) from None
+
+
+class ThreadTable:
+    """Every call that a transcript held, kept so that a reply is billed once even after its file is gone.
+
+    Threads are returned by their id in the ledger.
+    """
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def stored_version(self, log: ThreadLog) -> tuple[int, ThreadLog] | None:
+        """The same thread, as it was last stored."""
+        found = self._select("harness = ? AND session_id = ? AND name = ?", log.harness, log.session_id, log.name)
+        return found.popitem() if found else None
+
+    def named(self, harness: str, name: str) -> dict[int, ThreadLog]:
+        return self._select("harness = ? AND name = ?", harness, name)
+
+    def children_of(self, log: ThreadLog) -> dict[int, ThreadLog]:
+        """The forks and subagents that name this thread as their parent."""
+        return self._select("harness = ? AND parent = ?", log.harness, log.name)
+
+    def of_session(self, harness: str, session_id: str) -> dict[int, ThreadLog]:
+        return self._select("harness = ? AND session_id = ?", harness, session_id)
+
+    def sharing_calls(self, thread_id: int, log: ThreadLog) -> dict[int, ThreadLog]:
+        """The other threads that hold any of this one's calls."""
+        holders = "SELECT thread FROM json_each(?) JOIN holders ON call = value WHERE thread != ?"
+        return self._select(f"id IN ({holders})", _call_keys(log), thread_id)
+
+    def each(self) -> Iterator[tuple[int, ThreadLog]]:
+        """Every thread, without holding them all."""
+        return ((thread_id, _unpack(data)) for thread_id, data in self._db.execute("SELECT id, log FROM threads"))
+
+    def insert(self, log: ThreadLog) -> int:
+        values = (log.harness, log.session_id, log.name, log.parent, _pack(log))
+        return self._db.execute("INSERT INTO threads VALUES (NULL, ?, ?, ?, ?, ?)", values).lastrowid or 0
+
+    def update(self, thread_id: int, log: ThreadLog) -> None:
+        """Store a thread anew, under its session id. It takes the place of any other of that session and name."""
+        update = "UPDATE OR REPLACE threads SET session_id = ?, log = ? WHERE id = ?"
+        self._db.execute(update, (log.session_id, _pack(log), thread_id))
+
+    def note_calls(self, thread_id: int, log: ThreadLog) -> None:
+        """Let `sharing_calls` find this thread."""
+        insert = "INSERT OR IGNORE INTO holders SELECT value, ? FROM json_each(?)"
+        self._db.execute(insert, (thread_id, _call_keys(log)))
+
+    def _select(self, where: str, *parameters: object) -> dict[int, ThreadLog]:
+        found = self._db.execute(f"SELECT id, log FROM threads WHERE {where}", parameters)
+        return {thread_id: _unpack(data) for thread_id, data in found}
+
+
+def _call_keys(log: ThreadLog) -> str:
+    return msgspec.json.encode([call.key for call in log.calls]).decode()
+
+
+class Cached(NamedTuple):
+    upto: float
+    """The Unix time at which the last session that it covers ended."""
+    value: bytes
+
+
+class Cache:
+    """Values computed from the sessions, kept to save work. Losing one changes no answer."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def get(self, key: str) -> Cached | None:
+        """None also for a value that is damaged."""
+        found = self._db.execute("SELECT upto, CAST(value AS BLOB) FROM cache WHERE key = ?", (key,)).fetchone()
+        if found is None:
+            return None
+        upto, stored = found
+        value = stored[_CHECKSUM_BYTES:]
+        return Cached(upto, value) if stored == _with_checksum(upto, value) else None
+
+    def put(self, key: str, upto: float, value: bytes) -> None:
+        """Keep a value until any session that ended by `upto` changes. Call it in the transaction that read them."""
+        stored = _with_checksum(float(upto), value)  # SQLite gives a float back
+        self._db.execute("INSERT OR REPLACE INTO cache VALUES (?, ?, ?)", (key, upto, stored))
+
+    def drop_covering(self, ended: float) -> None:
+        """Drop each value that covers a session with this end time."""
+        self._db.execute("DELETE FROM cache WHERE upto >= ?", (ended,))
+
+    def clear(self) -> None:
+        self._db.execute("DELETE FROM cache")
+
+
+def _with_checksum(upto: float, value: bytes) -> bytes:
+    return zlib.crc32(value, zlib.crc32(repr(upto).encode())).to_bytes(_CHECKSUM_BYTES) + value
