@@ -9,7 +9,7 @@ import zipfile
 import zstandard
 
 import effortgate
-from effortgate.experiments.lessons.matching import matching
+from effortgate.experiments.lesson_matching import matching
 from effortgate.experiments.replay.tasks import parse_tasks
 from effortgate.tracking.formats.harbor.failures import cause_of_crash, end_of_output
 from effortgate.tracking.harnesses.gptme import reader as gptme

@@ -159,6 +159,3 @@ class ThreadLog(Struct, tag="ThreadLog"):
             self.started = moment
         if self.ended is None or moment > self.ended:
             self.ended = moment
-from effortgate.tracking.harnesses.endings import LOGIN as LOGIN  # noqa  # FORWARD
-from effortgate.tracking.harnesses.endings import QUOTA as QUOTA  # noqa  # FORWARD
-from effortgate.tracking.harnesses.endings import RATE_LIMIT as RATE_LIMIT  # noqa  # FORWARD
