@@ -1,7 +1,6 @@
 """The formats that effortgate reads. A format is told by a file's content, never by its name."""
 
-import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from functools import cache
 from pathlib import Path
@@ -67,12 +66,6 @@ def format_of(path: Path, options: Options) -> Reader | TableFormat:
     if head.startswith(b"{") or b'\n{"' in head:
         return _format_of_json_lines(path, options)
     return TableFormat(read_delimited)
-
-
-def usual_files() -> Iterator[Path]:
-    """Every transcript in the folders where the harnesses keep them."""
-    for harness in known_harnesses():
-        yield from harness.usual_files("*", os.environ)
 
 
 def _format_of_document(document: Any, options: Options) -> Reader | TableFormat:

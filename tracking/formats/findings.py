@@ -4,11 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.harnesses.threads import ThreadLog
+from effortgate.tracking.sessions.derive import derive
 from effortgate.tracking.sessions.record import Record, SessionKey
+from effortgate.tracking.sessions.settings import Settings
+
+_ROUNDING = 1e-6
+"""A spreadsheet rounds what it saves."""
 
 
 class Statement(Struct, tag=True):
@@ -36,6 +41,31 @@ class Statement(Struct, tag=True):
     def bears_on_a_journal(self) -> bool:
         return "journal_path" in self.fields or "blocked_rate" in self.fields
 
+    def edited_fields(self, settings: Settings) -> dict[str, Any]:
+        """Of an export's row, only the cells that differ from its record: edited, or derived by other settings."""
+        fields, record = self.fields, self.record
+        if record is None:
+            return fields
+        session = to_builtins(derive(record, settings))
+        session |= {f"reward_{source}": value for source, value in session["rewards"].items()}
+        session |= {f"tag.{name}": value for name, value in session["tags"].items()}
+        if self.priced and session["cost_usd"] is not None:  # today's prices beat those at the time of the export
+            session["cost_usd"] = fields.get("cost_usd")
+        edits = {name: value for name, value in fields.items() if not _same(value, session.get(name))}
+        for name, measured in (
+            ("reward_journal", record.grading),
+            ("reward_checkpoints", record.guard.get("checkpoints")),
+        ):
+            if name in edits and measured:  # only an explicit reward can overrule what was measured
+                edits.setdefault("reward", edits.pop(name))
+        return edits
+
+
+def _same(value: object, held: object) -> bool:
+    if isinstance(value, float) and isinstance(held, float):
+        return abs(value - held) <= _ROUNDING
+    return value == held
+
 
 class Source(Struct, tag=True):
     """Another file that the findings depend on."""
@@ -47,7 +77,7 @@ Finding = ThreadLog | Statement | Notice | Source
 
 
 class Options(NamedTuple):
-    """What the user said about the files to read. `importing.options.reading_options` checks it and makes one."""
+    """What the user said about the files to read. `reading_options` checks it and makes one."""
 
     columns: Mapping[str, str] = {}
     """Fields to the names of their columns; or columns to `tag` or `ignore`."""

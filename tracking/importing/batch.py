@@ -1,38 +1,37 @@
-"""Importing many files, in transactions short enough for others to log meanwhile."""
+"""Storing an import: many files, in transactions short enough for others to log meanwhile."""
 
 import os
+import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.notices import Notice
-from effortgate.tracking.formats.findings import Finding, Options, Statement
-from effortgate.tracking.formats.tables.grid import NOT_A_TABLE
+from effortgate.tracking.basics.result import Result
+from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.formats.findings import Finding, Options
 from effortgate.tracking.formats.tables.table import Table
-from effortgate.tracking.importing.files import Content, UnknownFile
-from effortgate.tracking.importing.finding_files import EVERYWHERE, Found, find_files, find_usual_files
-from effortgate.tracking.importing.harbor_jobs import one_file_for_each_trial
+from effortgate.tracking.importing.files import Content, Notices, read_frames, reading_files
 from effortgate.tracking.importing.importer import Importer
-from effortgate.tracking.importing.known_tables import KnownTables
-from effortgate.tracking.importing.loose_ids import refuse_reused_ids
-from effortgate.tracking.importing.new_sessions import ROWS_PER_PART, NewSessions
-from effortgate.tracking.importing.other_options import merge_former_sessions
-from effortgate.tracking.importing.pending import Pending
-from effortgate.tracking.importing.reading_ahead import reading
-from effortgate.tracking.importing.result import ImportResult, result_of
-from effortgate.tracking.importing.row_identity import RowIdentity
-from effortgate.tracking.importing.sources import DATAFRAME, Input, read_frame
+from effortgate.tracking.importing.inputs import DATAFRAME, EVERYWHERE, Found, Input, find_inputs, find_usual_files
+from effortgate.tracking.importing.row_identity import KnownTables, RowIdentity
+from effortgate.tracking.importing.table_rows import NewSessions, refuse_reused_ids
 from effortgate.tracking.ledger.billing import correct_history, reading_version
+from effortgate.tracking.ledger.database import connect
+from effortgate.tracking.ledger.entries import Entry
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.ledger.seen_files import FileState, KnownTable, Seen, state_of
+from effortgate.tracking.sessions.record import stamp_now
+from effortgate.tracking.sessions.settings import Settings
 
-Progress = Callable[[str, int, int | None], None]
-"""Called with a step's name, how much more of it is done, and its total if that is known."""
-
+ROWS_PER_PART = 5000
 _FEW_FILES = 32
 _MOST_FILES = 5000
 TRANSACTION_SECONDS = 0.15
@@ -41,95 +40,158 @@ TABLE_READING = "table 2"
 """Change this when the same table would be read differently: every table is then read again."""
 _JOURNAL_READING = "journal"
 
+_Item = TypeVar("_Item")
+
+
+Progress = Callable[[str, int, int | None], None]
+"""Called with a step's name, how much more of it is done, and its total if that is known."""
+
+
+class ImportResult(Result):
+    """What an import did. A notice in `skipped` or `warnings` has a `path`, a `line` and a `reason`."""
+
+    new: int
+    updated: int
+    unchanged: int
+    skipped: list[Notice]
+    refused: int
+    """How many of `skipped` are faults: a record, or a file that was named."""
+    warnings: list[Notice]
+    """Faults that did not keep a session out."""
+    waiting: int
+    """Rows that wait for a session of their id."""
+    usable: int
+    """Sessions with a known model and effort, a reward and an end time."""
+    unusable: dict[str, int]
+    """The others, by their first reason."""
+
 
 def import_into(
     ledger: Ledger, inputs: Sequence[Input], options: Options, progress: Progress | None = None
 ) -> ImportResult:
     """Import files, folders and DataFrames; with none, the harnesses' usual folders."""
-    batch = Batch(ledger, options, progress)
-    batch.read(inputs)
+    notices = Notices()
+    batch = Batch(ledger, options, notices, progress)
+    correct_history(batch.intake)
+    found, harbor = find_inputs(inputs, notices.faults) if inputs else (find_usual_files(), None)
+    if harbor and harbor.files:
+        from effortgate.tracking.upgrades import retire_harbor_phantoms
+
+        if notice := retire_harbor_phantoms(ledger, *harbor):
+            notices.faults.append(notice)
+    batch.import_changed(found, read_frames(inputs, options))
     return batch.result()
 
 
-class Batch:
-    """One import."""
+@contextmanager
+def scratch_batch(options: Options, settings: Settings, notices: Notices) -> Iterator["Batch"]:
+    """A batch inside a transaction of a ledger that is then thrown away."""
+    with tempfile.TemporaryDirectory() as folder, closing(connect(Path(folder, "ledger.db"))) as db:
+        ledger = Ledger(db, lambda: settings)
+        with ledger.transaction():
+            yield Batch(ledger, options, notices)
 
-    def __init__(self, ledger: Ledger, options: Options, progress: Progress | None = None) -> None:
-        self.refused_files: list[Notice] = []
-        """Why each input that was refused whole was."""
-        self._ledger, self._options = ledger, options
+
+class _Pending(NamedTuple):
+    """A file or a DataFrame that is about to be taken in."""
+
+    found: Found
+    state: FileState
+    earlier: Seen | None = None
+
+    @classmethod
+    def new(cls, found: Found) -> "_Pending":
+        if found is DATAFRAME:
+            return cls(found, FileState(os.fsencode(found.path), 0, time.time_ns(), 0))
+        return cls(found, state_of(found.path))
+
+    @property
+    def path(self) -> Path:
+        return self.found.path
+
+    @property
+    def is_same_file(self) -> bool:
+        """Whether it has not changed since it was last read."""
+        return self.earlier is not None and self.earlier.states[0] == self.state
+
+    def stamp(self) -> int:
+        """How new it is. A file is newer than its former self, even if it was restored with an older time."""
+        saved = min(self.state.modified_ns // 1000, stamp_now())
+        return max(saved, self.earlier.stamp + 1000 if self.earlier else 1)
+
+    @property
+    def corrects_category(self) -> bool:
+        """Importing a path again corrects its category. A wider import only fills gaps, and spares what is set."""
+        if self.earlier is None:
+            return self.found is DATAFRAME
+        scope, given_for = self.found.scope, self.earlier.category_scope
+        if given_for is None:
+            return scope != EVERYWHERE
+        return given_for == EVERYWHERE or (scope != EVERYWHERE and Path(scope).is_relative_to(given_for))
+
+
+class Batch:
+    """Stores what was read of the inputs of one import."""
+
+    def __init__(self, ledger: Ledger, options: Options, notices: Notices, progress: Progress | None = None) -> None:
+        self.ledger, self.intake = ledger, Intake(ledger)
+        self._options, self._notices = options, notices
         self._progress = progress or (lambda step, done, total: None)
-        self._intake = Intake(ledger)
-        self._importer = Importer(self._intake, options.category, options.harness)
-        self._notices = self._importer.notices
+        self._importer = Importer(self.intake, notices.faults, options.category, options.harness)
         self._known_tables = KnownTables(ledger.files)
         self._options_digest = _digest_of(options)
         self._transcript_reading = reading_version()
-        self._passed_over: list[Notice] = []
         self._unchanged: set[int] = set()
 
-    def read(self, inputs: Sequence[Input]) -> None:
-        correct_history(self._intake)
-        paths = [item for item in inputs if isinstance(item, Path)]
-        if inputs:
-            found = one_file_for_each_trial(find_files(paths, self._notices), self._ledger, self._notices)
-        else:
-            found = find_usual_files()
+    def import_changed(self, found: list[Found], frames: Iterable[Content]) -> None:
+        """Read and store the files that may say something new."""
         pending = self._changed(found)
         self._take_files([file for file in pending if not file.found.is_journal], len(pending))
-        for frame in (item for item in inputs if not isinstance(item, Path)):
-            state = FileState(os.fsencode(DATAFRAME), 0, time.time_ns(), 0)
-            with self._ledger.transaction():
-                self._take(
-                    Pending(Found(DATAFRAME, EVERYWHERE, is_named=True), state), read_frame(frame, self._options)
-                )
+        for frame in frames:
+            self.store(DATAFRAME, frame)
         # Journals come last, so that their sessions are there.
         self._take_journals([file for file in pending if file.found.is_journal], len(pending))
 
+    def store(self, found: Found, content: Content) -> None:
+        """Store an input that was not imported before."""
+        with self.ledger.transaction():
+            self._take(_Pending.new(found), content)
+
+    def store_journals(self, journals: Sequence[Found]) -> None:
+        self._take_journals(list(map(_Pending.new, journals)), len(journals))
+
     def result(self) -> ImportResult:
-        changes = dict.fromkeys(self._unchanged, "unchanged") | self._intake.changes
-        return result_of(self._ledger, changes, self._notices, self._passed_over)
+        changes = dict.fromkeys(self._unchanged, "unchanged") | self.intake.changes
+        counts: Counter[str] = Counter()
+        gaps: Counter[str | None] = Counter()
+        for entry_id, state, session in self.ledger.briefs_by_id(changes):
+            if state == "waiting":
+                counts["waiting"] += 1
+            elif session is not None:
+                counts[changes[entry_id]] += 1
+                gaps["deleted" if state == "deleted" else session.gap] += 1
+        refusals = self._notices.refusals
+        return ImportResult(
+            new=counts["new"],
+            updated=counts["updated"],
+            unchanged=counts["unchanged"],
+            skipped=refusals + self._notices.passed_over,
+            refused=len(refusals),
+            warnings=self._notices.warnings,
+            waiting=counts["waiting"],
+            usable=gaps.pop(None, 0),
+            unusable={reason: count for reason, count in gaps.most_common() if reason},
+        )
 
-    def take_table(self, file: Pending, table: Table) -> None:
-        """Store a table's rows. Call it inside a transaction."""
-        own_entries = set(file.earlier.rows if file.earlier else ())
-        try:
-            trusted = set() if self._may_have_blended(file) else own_entries
-            refuse_reused_ids(self._ledger, table, self._options.harness, trusted, file.is_same_file)
-        except InputError as error:
-            self._refuse(file, error.reason, error.line)
-            return
-        identity = RowIdentity(self._ledger, self._known_tables, table, self._options)
-        if file.path is DATAFRAME:  # it has no path to be known by, only its rows
-            file = file._replace(state=file.state._replace(name=os.fsencode(f"{DATAFRAME} {identity.fingerprint}")))
-        known = identity.settle(file.state.name, file.is_same_file, len(own_entries))
-
-        def statements(rows: Sequence[int]) -> Iterator[tuple[int, Statement]]:
-            return ((index, identity.apply(index, statement)) for index, statement in table.statements(rows))
-
-        stamp = self._turn_to(file)
-        new_sessions = NewSessions(self._intake, statements, table.repeated_ids, stamp, self._importer.defaults())
-
-        def parts() -> Iterator[Sequence[Finding | int]]:
-            yield from new_sessions.store(table.good_rows())
-            yield [*table.notices(), *identity.notices]
-
-        self._store(file, parts(), stamp, TABLE_READING, known)
-
-    def _may_have_blended(self, file: Pending) -> bool:
-        """Whether it is read just as version 0.1.0 read it, which let one numbered table overwrite another."""
-        earlier = file.earlier
-        return bool(earlier and file.is_same_file and not earlier.reading and earlier.options == self._options_digest)
-
-    def _changed(self, found_files: list[Found]) -> list[Pending]:
+    def _changed(self, found_files: list[Found]) -> list[_Pending]:
         """The files that may say something new. The sessions of the others count as unchanged."""
         pending = []
         for found in found_files:
-            earlier = self._ledger.files.get(found.path)
+            earlier = self.ledger.files.get(found.path)
             if earlier and self._is_up_to_date(found, earlier):
                 self._unchanged.update(earlier.rows)
             else:
-                pending.append(Pending(found, state_of(found.path), earlier))
+                pending.append(_Pending(found, state_of(found.path), earlier))
         return pending
 
     def _is_up_to_date(self, found: Found, earlier: Seen) -> bool:
@@ -139,15 +201,15 @@ class Batch:
         is_read_alike = found.is_journal or earlier.reading in (self._transcript_reading, TABLE_READING)
         return is_read_alike and earlier.unchanged(self._options_digest)
 
-    def _take_files(self, pending: list[Pending], total: int) -> None:
+    def _take_files(self, pending: list[_Pending], total: int) -> None:
         """Several files share a transaction, as a commit costs as much as twenty transcripts."""
-        paths, sizes = [file.path for file in pending], [file.state.size for file in pending]
-        with reading(paths, sizes, self._options) as contents:
+        files, sizes = [file.found for file in pending], [file.state.size for file in pending]
+        with reading_files(files, sizes, self._options) as contents:
             work = zip(pending, contents, strict=True)
             count, left = _FEW_FILES, len(pending)
             while part := _next_files(work, count):
                 began = time.monotonic()
-                with self._ledger.transaction():
+                with self.ledger.transaction():
                     for file, content in part:
                         self._take(file, content)
                 left -= len(part)
@@ -156,25 +218,40 @@ class Batch:
                 count = min(count, _MOST_FILES, max(_FEW_FILES, left // 2))
                 self._progress("Reading", len(part), total)
 
-    def _take(self, file: Pending, content: Content) -> None:
-        if isinstance(content, Table) and not file.found.is_named and _is_a_description(file.path, content):
-            self._passed_over.append(Notice(NOT_A_TABLE, refused=False).in_file(file.path))
-        elif isinstance(content, Table):
-            self.take_table(file, content)
-        elif isinstance(content, UnknownFile) and not file.found.is_named:
-            self._passed_over.append(Notice(content.reason, content.line, refused=False).in_file(file.path))
-        elif isinstance(content, Notice):
-            self._refuse(file, content.reason, content.line)
+    def _take(self, file: _Pending, content: Content) -> None:
+        if isinstance(content, Table):
+            self._take_table(file, content)
+        elif isinstance(content, Notice):  # what is known of its earlier rows is kept, for when it is mended
+            self._notices.leave_out(file.path, content)
         else:
-            parts = [content[start : start + ROWS_PER_PART] for start in range(0, len(content), ROWS_PER_PART)]
-            self._store(file, parts, self._turn_to(file), self._transcript_reading)
+            self._store(file, _in_parts(content), self._turn_to(file), self._transcript_reading)
 
-    def _refuse(self, file: Pending, reason: str, line: int | None) -> None:
-        """Refuse a whole file. What is known of its earlier rows is kept, for when it is mended."""
-        self.refused_files.append(Notice(reason, line).in_file(file.path))
-        self._notices.append(self.refused_files[-1])
+    def _take_table(self, file: _Pending, table: Table) -> None:
+        earlier = file.earlier
+        own_entries = set(earlier.rows if earlier else ())
+        # Version 0.1.0 let one numbered table overwrite another, so what it stored may not be this file's own.
+        may_be_blended = (
+            earlier and not earlier.reading and file.is_same_file and earlier.options == self._options_digest
+        )
+        try:
+            trusted = set() if may_be_blended else own_entries
+            refuse_reused_ids(self.ledger, table, self._options.harness, trusted, file.is_same_file)
+        except InputError as error:
+            self._notices.leave_out(file.path, Notice(error.reason, error.line))
+            return
+        identity = RowIdentity(self.ledger, self._known_tables, table, self._options)
+        if file.found is DATAFRAME:  # it has no path to be known by, only its rows
+            file = file._replace(state=file.state._replace(name=os.fsencode(f"{file.path} {identity.fingerprint}")))
+        known = identity.settle(file.state.name, file.is_same_file, len(own_entries))
+        stamp = self._turn_to(file)
 
-    def _turn_to(self, file: Pending) -> int:
+        def parts() -> Iterator[Sequence[Finding | int]]:
+            yield from NewSessions(self._importer, table, identity, stamp).store(_in_parts(table.good_rows()))
+            yield [*table.notices(), *identity.notices]
+
+        self._store(file, parts(), stamp, TABLE_READING, known)
+
+    def _turn_to(self, file: _Pending) -> int:
         """Set the importer up for a file. Returns the stamp of the file's claims."""
         self._importer.sources = []
         self._importer.corrects_category = file.corrects_category
@@ -182,7 +259,7 @@ class Batch:
 
     def _store(
         self,
-        file: Pending,
+        file: _Pending,
         parts: Iterable[Sequence[Finding | int]],
         stamp: int,
         version: str,
@@ -190,15 +267,15 @@ class Batch:
     ) -> None:
         """Put a file's findings in the ledger, and note that it was read."""
         importer = self._importer
-        notices_before = len(self._notices)
+        notices_before = len(self._notices.faults)
         entry_ids: list[int] = []
         for part in parts:
             entry_ids += importer.take(file.path, part, stamp)
             if len(part) == ROWS_PER_PART:
-                self._ledger.let_others_write()
+                self.ledger.let_others_write()
                 self._progress("Rows", len(part), None)
         entry_ids = list(dict.fromkeys(entry_ids))
-        is_complete = not any(notice.refused for notice in self._notices[notices_before:])
+        is_complete = not any(notice.refused for notice in self._notices.faults[notices_before:])
         self._follow_other_options(file, entry_ids, is_complete)
 
         scope = file.earlier.category_scope if file.earlier else None
@@ -207,41 +284,42 @@ class Batch:
         # A file with a refused record is read again next time, so that the refusal is reported again.
         options = self._options_digest if is_complete else ""
         states = list(dict.fromkeys([file.state, *map(state_of, importer.sources)]))
-        self._ledger.files.note(Seen(options, states, entry_ids, stamp, version, scope, table))
+        self.ledger.files.note(Seen(options, states, entry_ids, stamp, version, scope, table))
 
-    def _follow_other_options(self, file: Pending, entry_ids: list[int], is_complete: bool) -> None:
+    def _follow_other_options(self, file: _Pending, entry_ids: list[int], is_complete: bool) -> None:
+        """An unchanged file that is read with other options may give its rows other ids."""
         earlier = file.earlier
         if not (earlier and file.is_same_file) or earlier.options == self._options_digest:
             return
-        notice = merge_former_sessions(self._intake, earlier, entry_ids, is_complete and bool(earlier.options))
+        notice = _merge_former_sessions(self.intake, earlier, entry_ids, is_complete and bool(earlier.options))
         if notice is None and self._options.columns and earlier.options and set(earlier.rows) == set(entry_ids):
             reason = "it was imported before, and a value from then stays unless a column replaces it"
             notice = Notice(reason, refused=False)
         if notice:
-            self._notices.append(notice.in_file(file.path))
+            self._notices.faults.append(notice.in_file(file.path))
 
-    def _take_journals(self, pending: list[Pending], total: int) -> None:
+    def _take_journals(self, pending: list[_Pending], total: int) -> None:
         for start in range(0, len(pending), _FEW_FILES):
-            with self._ledger.transaction():
+            with self.ledger.transaction():
                 for file in pending[start : start + _FEW_FILES]:
                     self._take_journal(file)
                     self._progress("Reading", 1, total)
 
-    def _take_journal(self, file: Pending) -> None:
+    def _take_journal(self, file: _Pending) -> None:
         try:
             entry_id = self._importer.journals.take(file.path)
         except InputError as error:
-            self._notices.append(Notice(error.reason, error.line).in_file(file.path))
+            self._notices.faults.append(Notice(error.reason, error.line).in_file(file.path))
             return
         if entry_id is not None:
-            self._ledger.files.note(Seen(self._options_digest, [file.state], [entry_id], 0, _JOURNAL_READING))
+            self.ledger.files.note(Seen(self._options_digest, [file.state], [entry_id], 0, _JOURNAL_READING))
             return
         reason = "the journal matches no session, by its front matter, its name or a journal_path"
-        notices = self._notices if file.found.is_named else self._passed_over
+        notices = self._notices.faults if file.found.is_named else self._notices.passed_over
         notices.append(Notice(reason, refused=file.found.is_named).in_file(file.path))
 
 
-def _next_files(work: Iterable[tuple[Pending, Content]], count: int) -> list[tuple[Pending, Content]]:
+def _next_files(work: Iterable[tuple[_Pending, Content]], count: int) -> list[tuple[_Pending, Content]]:
     """The files for one transaction. A table ends the list, so that only one is in memory at a time."""
     part = []
     for file, content in islice(work, count):
@@ -251,13 +329,8 @@ def _next_files(work: Iterable[tuple[Pending, Content]], count: int) -> list[tup
     return part
 
 
-def _is_a_description(path: Path, table: Table) -> bool:
-    """Whether it is a lone JSON object that is no row of results, such as a benchmark's settings."""
-    if path.suffix.lower() != ".json" or len(table) != 1:
-        return False
-    is_nested = any(notice.reason.endswith("is not a single value") for notice in table.notices())
-    has_result = any(name.startswith(("reward", "cost_usd", "journal_path")) for name in table.field_names)
-    return is_nested or not has_result
+def _in_parts(items: Sequence[_Item]) -> list[Sequence[_Item]]:
+    return [items[start : start + ROWS_PER_PART] for start in range(0, len(items), ROWS_PER_PART)]
 
 
 def _digest_of(options: Options) -> str:
@@ -266,3 +339,34 @@ def _digest_of(options: Options) -> str:
     if options.set_fields or options.reward_scale or options.split_effort:
         parts += [dict(options.set_fields), options.reward_scale, options.split_effort]
     return digest(parts)
+
+
+def _merge_former_sessions(intake: Intake, earlier: Seen, entry_ids: list[int], is_whole: bool) -> Notice | None:
+    """Fold the sessions of the earlier reading into those of this one, or say why they stay.
+
+    The entries are paired by their position, and so only if both readings took the whole file.
+    """
+    ledger = intake.ledger
+    gone = (ledger.entry_by_id(entry_id) for entry_id in sorted(set(earlier.rows) - set(entry_ids)))
+    former = [entry for entry in gone if entry and _is_table_only(entry)]
+    if former:  # those that another file gave too are still that file's
+        shared = {entry_id for seen in ledger.files.each() if seen.name != earlier.name for entry_id in seen.rows}
+        former = [entry for entry in former if entry.id not in shared]
+    if not former:
+        return None
+    if not is_whole or len(earlier.rows) != len(entry_ids):
+        sessions = plural(len(former), "session")
+        return Notice(f"its earlier import made {sessions} that this one does not; they still count", refused=False)
+    successors = dict(zip(earlier.rows, entry_ids, strict=True))
+    for entry in former:
+        if successor := ledger.entry_by_id(successors[entry.id]):
+            intake.absorb(entry.record.key, successor.record.key)
+            intake.add(successor.record, latest=True)  # what the row says now beats all that was said under its old id
+    return None
+
+
+def _is_table_only(entry: Entry) -> bool:
+    """Whether it is a live session of which only tables know, under an id that a table gave it."""
+    record = entry.record
+    has_own_id = not record.session_id.startswith("row-")  # `row_identity` follows the others
+    return entry.state == "live" and has_own_id and not record.threads and record.origins <= {"table", "fill"}

@@ -1,8 +1,12 @@
-"""Reading one file, of any format."""
+"""What a file of any format holds. Many files are read at once, on several cores."""
 
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+
+import msgspec
 
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
@@ -10,22 +14,123 @@ from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import unreadable
 from effortgate.tracking.formats.detection import TableFormat, format_of
 from effortgate.tracking.formats.findings import Finding, Options, Reader, Source, Statement
+from effortgate.tracking.formats.tables.grid import NOT_A_TABLE
 from effortgate.tracking.formats.tables.table import Table
+from effortgate.tracking.formats.tables.typed import read_dataframe
 from effortgate.tracking.harnesses.threads import ThreadLog
+from effortgate.tracking.importing.inputs import Found, Input, with_companions
+from effortgate.tracking.importing.workers import can_fork, working_ahead
 from effortgate.tracking.sessions.record import SessionKey, stamp_now
+
+PARALLEL_FROM_BYTES = 32 * 2**20
+_BYTES_PER_TASK = 8 * 2**20
+_FILES_PER_TASK = 64
+_TASKS_AHEAD = 32
+_MOST_WORKERS = 8
+
 
 Transcripts = list[tuple[Path, list[Finding]]]
 """A session's files, each with what was found in it."""
-
 Content = list[Finding] | Table | Notice
-"""What a file holds. A lone notice says why nothing could be read."""
+"""What a file holds. A lone notice says why nothing could be read, and whether that is a fault."""
 
 
-class UnknownFile(Notice):
-    """A file of no known format. Inside a folder that is no fault."""
+class Notices:
+    """What is wrong with the inputs of one import or comparison."""
+
+    def __init__(self) -> None:
+        self.faults: list[Notice] = []
+        """The refusals and the warnings, in the order in which they were met."""
+        self.passed_over: list[Notice] = []
+        """Files inside a folder that hold nothing known, which is no fault."""
+        self.refused_files: list[Notice] = []
+        """Those of `faults` that refuse a whole input."""
+
+    def leave_out(self, path: Path, why: Notice) -> None:
+        """Note a file of which nothing is taken."""
+        notice = why.in_file(path)
+        if notice.refused:
+            self.refused_files.append(notice)
+            self.faults.append(notice)
+        else:
+            self.passed_over.append(notice)
+
+    @property
+    def refusals(self) -> list[Notice]:
+        return [notice for notice in dict.fromkeys(self.faults) if notice.refused]
+
+    @property
+    def warnings(self) -> list[Notice]:
+        return [notice for notice in dict.fromkeys(self.faults) if not notice.refused]
 
 
-def read_content(path: Path, options: Options, transcripts_only: bool = False) -> Content:
+@contextmanager
+def reading_files(files: Sequence[Found], sizes: Sequence[int], options: Options) -> Iterator[Iterator[Content]]:
+    """Each file's content, in order. Where there is much to read, other processes read the transcripts ahead."""
+
+    def read_here(file: Found) -> Content:
+        return _content_of(file.path, options, is_named=file.is_named)
+
+    def read_in_worker(task: slice) -> _PackedFiles:
+        contents = (_content_of(file.path, Options(), transcripts_only=True) for file in files[task])
+        return [list(map(_pack, content)) if isinstance(content, list) else None for content in contents]
+
+    if sum(sizes) < PARALLEL_FROM_BYTES or len(files) < 2 or not can_fork():
+        yield map(read_here, files)
+        return
+    with working_ahead(read_in_worker, _tasks(sizes), _PackedFiles, _TASKS_AHEAD, _MOST_WORKERS) as results:
+        yield (
+            read_here(file) if packed is None else list(map(_unpack, packed))
+            for file, packed in zip(files, chain.from_iterable(results), strict=True)
+        )
+
+
+def read_frames(inputs: Sequence[Input], options: Options) -> Iterator[Table | Notice]:
+    """Each DataFrame among the inputs as a table, or why it is refused."""
+    for frame in (item for item in inputs if not isinstance(item, Path)):
+        try:
+            yield Table(read_dataframe(frame, options.columns), options)
+        except InputError as error:
+            yield Notice(error.reason, error.line)
+
+
+def transcript_findings(path: Path) -> list[Finding]:
+    """What one transcript holds. A fault of the file is a finding too, and so is its being a table."""
+    content = _content_of(path, Options(), transcripts_only=True)
+    assert not isinstance(content, Table)
+    return [content] if isinstance(content, Notice) else content
+
+
+def read_file(path: Path, options: Options, transcripts_only: bool = True) -> list[Finding]:  # TEMP
+    return transcript_findings(path)
+
+
+def read_transcript(path: Path) -> tuple[SessionKey, Transcripts]:
+    """One session's transcript and those of its subagents, with the session's identity."""
+    found = [(file, transcript_findings(file)) for file in with_companions(path)]
+    key = transcript_session(path, found[0][1])
+    if key is None:
+        problem = next((finding for finding in found[0][1] if isinstance(finding, Notice)), Notice("holds no session"))
+        raise InputError(problem.reason, path, problem.line)
+    return key, found
+
+
+def transcript_session(path: Path, findings: Iterable[Finding]) -> SessionKey | None:
+    """The session that a transcript is of. A resumed one begins with rows of its predecessor."""
+    keys = [
+        SessionKey(finding.harness, finding.session_id)
+        for finding in findings
+        if isinstance(finding, ThreadLog | Statement) and finding.harness
+    ]
+    return next((key for key in keys if key.session_id == path.stem), keys[-1] if keys else None)
+
+
+def file_stamp(path: Path) -> int:
+    """Of two files, the one saved later is the newer, in whichever order they are imported."""
+    return min(path.stat().st_mtime_ns // 1000, stamp_now())
+
+
+def _content_of(path: Path, options: Options, *, is_named: bool = True, transcripts_only: bool = False) -> Content:
     """Never raises for a fault of the file."""
     file_format = None
     findings: list[Finding] = []
@@ -36,39 +141,29 @@ def read_content(path: Path, options: Options, transcripts_only: bool = False) -
         if transcripts_only and not (isinstance(file_format, Reader) and file_format.is_transcript):
             raise InputError("is a table, not a transcript; use `effortgate import`")
         if isinstance(file_format, TableFormat):
-            return Table(file_format.read_grid(path, options.columns), options)
+            table = Table(file_format.read_grid(path, options.columns), options)
+            return Notice(NOT_A_TABLE, refused=False) if not is_named and _is_a_description(path, table) else table
         for finding in file_format.read(path, options):
             if isinstance(finding, ThreadLog | Statement):
                 _check_names(finding)
             findings.append(finding)
     except (OSError, InputError, UnicodeError) as error:
-        notice = _notice_of(error, path, was_recognised=file_format is not None)
+        notice = _notice_of(error, path, is_named or bool(findings), was_recognised=file_format is not None)
         return [*findings, notice] if findings else notice
     if all(isinstance(finding, Source) for finding in findings):
         findings.append(Notice("holds no session", refused=False))
     return findings
 
 
-def read_file(path: Path, options: Options, transcripts_only: bool = True) -> list[Finding]:
-    """What a transcript holds. A fault of the file is a finding too, and so is its being a table."""
-    content = read_content(path, options, transcripts_only)
-    assert not isinstance(content, Table)
-    return [content] if isinstance(content, Notice) else content
-
-
-def file_stamp(path: Path) -> int:
-    """Of two files, the one saved later is the newer, in whichever order they are imported."""
-    return min(path.stat().st_mtime_ns // 1000, stamp_now())
-
-
-def _notice_of(error: OSError | InputError | UnicodeError, path: Path, was_recognised: bool) -> Notice:
+def _notice_of(error: OSError | InputError | UnicodeError, path: Path, is_named: bool, was_recognised: bool) -> Notice:
+    """A file of no known format is no fault, unless the user named it."""
     if isinstance(error, OSError):
         return Notice(unreadable(error, path).reason)
     if not isinstance(error, InputError):
         return Notice("holds a name that is not valid Unicode")
-    kind = Notice if was_recognised and not error.reason.startswith("is not a known") else UnknownFile
+    refused = is_named or (was_recognised and not error.reason.startswith("is not a known"))
     is_about_another_file = error.path is not None and Path(error.path) != path
-    return kind(reason=str(error)) if is_about_another_file else kind(reason=error.reason, line=error.line)
+    return Notice(str(error), refused=refused) if is_about_another_file else Notice(error.reason, error.line, refused)
 
 
 def _check_names(finding: ThreadLog | Statement) -> None:
@@ -88,30 +183,43 @@ def _check_names(finding: ThreadLog | Statement) -> None:
             values.CHECKS.get(kind, values.text)(name, kind)
 
 
-def with_companions(path: Path) -> list[Path]:
-    """A transcript and the files of its subagents."""
-    try:
-        file_format = format_of(path, Options()) if path.is_file() else None
-        return [path, *sorted(file_format.companions(path))] if isinstance(file_format, Reader) else [path]
-    except (OSError, InputError):
-        return [path]
+def _is_a_description(path: Path, table: Table) -> bool:
+    """Whether it is a lone JSON object that is no row of results, such as a benchmark's settings."""
+    if path.suffix.lower() != ".json" or len(table) != 1:
+        return False
+    is_nested = any(notice.reason.endswith("is not a single value") for notice in table.notices())
+    has_result = any(name.startswith(("reward", "cost_usd", "journal_path")) for name in table.field_names)
+    return is_nested or not has_result
 
 
-def transcript_session(path: Path, findings: Iterable[Finding]) -> SessionKey | None:
-    """The session that a transcript is of. A resumed one begins with rows of its predecessor."""
-    keys = [
-        SessionKey(finding.harness, finding.session_id)
-        for finding in findings
-        if isinstance(finding, ThreadLog | Statement) and finding.harness
-    ]
-    return next((key for key in keys if key.session_id == path.stem), keys[-1] if keys else None)
+def _tasks(sizes: Sequence[int]) -> list[slice]:
+    """Runs of files that take about equally long to read."""
+    tasks = []
+    start = size_so_far = 0
+    for end, size in enumerate(sizes, 1):
+        size_so_far += size
+        if size_so_far >= _BYTES_PER_TASK or end - start == _FILES_PER_TASK or end == len(sizes):
+            tasks.append(slice(start, end))
+            start, size_so_far = end, 0
+    return tasks
 
 
-def read_transcript(path: Path) -> tuple[SessionKey, Transcripts]:
-    """One session's transcript and those of its subagents, with the session's identity."""
-    found = [(file, read_file(file, Options())) for file in with_companions(path)]
-    key = transcript_session(path, found[0][1])
-    if key is None:
-        problem = next((finding for finding in found[0][1] if isinstance(finding, Notice)), Notice("holds no session"))
-        raise InputError(problem.reason, path, problem.line)
-    return key, found
+class _PackedNotice(msgspec.Struct, tag=True):
+    """A notice on its way from a worker."""
+
+    reason: str
+    line: int | None
+    refused: bool
+
+
+_Packed = ThreadLog | Statement | Source | _PackedNotice
+_PackedFiles = list[list[_Packed] | None]
+"""None leaves a table, or a file that cannot be read, to the main process."""
+
+
+def _pack(finding: Finding) -> _Packed:
+    return _PackedNotice(finding.reason, finding.line, finding.refused) if isinstance(finding, Notice) else finding
+
+
+def _unpack(packed: _Packed) -> Finding:
+    return Notice(packed.reason, packed.line, packed.refused) if isinstance(packed, _PackedNotice) else packed

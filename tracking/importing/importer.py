@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING
 
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.notices import Notice
-from effortgate.tracking.formats.findings import Finding, Options, Source, Statement
+from effortgate.tracking.formats.findings import Finding, Source, Statement
 from effortgate.tracking.harnesses.threads import ThreadLog
-from effortgate.tracking.importing.exported_rows import edited_fields
-from effortgate.tracking.importing.files import file_stamp, read_file, transcript_session, with_companions
-from effortgate.tracking.importing.new_sessions import Defaults
+from effortgate.tracking.importing.files import file_stamp, transcript_findings, transcript_session
+from effortgate.tracking.importing.inputs import with_companions
 from effortgate.tracking.ledger.billing import Billing
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.sessions.record import Record, SessionKey, first_wins, stamp_now
@@ -26,17 +25,19 @@ _FOLDERS_ABOVE = 3
 
 
 class Importer:
-    """Use it inside a transaction. `category` and `harness` are for what names none."""
+    """Use it inside a transaction. `category` and `harness` are for what names none. It adds to `notices`."""
 
-    def __init__(self, intake: Intake, category: str | None = None, harness: str | None = None) -> None:
-        self.notices: list[Notice] = []
+    def __init__(
+        self, intake: Intake, notices: list[Notice], category: str | None = None, harness: str | None = None
+    ) -> None:
+        self.notices = notices
         self.sources: list[str] = []
         """Further files that the findings so far depend on."""
         self.corrects_category = False
         """Whether `category` replaces one that an earlier import gave. Otherwise it only fills a gap."""
-        self._intake, self._ledger = intake, intake.ledger
+        self.intake, self._ledger = intake, intake.ledger
         self._billing = Billing(intake)
-        self._category, self._harness = category, harness
+        self.category, self.harness = category, harness
         self._found: dict[tuple[Path, str], Path | None] = {}
         self._current_file: Path | None = None
         self._rows_so_far: Counter[SessionKey] = Counter()
@@ -46,7 +47,7 @@ class Importer:
     def journals(self) -> "Journals":
         from effortgate.tracking.importing.journals import Journals  # the grader is slow to import
 
-        return Journals(self._intake, self.notices)
+        return Journals(self.intake, self.notices)
 
     def take(self, path: Path, findings: Iterable[Finding | int], stamp: int | None = None) -> list[int]:
         """Returns the entry ids of the sessions found. `stamp` says how new the file is: by default, its time.
@@ -65,35 +66,35 @@ class Importer:
                     self.notices.append(Notice(error.reason, finding.line).in_file(path))
             elif isinstance(finding, ThreadLog):
                 entry_ids.append(self._billing.add(finding))
-                if self._category:
-                    self._intake.add(self._with_category(Record(finding.harness, finding.session_id)))
+                if self.category:
+                    self.intake.add(self._with_category(Record(finding.harness, finding.session_id)))
             elif isinstance(finding, Source):
                 self.sources.append(finding.path)
             else:
                 self.notices.append(finding.in_file(path))
         return entry_ids
 
-    def defaults(self) -> Defaults:
-        return Defaults(self._harness, self._category, self._category_stamp())
+    def category_stamp(self) -> int:
+        return stamp_now() if self.corrects_category else first_wins()
 
     def _store(self, path: Path, statement: Statement, stamp: int) -> int:
         key = self._session_of(path, statement)
         if record := statement.record:
-            self._intake.add(record)
-            statement.fields = edited_fields(statement.fields, record, statement.priced, self._ledger.settings)
+            self.intake.add(record)
+            statement.fields = statement.edited_fields(self._ledger.settings)
         claims = Record(*key).claim("table", statement.fields, stamp + self._count_row(path, key))
         if statement.recorded_at:
             claims.claim("fill", {"ended_at": statement.recorded_at}, stamp)
-        if self._category:
+        if self.category:
             self._with_category(claims)
         if statement.bears_on_a_journal:
             named = statement.fields.get("journal_path")
             self.journals.grade_for_row(path, statement, self._find(path, named) if named else None, claims)
-        entry_id = self._intake.add(claims)
+        entry_id = self.intake.add(claims)
         if statement.formerly and statement.harness:
-            self._intake.absorb(SessionKey(statement.harness, statement.formerly), key)
+            self.intake.absorb(SessionKey(statement.harness, statement.formerly), key)
         if statement.replaces:
-            self._intake.absorb(statement.replaces, key)
+            self.intake.absorb(statement.replaces, key)
         return entry_id
 
     def _session_of(self, path: Path, statement: Statement) -> SessionKey:
@@ -102,7 +103,7 @@ class Importer:
         if statement.harness and not statement.bears_on_a_journal:
             return SessionKey(statement.harness, statement.session_id)  # if it was merged, the intake passes it on
         stands_alone = "model" in statement.fields
-        return self._intake.key_for(statement.session_id, statement.harness or self._harness, stands_alone)
+        return self.intake.key_for(statement.session_id, statement.harness or self.harness, stands_alone)
 
     def _count_row(self, path: Path, key: SessionKey) -> int:
         """How many earlier rows of this file were of the same session. Of several, the later is the newer."""
@@ -112,10 +113,7 @@ class Importer:
         return self._rows_so_far[key] - 1
 
     def _with_category(self, claims: Record) -> Record:
-        return claims.claim("fill", {"category": self._category}, self._category_stamp())
-
-    def _category_stamp(self) -> int:
-        return stamp_now() if self.corrects_category else first_wins()
+        return claims.claim("fill", {"category": self.category}, self.category_stamp())
 
     def _find(self, table: Path, named: str) -> Path | None:
         """A file that a table names: relative to the table's folder, to one above it, or to the current one."""
@@ -135,7 +133,7 @@ class Importer:
             return self._ledger.files.session_in(Path(named))
         key = None
         for file in with_companions(path):
-            findings = read_file(file, Options())
+            findings = transcript_findings(file)
             key = key or transcript_session(file, findings)
             self.take(file, (found.as_warning() if isinstance(found, Notice) else found for found in findings))
         return key

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from effortgate.tracking.basics.errors import InputError, NotFoundError, quoted
 from effortgate.tracking.basics.names import UNKNOWN
-from effortgate.tracking.basics.notices import logger
+from effortgate.tracking.basics.notices import Notice, logger
 from effortgate.tracking.basics.times import iso, now
 from effortgate.tracking.ledger.entries import Entry
 from effortgate.tracking.ledger.intake import Intake, provisional_id
@@ -61,10 +61,10 @@ def record_session(ledger: Ledger, request: LogRequest) -> Session:
             intake.absorb(request.formerly, key)
         if request.assignment:
             _join(intake, request.assignment, key, old)
-        return read_session(ledger, key)
+        return _stored_session(ledger, key)
 
 
-def read_session(ledger: Ledger, key: SessionKey) -> Session:
+def _stored_session(ledger: Ledger, key: SessionKey) -> Session:
     """The stored session of this key, or the one that it was merged into."""
     entry = ledger.entry(key) if key.harness == WAITING else exact_session(ledger, key.session_id, key.harness)
     if entry is None:
@@ -106,10 +106,11 @@ def _store_transcripts(intake: Intake, transcripts: "Transcripts") -> None:
         return
     from effortgate.tracking.importing.importer import Importer
 
-    importer = Importer(intake)
+    notices: list[Notice] = []
+    importer = Importer(intake, notices)
     for path, findings in transcripts:
         importer.take(path, findings)
-    for notice in importer.notices:
+    for notice in notices:
         logger.warning("%s", notice)
 
 

@@ -5,31 +5,77 @@ table, whose rows are new sessions even where another table has equal ones, unle
 """
 
 import os
-from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, TypeVar
 
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.formats.findings import Options, Statement
-from effortgate.tracking.formats.tables.table import Table
-from effortgate.tracking.importing.known_tables import KnownTables, fingerprint_of
-from effortgate.tracking.importing.pairing import pair_equal, pair_revised
+from effortgate.tracking.formats.tables.table import Table, overlap_notice
 from effortgate.tracking.ledger.ledger import Ledger
-from effortgate.tracking.ledger.seen_files import KnownTable, Member
+from effortgate.tracking.ledger.seen_files import KnownTable, Member, Seen, SeenFiles
 from effortgate.tracking.sessions.record import SessionKey
 
 _TABLE_MARK_LENGTH = 8
+_WHAT_RAN = {"harness", "model", "effort", "selected_effort", "category", "tag.task", "started_at", "ended_at"}
 
 
-def overlap_notice(count: int, other: str) -> Notice:
-    return Notice(
-        f"{plural(count, 'row')} of it {'is' if count == 1 else 'are'} also in {other}, and both count; "
-        "if they are the same runs, pass --join",
-        refused=False,
-    )
+_Row = TypeVar("_Row")
+_Earlier = TypeVar("_Earlier")
+_Fields = Mapping[str, Any]
+
+
+class KnownTables:
+    """Tables by the name of their file. The ledger is read once, and only if a table asks."""
+
+    def __init__(self, seen_files: SeenFiles) -> None:
+        self._seen_files = seen_files
+        self.of_format_1: set[bytes] = set()
+        """The files that version 0.1.0 read last. They may share sessions, and refused rows have no place in them."""
+
+    @cached_property
+    def all(self) -> dict[bytes, KnownTable]:
+        found = {seen.name: seen.table or self._from_format_1(seen) for seen in self._seen_files.each()}
+        return {name: table for name, table in found.items() if table}
+
+    def remember(self, name: bytes, table: KnownTable) -> None:
+        self.all[name] = table
+        self.of_format_1.discard(name)
+
+    def holds_any(self, keys: Iterable[SessionKey]) -> bool:
+        """Whether any of these sessions is a row of a known table."""
+        return not set(keys).isdisjoint(member.key for table in self.all.values() for member in table.members)
+
+    def twin_of(self, name: bytes, fingerprint: str) -> bytes | None:
+        """A file that has, or once had, exactly these rows. That may be the file itself."""
+        twins = [other for other, table in self.all.items() if fingerprint in table.fingerprints]
+        return min(twins, key=lambda other: (other in self.of_format_1, other != name), default=None)
+
+    def members_of(self, name: bytes) -> list[Member]:
+        """A table's sessions. One that several tables shared stays with the first of them to be read again."""
+        if name not in self.all:
+            return []
+        members = self.all[name].members
+        if name not in self.of_format_1:
+            return members
+        settled = (table for other, table in self.all.items() if other not in self.of_format_1)
+        taken = {member.key for table in settled for member in table.members}
+        return [member for member in members if member.key not in taken]
+
+    def _from_format_1(self, seen: Seen) -> KnownTable | None:
+        if seen.reading:
+            return None
+        from effortgate.tracking.upgrades import members_of_table
+
+        members = members_of_table(self._seen_files, seen)
+        if not members:
+            return None
+        self.of_format_1.add(seen.name)
+        return KnownTable([_fingerprint_of((member.harness, member.content) for member in members)], members)
 
 
 class RowIdentity:
@@ -44,7 +90,7 @@ class RowIdentity:
             if table.session_ids[index] is None
         }
         """The harness and the content of each row without an id."""
-        self.fingerprint = fingerprint_of(self._rows.values())
+        self.fingerprint = _fingerprint_of(self._rows.values())
         self._keys: dict[int, SessionKey] = {}
         self._replaced: dict[int, SessionKey] = {}
         """The sessions that rows used to be, which are to be merged into their new ones."""
@@ -60,7 +106,7 @@ class RowIdentity:
         own = self._known.members_of(name) if is_same_file or twin in (None, name) else []
         if not self._rows and not own:
             return None
-        by_position = is_same_file and self._positions_hold(own, had_rows)
+        by_position = is_same_file and (name not in self._known.of_format_1 or had_rows == len(self._table))
         left_behind = self._follow_revision(own, by_position)
         # A copy of an earlier version is still this table, unless the sessions no longer say what that one says.
         outdates_copies = self._changed_rewards > 0 or (bool(self._replaced) and is_same_file)
@@ -79,22 +125,30 @@ class RowIdentity:
         self._known.remember(name, table)
         return table
 
-    def apply(self, index: int, statement: Statement) -> Statement:
-        """Put a row's session into its statement."""
-        if key := self._keys.get(index):
-            statement.harness, statement.session_id = key
-        statement.replaces = self._replaced.get(index)
-        if index in self._emptied:
-            statement.fields |= dict.fromkeys(self._emptied[index])
-        return statement
+    @property
+    def merges_sessions(self) -> bool:
+        """Whether a row takes over the session that it was before."""
+        return bool(self._replaced)
+
+    def session_ids(self) -> list[str | None]:
+        """Each row's, be it its own or one that it was given."""
+        session_ids = list(self._table.session_ids)
+        for index, key in self._keys.items():
+            session_ids[index] = key.session_id
+        return session_ids
+
+    def statements(self, rows: Iterable[int]) -> Iterator[tuple[int, Statement]]:
+        """What these rows say, each with its index and about its session."""
+        for index, statement in self._table.statements(rows):
+            if key := self._keys.get(index):
+                statement.harness, statement.session_id = key
+            statement.replaces = self._replaced.get(index)
+            if index in self._emptied:
+                statement.fields |= dict.fromkeys(self._emptied[index])
+            yield index, statement
 
     def _harness_of(self, index: int) -> str:
         return self._table.harnesses[index] or self._options.harness or UNKNOWN
-
-    def _positions_hold(self, members: list[Member], had_rows: int) -> bool:
-        """Version 0.1.0 counted only the rows that it took, so its positions hold only if it took all."""
-        is_first_version = any(member.session_id.count("-") == 2 for member in members)
-        return not is_first_version or had_rows == len(self._table)
 
     def _follow_revision(self, own: list[Member], by_position: bool) -> list[Member]:
         """Keep the sessions of the file's earlier rows. Returns those whose rows are gone."""
@@ -128,17 +182,19 @@ class RowIdentity:
 
     def _pair(self, members: list[Member], indexes: Iterable[int], by_position: bool) -> dict[int, Member]:
         """Which member each of these rows is, for those that are one."""
-        pairs = pair_equal(self._rows, {member: (member.harness, member.content) for member in members})
+        pairs = _pair_equal(self._rows, {member: (member.harness, member.content) for member in members})
         paired = set(pairs.values())
         members = [member for member in members if member.index is not None and member not in paired]
         indexes = [index for index in indexes if index not in pairs]
         if not members or not indexes:
             return pairs
         if by_position:
-            return pairs | pair_equal({index: index for index in indexes}, {member: member.index for member in members})
+            return pairs | _pair_equal(
+                {index: index for index in indexes}, {member: member.index for member in members}
+            )
         rows = {index: _with_harness(self._table.fields_of(index), self._harness_of(index)) for index in indexes}
         earlier = {member: self._stored_fields(member) for member in members}
-        revised = pair_revised(rows, earlier)
+        revised = _pair_revised(rows, earlier)
         withdrawable = {name for name in self._table.field_names if name != "lessons" and not name.startswith("tag.")}
         for index, member in revised.items():
             if emptied := withdrawable.intersection(earlier[member]).difference(rows[index]):
@@ -168,7 +224,7 @@ class RowIdentity:
         holders = Counter(member.key for table in self._known.all.values() for member in table.members)
         # Those that are joined already come first, so that every table picks the same ones.
         ranked = sorted(others.values(), key=lambda member: (-holders[member.key], member.key))
-        pairs = pair_equal(self._rows, {member: (member.harness, member.content) for member in ranked})
+        pairs = _pair_equal(self._rows, {member: (member.harness, member.content) for member in ranked})
         taken = {member.key for member in pairs.values()}
         for index in [index for index, key in self._keys.items() if key in taken and index not in pairs]:
             del self._keys[index]
@@ -178,9 +234,10 @@ class RowIdentity:
         """Keep the sessions that version 0.1.0 made of this very table elsewhere, if they came by sync or export."""
         if self._keys or self._replaced:
             return
-        keys = self._numbered("")
-        if all(self._ledger.entry(key) for key in keys.values()) and not self._known.holds_any(keys.values()):
-            self._keys = keys
+        if all(self._ledger.entry(key) for _, key in self._numbered("")):  # in most homes this stops at the first
+            keys = dict(self._numbered(""))
+            if not self._known.holds_any(keys.values()):
+                self._keys = keys
 
     def _warn_of_overlap(self, name: bytes) -> None:
         new_rows = Counter(row for index, row in self._rows.items() if index not in self._keys)
@@ -202,7 +259,7 @@ class RowIdentity:
             return
         mark = self.fingerprint
         while True:
-            keys = self._numbered(f"-{mark[:_TABLE_MARK_LENGTH]}")
+            keys = dict(self._numbered(f"-{mark[:_TABLE_MARK_LENGTH]}"))
             if self._are_free([keys[index] for index in new_rows]):
                 break
             mark = digest(mark)  # these ids were once given out, and have since been corrected
@@ -213,15 +270,67 @@ class RowIdentity:
         first = self._ledger.entry(keys[0])
         return first is None or (first.state != "merged" and not self._known.holds_any(keys))
 
-    def _numbered(self, suffix: str) -> dict[int, SessionKey]:
+    def _numbered(self, suffix: str) -> Iterator[tuple[int, SessionKey]]:
         """A key for each row: its content, and a number that tells it from equal rows."""
         counts: dict[str, int] = {}
-        keys = {}
         for index, (harness, content) in self._rows.items():
             number = counts[content] = counts.get(content, 0) + 1
-            keys[index] = SessionKey(harness, f"row-{content}-{number}{suffix}")
-        return keys
+            yield index, SessionKey(harness, f"row-{content}-{number}{suffix}")
 
 
 def _with_harness(fields: dict[str, Any], harness: str) -> dict[str, Any]:
     return fields if harness == UNKNOWN else fields | {"harness": harness}
+
+
+def _fingerprint_of(rows: Iterable[tuple[str, str]]) -> str:
+    """Equal for tables whose rows have the same harnesses and contents, in any order."""
+    return digest(sorted(rows))
+
+
+def _pair_equal(rows: Mapping[_Row, Hashable], earlier: Mapping[_Earlier, Hashable]) -> dict[_Row, _Earlier]:
+    """Pair rows whose values are equal, one to one and in order."""
+    waiting: dict[Hashable, list[_Earlier]] = defaultdict(list)
+    for old, value in reversed(list(earlier.items())):
+        waiting[value].append(old)
+    return {row: waiting[value].pop() for row, value in rows.items() if waiting.get(value)}
+
+
+def _pair_revised(rows: Mapping[_Row, _Fields], earlier: Mapping[_Earlier, _Fields]) -> dict[_Row, _Earlier]:
+    """Pair rows by the fields that both versions have, from the surest evidence to the least sure.
+
+    1. All of those fields agree: a column was added or removed.
+    2. They agree on what ran: a result was corrected.
+    3. They agree but for one field, and that accounts for every earlier row that is left: a name was corrected.
+       Taking only some would pick out the rows of another run that happened to end the same way.
+    """
+    shared = _names_in(rows) & _names_in(earlier)
+    if not shared:
+        return {}
+    pairs: dict[_Row, _Earlier] = {}
+    for names in (shared, shared & _WHAT_RAN):
+        pairs |= _pair_on(names, rows, earlier)
+        paired = set(pairs.values())
+        rows = {row: fields for row, fields in rows.items() if row not in pairs}
+        earlier = {old: fields for old, fields in earlier.items() if old not in paired}
+    if rows and earlier and len(shared) > 1:
+        for corrected in sorted(shared & _WHAT_RAN):
+            renamed = _pair_on(shared - {corrected}, rows, earlier)
+            if len(renamed) == len(earlier):
+                return pairs | renamed
+    return pairs
+
+
+def _names_in(rows: Mapping[Any, _Fields]) -> set[str]:
+    return {name for fields in rows.values() for name in fields}
+
+
+def _pair_on(
+    names: Collection[str], rows: Mapping[_Row, _Fields], earlier: Mapping[_Earlier, _Fields]
+) -> dict[_Row, _Earlier]:
+    def value_of(fields: _Fields) -> str:
+        return repr([fields.get(name) for name in names])
+
+    return _pair_equal(
+        {row: value_of(fields) for row, fields in rows.items()},
+        {old: value_of(fields) for old, fields in earlier.items()},
+    )

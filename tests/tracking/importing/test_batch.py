@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import effortgate
-from effortgate.tracking.importing import batch, new_sessions, reading_ahead, workers
+from effortgate.tracking.importing import batch, files, table_rows, workers
 from support import at, only_session, reply, write
 
 
@@ -70,7 +70,7 @@ def test_reading_ahead_in_other_processes_finds_the_same(tmp_path, monkeypatch):
     write("logs/other.json", "{}")
     write("logs/trial/result.json", '{"id": "t", "task_name": "a", "verifier_result": {"rewards": {"reward": 1}}}')
     alone = effortgate.import_("logs", home=tmp_path / "alone")
-    monkeypatch.setattr(reading_ahead, "PARALLEL_FROM_BYTES", 0)
+    monkeypatch.setattr(files, "PARALLEL_FROM_BYTES", 0)
     monkeypatch.setattr(workers.threading, "active_count", lambda: 1)
     assert effortgate.import_("logs") == alone
     assert effortgate.sessions() == effortgate.sessions(home=tmp_path / "alone")
@@ -117,12 +117,11 @@ def test_rows_stored_in_one_step_are_those_that_would_be_stored_one_by_one(tmp_p
 
     table = awkward_table(last_reward=0)
     with monkeypatch.context() as slowly:
-        slowly.setattr(new_sessions.NewSessions, "_entries_of", lambda self, rows: {})
+        slowly.setattr(table_rows.NewSessions, "_entries_of", lambda self, rows: {})
         one_by_one = imported(tmp_path / "slow")
-    monkeypatch.setattr(new_sessions, "ROWS_PER_PART", 4)
     monkeypatch.setattr(batch, "ROWS_PER_PART", 4)
     if in_workers:
-        monkeypatch.setattr(new_sessions, "PARALLEL_FROM_ROWS", 0)
+        monkeypatch.setattr(table_rows, "PARALLEL_FROM_ROWS", 0)
         monkeypatch.setattr(workers.threading, "active_count", lambda: 1)
     result, sessions = imported(tmp_path / "quick")
     assert (result, sessions) == one_by_one
@@ -131,7 +130,6 @@ def test_rows_stored_in_one_step_are_those_that_would_be_stored_one_by_one(tmp_p
 
 
 def test_settings_edited_during_an_import_apply_to_every_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(new_sessions, "ROWS_PER_PART", 4)
     monkeypatch.setattr(batch, "ROWS_PER_PART", 4)
 
     def edit_settings(step, done, total):

@@ -10,6 +10,7 @@ import msgspec
 
 from effortgate.tracking.basics.errors import InputError, StoreError, quoted
 from effortgate.tracking.basics.notices import Notice
+from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.formats.findings import Options, Statement
 from effortgate.tracking.formats.tables.cells import is_missing
 from effortgate.tracking.formats.tables.columns import RECORD
@@ -39,7 +40,6 @@ class Table:
         self.harnesses: list[str | None] = self._columns.pop("harness", [None] * len(grid))
         self.loose_id = self._layout.loose_id
         """The column of the ids, where its name does not say that they are those of sessions."""
-        self.repeated_ids = {name for name, count in Counter(self.session_ids).items() if name and count > 1}
         self._refuse_empty_rows()
         self._check_repeated_ids()
 
@@ -51,9 +51,14 @@ class Table:
         return set(self._columns)
 
     @property
+    def is_export(self) -> bool:
+        """Whether its rows may carry whole records."""
+        return RECORD in self._layout.header_of
+
+    @property
     def names_journals(self) -> bool:
         """Whether its rewards may depend on journals that have yet to be graded. An export holds their grades."""
-        return any(self._columns.get("journal_path", ())) and RECORD not in self._layout.header_of
+        return any(self._columns.get("journal_path", ())) and not self.is_export
 
     @cached_property
     def contents(self) -> list[str]:
@@ -128,13 +133,14 @@ class Table:
 
         Where the id may just number tasks, that refuses the table: its first rows would land under wrong ids.
         """
-        if not self.repeated_ids:
+        repeated_ids = {name for name, count in Counter(self.session_ids).items() if name and count > 1}
+        if not repeated_ids:
             return
         header = self._layout.header_of["session_id"]
         first_lines: dict[tuple[str | None, str | None], int] = {}
         said: dict[tuple[str | None, str | None], dict[str, Any]] = {}
         for index in self.good_rows():
-            if self.session_ids[index] not in self.repeated_ids:
+            if self.session_ids[index] not in repeated_ids:
                 continue
             key = self.harnesses[index], self.session_ids[index]
             first_line = first_lines.setdefault(key, self.line_of(index))
@@ -149,6 +155,14 @@ class Table:
             )
             if self.loose_id:
                 raise InputError(self._faults[index], None, self.line_of(index))
+
+
+def overlap_notice(count: int, other: str) -> Notice:
+    return Notice(
+        f"{plural(count, 'row')} of it {'is' if count == 1 else 'are'} also in {other}, and both count; "
+        "if they are the same runs, pass --join",
+        refused=False,
+    )
 
 
 def _arm_part(fields: dict[str, Any]) -> dict[str, Any]:

@@ -1,11 +1,12 @@
+import sqlite3
 from collections import Counter
 
 import msgspec
 import pytest
 
 import effortgate
-from effortgate.tracking.importing.options import reading_options
-from effortgate.tracking.importing.without_storing import read_without_storing
+from effortgate.tracking.importing.inputs import reading_options
+from effortgate.tracking.importing.reading import read_sessions
 from effortgate.tracking.sessions.settings import Settings
 from effortgate.workspace.opening import open_workspace
 from support import reply, write
@@ -20,7 +21,7 @@ d,,,,timeout,,,,,2026-03-01,2026-03-02,,
 
 
 def read(inputs, **options):
-    return read_without_storing(inputs, reading_options(**options), Settings())
+    return read_sessions(inputs, reading_options(**options), Settings())
 
 
 def without_row_ids(sessions):
@@ -43,6 +44,12 @@ def test_it_gives_the_sessions_that_import_would_and_makes_no_home(join, home):
         stored = without_row_ids(workspace.ledger.briefs())
     assert len(stored) == (8 if join else 13)
     assert without_row_ids(reading.sessions) == stored == without_row_ids(read("out.csv").sessions)
+
+
+def test_a_table_is_read_without_any_ledger(monkeypatch):
+    monkeypatch.delattr(sqlite3, "connect")
+    reading = read([write("t.csv", TABLE), write("u.csv", "session_id,model,reward\nx,m,1\n"), write("v.csv", "")])
+    assert (len(reading.sessions), len(reading.refused_files)) == (6, 1)
 
 
 def test_refused_rows_keep_their_arm_and_a_refused_file_is_named():
