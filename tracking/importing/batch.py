@@ -24,10 +24,10 @@ from effortgate.tracking.importing.row_identity import KnownTables, RowIdentity
 from effortgate.tracking.importing.table_rows import NewSessions, refuse_reused_ids
 from effortgate.tracking.ledger.billing import correct_history, reading_version
 from effortgate.tracking.ledger.database import connect
-from effortgate.tracking.ledger.entries import Entry
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.ledger.seen_files import FileState, KnownTable, Seen, state_of
+from effortgate.tracking.ledger.tables import Entry
 from effortgate.tracking.sessions.record import stamp_now
 from effortgate.tracking.sessions.settings import Settings
 

@@ -7,8 +7,8 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.formats.findings import Statement
 from effortgate.tracking.importing.files import file_stamp
-from effortgate.tracking.ledger.entries import Entry
 from effortgate.tracking.ledger.intake import Intake
+from effortgate.tracking.ledger.tables import Entry
 from effortgate.tracking.scoring.journal.matching import grading_claim, journal_again, session_of
 from effortgate.tracking.scoring.journal.reading import Journal, read_journal
 from effortgate.tracking.sessions.record import Record

@@ -17,12 +17,13 @@ import msgspec
 
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.notices import Notice
+from effortgate.tracking.basics.rewards import Rewards
 from effortgate.tracking.basics.values import TOKEN_FIELDS
 from effortgate.tracking.formats.findings import Options, Statement
 from effortgate.tracking.formats.tables.table import Table, overlap_notice
 from effortgate.tracking.importing.files import Notices, read_frames, reading_files
 from effortgate.tracking.importing.inputs import DATAFRAME, Found, Input, Inputs, as_inputs, find_inputs
-from effortgate.tracking.sessions.brief import Rewards, SessionBrief, decode_brief
+from effortgate.tracking.sessions.brief import SessionBrief, decode_brief
 from effortgate.tracking.sessions.derive import derive
 from effortgate.tracking.sessions.record import Record, first_wins, merge, stamp_now
 from effortgate.tracking.sessions.settings import Settings

@@ -12,8 +12,7 @@ from effortgate.tracking.importing.importer import Importer
 from effortgate.tracking.importing.row_identity import RowIdentity
 from effortgate.tracking.importing.workers import working_ahead
 from effortgate.tracking.ledger.ledger import Ledger, NewEntry, new_entry
-from effortgate.tracking.sessions.claims import Claims, Filled, Stated
-from effortgate.tracking.sessions.record import WAITING, Record
+from effortgate.tracking.sessions.record import WAITING, Claims, Filled, Record, Stated
 
 PARALLEL_FROM_ROWS = 15_000
 _PARTS_AHEAD = 2

@@ -1,7 +1,7 @@
 """Where a client states no bill, Harbor estimates one from standard rates, and misses what only the log shows."""
 
 from effortgate.tracking.harnesses.threads import ThreadLog
-from effortgate.tracking.ledger.thread_summary import summarise
+from effortgate.tracking.ledger.billing import summarise
 
 
 def is_underestimate(cost: float | None, logs: list[ThreadLog]) -> bool:

@@ -15,7 +15,7 @@ from effortgate.tracking.formats.harbor.calls import Spending
 from effortgate.tracking.formats.harbor.trajectory import Chain
 from effortgate.tracking.harnesses.registry import known_harnesses
 from effortgate.tracking.harnesses.threads import Bill, Call, ThreadLog, call_key
-from effortgate.tracking.sessions.identity import ATTRIBUTION_PERCENT
+from effortgate.tracking.sessions.derive import ATTRIBUTION_PERCENT
 from effortgate.tracking.sessions.record import SessionKey
 
 MAIN = "main"

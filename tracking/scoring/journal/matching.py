@@ -7,12 +7,11 @@ from typing import Any
 
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.harnesses.registry import canonical_harness
-from effortgate.tracking.ledger.entries import Entry
 from effortgate.tracking.ledger.ledger import Ledger
+from effortgate.tracking.ledger.tables import Entry
 from effortgate.tracking.scoring.journal.grading import grade_journal
 from effortgate.tracking.scoring.journal.reading import Journal, read_journal
-from effortgate.tracking.sessions.claims import Grading, GradingResult
-from effortgate.tracking.sessions.record import Record
+from effortgate.tracking.sessions.record import Grading, GradingResult, Record
 from effortgate.tracking.sessions.settings import Rubric
 
 MAX_WORDS_IN_NAME = 24
