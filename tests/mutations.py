@@ -11,9 +11,9 @@ import zstandard
 import effortgate
 from effortgate.experiments.lesson_matching import matching
 from effortgate.experiments.replay.tasks import parse_tasks
-from effortgate.tracking.formats.harbor.failures import cause_of_crash, end_of_output
+from effortgate.tracking.formats.harbor.result import cause_of_crash, end_of_output
 from effortgate.tracking.harnesses.gptme import reader as gptme
-from effortgate.tracking.lessons.files import read_lessons
+from effortgate.tracking.lessons import read_lessons
 from effortgate.tracking.sessions.arms import Arm
 from support import SONNET, at, codex_row, codex_start, codex_tokens, journal, prompt, reply, write
 

@@ -13,7 +13,7 @@ from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import EffortgateError, InputError, NotFoundError, quoted
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.json_lines import loads
-from effortgate.tracking.harnesses.registry import harness_named, hooked_harnesses
+from effortgate.tracking.harnesses.registry import harness_named
 from effortgate.tracking.importing.one_session import Joinable, LogRequest, record_session
 from effortgate.tracking.ledger.ledger import Ledger
 
@@ -25,8 +25,7 @@ class Note(Struct):
     """What the hook was told about a session that has ended."""
 
     transcript_path: str
-    harness: str | None = None
-    """The first release wrote none, as it had one hook."""
+    harness: str = "claude-code"
     reason: str | None = None
     effort_override: str | None = None
     assignment: str | None = None
@@ -56,16 +55,17 @@ def close_note(home: Home, path: Path, failure: EffortgateError | None) -> None:
 
 def log_note(home: Home, ledger: Ledger, note: Note) -> EffortgateError | None:
     """Log a note's session as its transcript now stands. Returns what went wrong, if anything did."""
-    harness = note.harness or hooked_harnesses()[0].name
     try:
         home.refuse_demo()
         fields = values.checked({"category": note.category or None, "effort_override": note.effort_override or None})
-        session = record_session(ledger, LogRequest(fields, harness=harness, transcript=Path(note.transcript_path)))
+        session = record_session(
+            ledger, LogRequest(fields, harness=note.harness, transcript=Path(note.transcript_path))
+        )
         if note.assignment:
             assignment = _assignment(ledger, note.assignment)
-            record_session(ledger, LogRequest({}, session.session_id, harness, assignment=assignment))
+            record_session(ledger, LogRequest({}, session.session_id, note.harness, assignment=assignment))
     except InputError as error:
-        return None if _left_at_once(harness, note, error) else error
+        return None if _left_at_once(note, error) else error
     except EffortgateError as error:
         return error
     return None
@@ -80,8 +80,8 @@ def _assignment(ledger: Ledger, assignment_id: str) -> Joinable:
     return Assignment.of(event)
 
 
-def _left_at_once(harness: str, note: Note, error: InputError) -> bool:
+def _left_at_once(note: Note, error: InputError) -> bool:
     """Someone who opens an agent and leaves at once has had no session, and that is no failure."""
-    hook = harness_named(harness).hook
+    hook = harness_named(note.harness).hook
     nothing_ran = error.reason in ("holds no session", "is empty") or not Path(note.transcript_path).exists()
     return nothing_ran and hook is not None and note.reason in hook.idle_reasons

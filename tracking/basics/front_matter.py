@@ -1,4 +1,8 @@
-"""The YAML block at the top of a journal or a lesson."""
+"""The YAML block at the top of a journal or a lesson.
+
+PyYAML reads the block. It is found here, as faults and edits need its place in the file, which the libraries for front
+matter do not give.
+"""
 
 import re
 from pathlib import Path

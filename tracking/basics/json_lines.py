@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -28,40 +28,35 @@ _NOT_JSON = "the line is cut off or is not JSON"
 
 
 def raw_chunks(path: Path, size: int = CHUNK_BYTES) -> Iterator[bytes]:
-    """A file's bytes in pieces, unpacked if it is compressed."""
+    """A file's bytes in pieces, unpacked if it is compressed.
+
+    xopen would pick the library for us, but it trusts a file's name and takes over four times as long to open one.
+    """
     with path.open("rb", buffering=0) as file:
         chunk = file.read(size)
-        if chunk.startswith(_ZSTD_MAGIC):
-            yield from _unpack_zstandard(file, path, size)
-        elif chunk.startswith(_GZIP_MAGIC):
-            yield from _unpack_gzip(path, size)
-        else:
-            while chunk:
-                yield chunk
-                chunk = file.read(size)
-
-
-def _unpack_zstandard(file: IO[bytes], path: Path, size: int) -> Iterator[bytes]:
-    import zstandard
-
-    file.seek(0)
-    stream = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-    try:
-        while chunk := stream.read(size):
+        if chunk.startswith((_GZIP_MAGIC, _ZSTD_MAGIC)):
+            yield from _unpacked(path, size, is_gzip=chunk.startswith(_GZIP_MAGIC))
+            return
+        while chunk:
             yield chunk
-    except zstandard.ZstdError as error:
-        raise InputError(f"is a damaged Zstandard file: {error}", path) from None
+            chunk = file.read(size)
 
 
-def _unpack_gzip(path: Path, size: int) -> Iterator[bytes]:
+def _unpacked(path: Path, size: int, is_gzip: bool) -> Iterator[bytes]:
     import gzip
 
+    import zstandard
+
     try:
-        with gzip.open(path) as stream:
+        with (
+            gzip.open(path)
+            if is_gzip
+            else zstandard.ZstdDecompressor().stream_reader(path.open("rb"), read_across_frames=True)
+        ) as stream:
             while chunk := stream.read(size):
                 yield chunk
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"is a damaged gzip file: {error}", path) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error, zstandard.ZstdError) as error:
+        raise InputError(f"is a damaged {'gzip' if is_gzip else 'Zstandard'} file: {error}", path) from None
 
 
 def chunks(path: Path, size: int = CHUNK_BYTES) -> Generator[bytes, None, None]:

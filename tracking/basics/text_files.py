@@ -6,9 +6,12 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from effortgate.tracking.basics.errors import InputError
+
+if TYPE_CHECKING:
+    from bs4 import UnicodeDammit
 
 MAX_TEXT_BYTES = 4 * 2**20
 NOT_TEXT = "is not a text file; if it should be one, save it as UTF-8"
@@ -18,9 +21,18 @@ def decode(data: bytes) -> str:
     """The text of something that a person saved."""
     if data.isascii():  # the same answer, without the import that would slow every command that reads the settings
         return data.decode()
+    return _decoded(data).unicode_markup or ""
+
+
+def encoding_of(data: bytes) -> str:
+    """The encoding in which `decode` reads these bytes, for writing them back."""
+    return _decoded(data).original_encoding or "utf-8"
+
+
+def _decoded(data: bytes) -> "UnicodeDammit":
     from bs4 import UnicodeDammit
 
-    return UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    return UnicodeDammit(data, user_encodings=["utf-8", "cp1252"])
 
 
 def unreadable(error: OSError, path: Path) -> InputError:

@@ -8,11 +8,10 @@ from typing import Any
 
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import canonical_effort
+from effortgate.tracking.basics.rewards import REWARD_FIELDS
 from effortgate.tracking.basics.times import iso, parse_time
 
 STATUSES = ("completed", "interrupted", "timeout", "infra_failure")
-REWARD_SOURCES = ("explicit", "check", "checkpoints", "journal")
-"""In order of precedence."""
 TOKEN_FIELDS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 MAX_NAME = 200
 MAX_TAG_VALUE = 2000
@@ -107,10 +106,7 @@ CHECKS: dict[str, Callable[[Any, str], Any]] = {
     "effort_override": effort,
     "category": text,
     "status": lambda value, name: choice(value, name, STATUSES),
-    "reward": share,
-    "reward_check": share,
-    "reward_checkpoints": share,
-    "reward_journal": share,
+    **dict.fromkeys(REWARD_FIELDS.values(), share),
     "blocked_rate": share,
     "cost_usd": non_negative,
     "duration_s": lambda value, name: non_negative(value, name, _MAX_DURATION),
@@ -138,3 +134,6 @@ def checked(fields: Mapping[str, object], tags: Mapping[str, object] | None = No
     for key, value in tag_map(tags).items():
         result[f"tag.{text(key, 'tag name')}"] = text(value, f"tag {key}", MAX_TAG_VALUE)
     return {name: value for name, value in result.items() if value is not None}
+
+
+from effortgate.tracking.basics.rewards import REWARD_SOURCES as REWARD_SOURCES  # noqa  # FORWARD

@@ -18,8 +18,7 @@ from effortgate.tracking.formats.harbor import layout, trial
 from effortgate.tracking.formats.tables.delimited import read_delimited
 from effortgate.tracking.formats.tables.grid import NOT_A_TABLE, Grid
 from effortgate.tracking.formats.tables.json_rows import is_row, read_json, read_json_lines
-from effortgate.tracking.formats.tables.typed import read_parquet
-from effortgate.tracking.formats.tables.workbook import read_workbook
+from effortgate.tracking.formats.tables.typed import read_parquet, read_workbook
 from effortgate.tracking.harnesses.harness import Harness
 from effortgate.tracking.harnesses.registry import known_harnesses
 
@@ -43,7 +42,7 @@ class TableFormat(NamedTuple):
 
 def format_of(path: Path, options: Options) -> Reader | TableFormat:
     """Raises InputError for a file of no known format, and OSError for one that cannot be read."""
-    if layout.is_record_of_a_trial(path):  # a client's log is then part of the trial, and no session of its own
+    if layout.is_record_of_a_trial(path):  # a harness's log is then part of the trial, and no session of its own
         return trial.READER
     with closing(chunks(path, 4096)) as content:
         head = next(content, b"").lstrip()

@@ -33,7 +33,7 @@ class Call(Struct, array_like=True, gc=False):
     """The part of `cache_write` that was written for an hour."""
     reported_cost: float | None = None
     unused: None = None
-    """A position that format 1 stores and never fills."""
+    """Keeps the later fields at their stored positions."""
     key: int = 0
     """Equal in every file that repeats the call."""
     at: datetime | None = None

@@ -17,7 +17,7 @@ from effortgate.tracking.sessions.session import Session
 
 if TYPE_CHECKING:  # the readers and the grader are slow to import, and most calls need neither
     from effortgate.tracking.importing.files import Transcripts
-    from effortgate.tracking.scoring.journal.reading import Journal
+    from effortgate.tracking.scoring.journal.grading import Journal
 
 
 class Joinable(Protocol):
@@ -89,8 +89,8 @@ def _read_journal(ledger: Ledger, request: LogRequest) -> tuple[LogRequest, "Jou
     """Read the request's journal. Where nothing else names the session, the journal does."""
     if not request.journal:
         return request, None
+    from effortgate.tracking.scoring.journal.grading import read_journal
     from effortgate.tracking.scoring.journal.matching import session_of
-    from effortgate.tracking.scoring.journal.reading import read_journal
 
     journal = read_journal(request.journal)
     if request.session_id or request.assignment:

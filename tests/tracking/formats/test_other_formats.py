@@ -74,7 +74,7 @@ def test_a_guess_of_gptmes_that_an_earlier_version_stored_is_dropped_by_the_next
     path = write("logs/fox/conversation.jsonl", [gptme_reply("anthropic/claude-sonnet-99", 0.5)])
     with monkeypatch.context() as earlier:
         earlier.setattr("effortgate.tracking.ledger.billing.READERS", 1)
-        earlier.setattr("effortgate.tracking.ledger.thread_summary._is_guessed", lambda total, log: False)
+        earlier.setattr("effortgate.tracking.ledger.billing._is_guessed", lambda total, log: False)
         effortgate.import_("logs")
     assert effortgate.sessions()[0].cost_usd == 0.5
     if is_log_gone:

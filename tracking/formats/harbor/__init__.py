@@ -1,1 +1,1 @@
-"""Harbor's job folders. `trial.py` makes one session of a trial's result, trajectory and client's log."""
+"""Harbor's job folders. `trial` makes one session of a trial's result, trajectory and harness's log."""

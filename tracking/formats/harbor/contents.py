@@ -6,17 +6,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.json_lines import first_object
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import unreadable
 from effortgate.tracking.formats.harbor import layout
 from effortgate.tracking.formats.harbor.result import TrialResult, load_result
-from effortgate.tracking.formats.harbor.threads import read_client_log
 from effortgate.tracking.formats.harbor.trajectory import Chain, first_file, load_chain
+from effortgate.tracking.harnesses.registry import known_harnesses
 from effortgate.tracking.harnesses.threads import ThreadLog
 
 
 @dataclass
-class Contents:
+class TrialFiles:
     """What a trial's files hold."""
 
     named: Path
@@ -44,12 +45,12 @@ class Contents:
                 self.chains[prefix] = load_chain(path)
                 self.sources += self.chains[prefix].files
 
-    def take_client_logs(self, agent_folder: Path) -> None:
-        files, folders = layout.client_logs(agent_folder)
-        self.sources += [agent_folder / layout.CLIENT_LOGS, *folders, *files]
+    def take_transcripts(self, agent_folder: Path) -> None:
+        files, folders = layout.transcripts(agent_folder)
+        self.sources += [agent_folder / layout.TRANSCRIPTS, *folders, *files]
         for path in files:
             with self._noting_faults(path):
-                for finding in read_client_log(path):
+                for finding in _read_transcript(path):
                     if isinstance(finding, ThreadLog):
                         self.logs.append(finding)
                     else:
@@ -70,13 +71,13 @@ class Contents:
         self.notices.append(notice)
 
 
-def contents_of(path: Path) -> Contents:
-    """Everything that belongs with a result, a trajectory or a client's log."""
+def load_trial(path: Path) -> TrialFiles:
+    """Everything that belongs with a result, a trajectory or a harness's log."""
     folder = layout.trial_of(path)
     if folder and (path.name == layout.RESULT or layout.is_record_of_a_trial(path)):
         return _of_folder(path, folder)
     if layout.is_trial_result(layout.object_in(path)):  # it was saved under another name
-        contents = Contents(path, path.parent)
+        contents = TrialFiles(path, path.parent)
         contents.take_result(path)
         return contents
     first = first_file(path)
@@ -85,15 +86,15 @@ def contents_of(path: Path) -> Contents:
     return _of_loose_trajectory(path, first)
 
 
-def _of_folder(named: Path, folder: Path) -> Contents:
-    contents = Contents(named, folder, sources=[folder / layout.STEPS])
+def _of_folder(named: Path, folder: Path) -> TrialFiles:
+    contents = TrialFiles(named, folder, sources=[folder / layout.STEPS])
     contents.take_result(folder / layout.RESULT)
     agent_folders = layout.agent_folders(folder)
     contents.has_steps = agent_folders != [folder / layout.AGENT]
     for agent_folder in agent_folders:
         prefix = f"{agent_folder.parent.name}/" if contents.has_steps else ""
         contents.take_trajectory(agent_folder / layout.TRAJECTORY, prefix)
-        contents.take_client_logs(agent_folder)
+        contents.take_transcripts(agent_folder)
     if not contents.chains:
         contents.take_trajectory(folder / layout.TRAJECTORY)
     if not contents.chains and contents.result and contents.result.step_results:
@@ -101,10 +102,10 @@ def _of_folder(named: Path, folder: Path) -> Contents:
     return contents
 
 
-def _of_loose_trajectory(named: Path, first: Path) -> Contents:
+def _of_loose_trajectory(named: Path, first: Path) -> TrialFiles:
     """A trajectory not where Harbor puts it. A result in its folder, or above its `agent` folder, is its own."""
     folder = first.resolve().parent
-    contents = Contents(named, folder)
+    contents = TrialFiles(named, folder)
     contents.take_trajectory(first)
     for place in [folder, folder.parent] if folder.name == layout.AGENT else [folder]:
         contents.sources.append(place / layout.RESULT)
@@ -112,3 +113,10 @@ def _of_loose_trajectory(named: Path, first: Path) -> Contents:
             contents.take_result(place / layout.RESULT)
             break
     return contents
+
+
+def _read_transcript(path: Path) -> Iterator[ThreadLog | Notice]:
+    """Nothing for a file that is no transcript, such as a harness's history of prompts."""
+    harnesses = known_harnesses()
+    if row := first_object(path, lambda row: any(harness.recognises(row) for harness in harnesses)):
+        yield from next(harness for harness in harnesses if harness.recognises(row)).read(path)

@@ -2,7 +2,7 @@
 
 job/                 config.json, lock.json, result.json
   TRIAL/             config.json, lock.json, result.json
-    agent/           trajectory.json, and the client's own log under sessions/
+    agent/           trajectory.json, and the harness's own log under sessions/
     verifier/  artifacts/  user-agent/
     steps/STEP/      in a trial of several steps: those four folders, once for each step
 """
@@ -18,7 +18,7 @@ from effortgate.tracking.basics.json_lines import load_document
 RESULT = "result.json"
 TRAJECTORY = "trajectory.json"
 AGENT = "agent"
-CLIENT_LOGS = "sessions"
+TRANSCRIPTS = "sessions"
 ARTIFACTS = "artifacts"
 STEPS = "steps"
 OWN_FILES = (RESULT, "config.json", "lock.json")
@@ -68,8 +68,8 @@ def trial_of(path: Path) -> Path | None:
 
 
 def is_record_of_a_trial(path: Path) -> bool:
-    """Whether a file is a trial's result, its trajectory, or the client's own log inside it."""
-    is_log = path.name.endswith(_LOG_SUFFIXES) and CLIENT_LOGS in os.path.abspath(path).split(os.sep)
+    """Whether a file is a trial's result, its trajectory, or the harness's own log inside it."""
+    is_log = path.name.endswith(_LOG_SUFFIXES) and TRANSCRIPTS in os.path.abspath(path).split(os.sep)
     return (is_log or path.name in (RESULT, TRAJECTORY)) and trial_of(path) is not None
 
 
@@ -78,11 +78,11 @@ def agent_folders(trial: Path) -> list[Path]:
     return sorted(trial.glob(f"{STEPS}/*/{AGENT}")) or [trial / AGENT]
 
 
-def client_logs(agent_folder: Path) -> tuple[list[Path], list[Path]]:
-    """The files that may be a client's own log, and the folders in which another may yet appear."""
+def transcripts(agent_folder: Path) -> tuple[list[Path], list[Path]]:
+    """The files that may be a harness's own log, and the folders in which another may yet appear."""
     files: list[Path] = []
     folders: list[Path] = []
-    for parent, _, names in os.walk(agent_folder / CLIENT_LOGS):
+    for parent, _, names in os.walk(agent_folder / TRANSCRIPTS):
         folders.append(Path(parent))
         files += [Path(parent, name) for name in names if name.endswith(_LOG_SUFFIXES) and not name.startswith("._")]
     return sorted(files), sorted(folders)
@@ -94,7 +94,7 @@ def leading_file(trial: Path) -> Path | None:
     for file in (trial / RESULT, *(folder / TRAJECTORY for folder in folders)):
         if os.path.isfile(file):
             return file
-    return next((log for folder in folders for log in client_logs(folder)[0]), None)
+    return next((log for folder in folders for log in transcripts(folder)[0]), None)
 
 
 def object_in(path: Path) -> dict[str, Any]:

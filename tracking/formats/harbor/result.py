@@ -1,5 +1,11 @@
-"""The `result.json` of a trial: its task, its verifier's reward, what it spent, and how it ended."""
+"""The `result.json` of a trial: its task, its verifier's reward, what it spent, and how it ended.
 
+A failure of the arm's own is a result. Any other says nothing of the arm.
+"""
+
+import json
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +15,51 @@ from msgspec import Struct, field
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import load_document
-from effortgate.tracking.formats.harbor import failures
-from effortgate.tracking.harnesses.threads import Cost, Count, Ending
+from effortgate.tracking.harnesses.endings import (
+    CAP,
+    FULL_CONTEXT,
+    INTERRUPTED,
+    LOGIN,
+    OUTPUT_LIMIT,
+    PROVIDER,
+    QUOTA,
+    RATE_LIMIT,
+    REFUSAL,
+    Ending,
+    own_failure_in,
+    quota_in,
+)
+from effortgate.tracking.harnesses.threads import Cost, Count
 
 _EFFORT_OPTIONS = ("reasoning_effort", "effort")
 """What Harbor's agents call the option."""
+_TIMEOUT = Ending("timeout")
+_INFRASTRUCTURE = Ending("infra_failure")
+_CRASH = "NonZeroAgentExitCodeError"
+_CANCELLED = "CancelledError"
+_OWN_FAILURES = {
+    "AgentTimeoutError": _TIMEOUT,
+    "AgentSafetyRefusalError": REFUSAL,
+    "ContentPolicyViolationError": REFUSAL,
+    "ContextLengthExceededError": FULL_CONTEXT,
+    "ContextWindowExceededError": FULL_CONTEXT,
+    "OutputLengthExceededError": OUTPUT_LIMIT,
+    "OutputTokenExceededError": OUTPUT_LIMIT,
+    _CRASH: INTERRUPTED,
+}
+_PROVIDERS_FAILURES = {
+    "ApiUsageLimitError": QUOTA,
+    "ApiRateLimitError": RATE_LIMIT,
+    "RateLimitError": RATE_LIMIT,
+    "AgentAuthenticationError": LOGIN,
+    "AuthenticationError": LOGIN,
+}
+_PROVIDERS_WORDS = {
+    RATE_LIMIT: re.compile(r"rate[ _]limit|too many requests|\b429\b", re.I),
+    LOGIN: re.compile(r"unauthori[sz]ed|authentication|api key|log ?in again|\b401\b", re.I),
+    PROVIDER: re.compile(r"overloaded|at capacity|server error|stream disconnected|(?:status|error):? 5\d\d\b", re.I),
+}
+_TAIL_BYTES = 16 * 1024
 
 
 class _Model(Struct):
@@ -64,11 +110,11 @@ class _Exception(Struct):
 
     def ending(self, cause: Ending | None) -> Ending:
         has_valid_reward = self.policy.has_valid_reward if self.policy else None
-        if self.exception_type == failures.CRASH and has_valid_reward is not False:
-            cause = cause or failures.cause_of_crash(self.exception_message or "")
+        if self.exception_type == _CRASH and has_valid_reward is not False:
+            cause = cause or cause_of_crash(self.exception_message or "")
             if cause:
                 return cause
-        return failures.ending_of_exception(self.exception_type, has_valid_reward)
+        return _ending_of_exception(self.exception_type, has_valid_reward)
 
 
 class _Step(Struct):
@@ -135,14 +181,14 @@ class TrialResult(_Timing):
 
     @property
     def has_crashed(self) -> bool:
-        return any(exception.exception_type == failures.CRASH for exception in self._exceptions)
+        return any(exception.exception_type == _CRASH for exception in self._exceptions)
 
-    def ending(self, cause_of_crash: Ending | None) -> Ending | None:
-        """The gravest failure in any step, or None without one. `cause_of_crash` is what its other files say."""
-        endings = [exception.ending(cause_of_crash) for exception in self._exceptions]
+    def ending(self, cause: Ending | None) -> Ending | None:
+        """The gravest failure in any step, or None without one. `cause` is what its other files say of a crash."""
+        endings = [exception.ending(cause) for exception in self._exceptions]
         if endings and self.verifier and not self.rewards and not self._was_cancelled:
             # Harbor keeps only the first exception, so the verifier's own shows only in the missing reward.
-            endings.append(failures.INFRASTRUCTURE)
+            endings.append(_INFRASTRUCTURE)
         return max(endings, key=lambda ending: values.STATUSES.index(ending.status), default=None)
 
     def reward(self, ending: Ending | None) -> float | None:
@@ -167,7 +213,7 @@ class TrialResult(_Timing):
 
     @property
     def _was_cancelled(self) -> bool:
-        return any(exception.exception_type == failures.CANCELLED for exception in self._exceptions)
+        return any(exception.exception_type == _CANCELLED for exception in self._exceptions)
 
 
 def load_result(path: Path) -> TrialResult:
@@ -175,3 +221,49 @@ def load_result(path: Path) -> TrialResult:
         return msgspec.convert(load_document(path), TrialResult)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(f"is not a valid trial result: {error}", path) from None
+
+
+def _ending_of_exception(name: str, has_valid_reward: bool | None) -> Ending:
+    """`has_valid_reward` is Harbor's own judgement, which a job can override and older versions do not write."""
+    if name == _CANCELLED:
+        return INTERRUPTED
+    if name in _OWN_FAILURES and has_valid_reward is not False:
+        return _OWN_FAILURES[name]
+    if has_valid_reward:
+        return INTERRUPTED
+    return _PROVIDERS_FAILURES.get(name, _INFRASTRUCTURE)
+
+
+def cause_of_crash(output: str) -> Ending | None:
+    """Why a harness exited with an error, if its last event says so. Older Harbors call even a used-up quota a crash.
+
+    Only that event is read: the rest is the task and its tools' output, which may speak of anything.
+    """
+    for line in reversed(output.splitlines()):
+        try:
+            event = json.loads(line)
+        except (ValueError, RecursionError):
+            continue
+        if isinstance(event, dict):
+            is_error = event.get("type") in ("error", "turn.failed") or event.get("is_error") is True
+            said = [event.get(key) for key in ("error", "message", "result", "subtype")]
+            return _ending_in(str(said)) if is_error else None
+    return None
+
+
+def end_of_output(path: Path) -> str:
+    """The last of what a harness printed. The copy in the trial's result is cut off before that."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, os.fstat(file.fileno()).st_size - _TAIL_BYTES))
+            return file.read().decode(errors="replace")
+    except (OSError, ValueError):
+        return ""
+
+
+def _ending_in(message: str) -> Ending | None:
+    if "error_max_" in message:  # of turns, or of its budget
+        return CAP
+    if ending := own_failure_in(message) or quota_in(message):
+        return ending
+    return next((ending for ending, words in _PROVIDERS_WORDS.items() if words.search(message)), None)

@@ -1,4 +1,4 @@
-"""From a cell to the value of a field. Each function here raises InputError for a cell that it cannot read."""
+"""From a cell to the value of a field. A cell that cannot be read raises InputError."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -11,16 +11,23 @@ from effortgate.tracking.basics import values
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.json_lines import loads
-from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, canonical_model
+from effortgate.tracking.basics.names import EFFORT_LEVELS, UNCATEGORIZED, UNKNOWN, canonical_model
+from effortgate.tracking.basics.rewards import REWARD_SOURCES
 from effortgate.tracking.basics.times import iso, utc
-from effortgate.tracking.formats.tables.cells import NUMBER_FIELDS, Numbers, is_missing, is_no_number, is_share_already
-from effortgate.tracking.formats.tables.dates import DATE_FIELDS, read_date
+from effortgate.tracking.formats.tables.cells import (
+    DATE_FIELDS,
+    NUMBER_FIELDS,
+    Numbers,
+    is_missing,
+    is_no_number,
+    is_share_already,
+    read_date,
+)
 from effortgate.tracking.formats.tables.grid import Cell, Nested, as_cell, as_text
 from effortgate.tracking.harnesses.registry import canonical_harness
 
 Convert = Callable[[Cell], Any]
 """Gives None for a cell that says nothing."""
-
 FAILED = ("failed", "fail", "failure", "unresolved", "incorrect")
 """A status that says how the task went. The session itself ran to its end."""
 _STATUS_WORDS = {
@@ -30,7 +37,6 @@ _STATUS_WORDS = {
     **dict.fromkeys(("aborted", "cancelled", "canceled", "killed"), "interrupted"),
     **dict.fromkeys(("infra_error", "api_error", "rate_limited"), "infra_failure"),
 }
-
 _PLAIN_COUNT = re.compile(r"\d{1,15}", re.A).fullmatch
 _PLAIN_AMOUNT = re.compile(r"0\.\d+|\d{1,8}(?:\.\d\d?|\.\d{4,})?", re.A).fullmatch
 """Not with three decimals, which could be thousands."""
@@ -41,6 +47,13 @@ _PLAIN_UTC_TIME = re.compile(
 """Written as it is stored, but perhaps for its zone. Python 3.14 reads the hour 24, which is never stored."""
 _PLAIN_NAME = re.compile(rf"[!-~]{{5,{values.MAX_NAME}}}").fullmatch
 """Longer than any word for a missing value."""
+_SETTING = r"(?:(?:reasoning|thinking)(?:[-_ ]effort)?|effort)[=:_ -] ?"
+_EFFORT_AT_THE_END = re.compile(
+    rf"(.+?)(?: ?[(\[]|[-_:@ ])(?:{_SETTING})?({'|'.join(EFFORT_LEVELS)})(?:[-_ ](?:reasoning|thinking|effort))?[)\]]?",
+    re.I,
+)
+_OWN_NAME = re.compile(r"(?:codex-max|qwen[\w.-]*-max|stral-medium)$", re.I)
+"""Models whose own name ends like an effort."""
 
 
 class OffScaleError(InputError):
@@ -104,6 +117,14 @@ def _plain_time(cell: str) -> str | None:
         return f"{in_utc[1]}Z" if in_utc else iso(utc(moment))
     except ValueError:
         return None
+
+
+def split_effort(name: str) -> tuple[str, str] | None:
+    """The model and the effort, if a leaderboard wrote one into the model's name, as in `gpt-5.2-high`."""
+    found = _EFFORT_AT_THE_END.fullmatch(name)
+    if not found or _OWN_NAME.search(name):
+        return None
+    return found[1].strip(), found[2].lower()
 
 
 def tag_value(name: str, cell: Cell) -> str | None:
@@ -190,7 +211,7 @@ def _effort_source(cell: Cell) -> str:
 
 
 def _reward_source(cell: Cell) -> str:
-    return values.choice(cell, "reward_source", values.REWARD_SOURCES)
+    return values.choice(cell, "reward_source", REWARD_SOURCES)
 
 
 def _lessons(cell: Cell) -> Any:

@@ -19,8 +19,8 @@ from effortgate.tracking.formats.tables.grid import (
     Grid,
     RefusedRow,
     refuse_repeated_headers,
+    remove_totals,
 )
-from effortgate.tracking.formats.tables.totals import remove_totals
 
 MAX_TABLE_BYTES = 2**30
 _SEPARATORS = ",;\t|"

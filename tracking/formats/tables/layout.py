@@ -1,6 +1,7 @@
 """What each column of one table is for, judged by its name, its cells and what the user said."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from effortgate.tracking.basics import values
@@ -8,14 +9,23 @@ from effortgate.tracking.basics.errors import quoted
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.formats.tables import columns
-from effortgate.tracking.formats.tables.cells import NUMBER_FIELDS, Numbers
+from effortgate.tracking.formats.tables.cells import DATE_FIELDS, NUMBER_FIELDS, Numbers, date_order_of, is_small_number
 from effortgate.tracking.formats.tables.columns import IGNORE, TAG, TAG_PREFIX, TASK
-from effortgate.tracking.formats.tables.dates import DATE_FIELDS, date_order_of, is_small_number
-from effortgate.tracking.formats.tables.grid import Cell, Grid
-from effortgate.tracking.formats.tables.prose import is_prose
+from effortgate.tracking.formats.tables.grid import Cell, Grid, Nested
 
 _MAY_BE_NO_DATE = ("time", "times", "start", "end")
 """Names under which a number is more often a duration or a position than a spreadsheet's day."""
+_WORDS_IN_PROSE = 8
+_WORDS_UNDER_A_TELLING_NAME = 3
+_TELLING_NAME = re.compile(
+    r"(?:prompt|question|instruction|statement|problem|query|input|output|response|reply|completion|answer|message"
+    r"|content|text|reasoning|patch)s?$",
+    re.I,
+)
+_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff\u0e00-\u0e7f]{1,2}|[^\s\u3040-\u30ff\u4e00-\u9fff\u0e00-\u0e7f]+")
+"""In scripts that put no spaces between words, two characters count as one."""
+_JSON_TEXT = re.compile(r'"(?:[^"\\]|\\.)*"')
+_CHARACTERS_LOOKED_AT = 2000
 
 
 class Layout:
@@ -87,7 +97,7 @@ class Layout:
         rivals = columns.headers_for(TASK, free)
         if not rivals or TAG_PREFIX + TASK in self._headers or self._chosen.get(TASK) == TAG:
             return
-        names = [header for header in rivals if not is_prose(header, self.distinct[header])]
+        names = [header for header in rivals if not _is_prose(header, self.distinct[header])]
         header = self.header_of[TASK] = (names or rivals)[0]
         if not names:
             self.hides_task = True
@@ -110,7 +120,7 @@ class Layout:
             if header in fields or not name or (header == task_header and (name == TASK or self.hides_task)):
                 continue
             was_asked_for = header in self._chosen or header.startswith(TAG_PREFIX)
-            if not was_asked_for and is_prose(header, self.distinct[header]):
+            if not was_asked_for and _is_prose(header, self.distinct[header]):
                 self._warn(
                     f"the column {quoted(header)} holds prose, so it is left out; "
                     f"to store it, pass --column {header}=tag"
@@ -120,3 +130,15 @@ class Layout:
                 self._warn(f"values of {quoted(name)} over {values.MAX_TAG_VALUE:,} characters are not kept as tags")
             tags[f"{TASK}_column" if name == TASK and task_header else name] = header
         return tags
+
+
+def _is_prose(header: str, cells: Iterable[Cell]) -> bool:
+    """Whether any cell of a column reads like a sentence. Prompts and replies must not be stored, but labels may."""
+    enough = _WORDS_UNDER_A_TELLING_NAME if _TELLING_NAME.search(header) else _WORDS_IN_PROSE
+    for cell in cells:
+        if not isinstance(cell, str) or (cell.isascii() and " " not in cell and "\n" not in cell):
+            continue
+        texts = _JSON_TEXT.findall(cell) if isinstance(cell, Nested) else [cell]
+        if any(len(_WORD.findall(text[:_CHARACTERS_LOOKED_AT])) >= enough for text in texts):
+            return True
+    return False

@@ -1,5 +1,6 @@
 """A table of results, read whole: one session to a row."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -8,13 +9,14 @@ from typing import Any
 
 import msgspec
 
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError, StoreError, quoted
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.formats.findings import Options, Statement
-from effortgate.tracking.formats.tables.cells import is_missing
-from effortgate.tracking.formats.tables.columns import RECORD
-from effortgate.tracking.formats.tables.contents import row_contents
+from effortgate.tracking.formats.tables.cells import DATE_FIELDS, NUMBER_FIELDS, is_missing, is_no_number, read_date
+from effortgate.tracking.formats.tables.columns import RECORD, TAG_PREFIX, TASK, usual_field
 from effortgate.tracking.formats.tables.fields import TASK_TAG, Fields
 from effortgate.tracking.formats.tables.grid import Cell, Grid, as_text
 from effortgate.tracking.formats.tables.layout import Layout
@@ -24,6 +26,7 @@ from effortgate.tracking.sessions.record import Record, decode_record
 from effortgate.tracking.sessions.settings import Settings
 
 _ARM_FIELDS = ("harness", "model", "effort", "category")
+_CONTENT_LENGTH = 20
 
 
 class Table:
@@ -63,7 +66,7 @@ class Table:
     @cached_property
     def contents(self) -> list[str]:
         """A fingerprint of each row."""
-        return row_contents(self._grid, self._layout, self._options.set_fields)
+        return _row_contents(self._grid, self._layout, self._options.set_fields)
 
     def good_rows(self) -> list[int]:
         """The rows that are not refused."""
@@ -182,3 +185,37 @@ def _record_of(cell: Cell, statement: Statement) -> Record:
     if (statement.harness, statement.session_id) != record.key:
         raise InputError(f"the harness or session_id was changed; empty its {RECORD} cell to import the row")
     return record
+
+
+def _row_contents(grid: Grid, layout: Layout, supplied: Mapping[str, str]) -> list[str]:
+    """One fingerprint for each row, the same however its file was saved and whatever `--column` makes of it.
+
+    What `--set` supplies counts as a column. Ledgers hold these inside session ids, so how they are made never changes.
+    """
+    columns = []
+    for header, cells in grid.columns.items():
+        parts = {cell: _part(header, cell, layout) for cell in layout.distinct[header]}
+        columns.append(list(map(parts.__getitem__, cells)))
+    for name, value in supplied.items():
+        if name not in layout.header_of and name.removeprefix(TAG_PREFIX) not in layout.tags:
+            columns.append([_part(name.removeprefix(TAG_PREFIX), value, layout)] * len(grid))
+    return [digest(sorted(filter(None, row)), _CONTENT_LENGTH) for row in zip(*columns, strict=True)]
+
+
+def _part(header: str, cell: Cell, layout: Layout) -> str | None:
+    """One cell, spelled in one way."""
+    field = usual_field(header)
+    if is_missing(cell) or (field in NUMBER_FIELDS and is_no_number(cell)):
+        return None
+    if field is None or field == TASK:
+        return ascii((header.strip().casefold(), _plain(cell)))
+    with suppress(InputError):
+        if field in NUMBER_FIELDS:
+            cell = values.number(layout.numbers.read(cell, field), field)
+        elif field in DATE_FIELDS:
+            cell = read_date(cell, field, layout.date_order).isoformat()
+    return ascii((field, _plain(cell).casefold()))
+
+
+def _plain(cell: Cell) -> str:
+    return unicodedata.normalize("NFC", as_text(cell).strip())

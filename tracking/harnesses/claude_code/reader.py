@@ -28,10 +28,11 @@ from effortgate.tracking.harnesses.endings import (
     QUOTA,
     RATE_LIMIT,
     REFUSAL,
+    Ending,
     own_failure_in,
     quota_in,
 )
-from effortgate.tracking.harnesses.threads import LONG_PAUSE, Bill, Ending, ThreadLog
+from effortgate.tracking.harnesses.threads import LONG_PAUSE, Bill, ThreadLog
 
 _UNDATED_BUT_READ = ("cost-state", "worktree-state")
 _END_BYTES = 2**18

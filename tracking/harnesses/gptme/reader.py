@@ -16,9 +16,18 @@ from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import utc
 from effortgate.tracking.basics.values import MAX_NAME
-from effortgate.tracking.harnesses.endings import CAP, COMPLETED, LOGIN, PROVIDER, RATE_LIMIT, own_failure_in, quota_in
+from effortgate.tracking.harnesses.endings import (
+    CAP,
+    COMPLETED,
+    LOGIN,
+    PROVIDER,
+    RATE_LIMIT,
+    Ending,
+    own_failure_in,
+    quota_in,
+)
 from effortgate.tracking.harnesses.gptme import LOG_NAME, Gptme
-from effortgate.tracking.harnesses.threads import LONG_PAUSE, Call, Cost, Count, Ending, ThreadLog, call_key
+from effortgate.tracking.harnesses.threads import LONG_PAUSE, Call, Cost, Count, ThreadLog, call_key
 
 _LESSONS_HEADING = re.compile(r"^(?:<[\w-]+>\s*)?# Relevant Lessons")
 _LESSON_PATH = re.compile(r"^\*Path: (.{1,4096})\*$", re.M)

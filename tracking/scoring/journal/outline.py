@@ -1,17 +1,18 @@
-"""A Markdown document as the grader needs it: its top-level blocks and its prose, with line numbers."""
+"""A Markdown document as the grader needs it: its top-level blocks, its sections and its prose, with line numbers."""
 
+import gc
+import math
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 
-from effortgate.tracking.basics.garbage import cycle_collection_paused
-
 Kind = Literal["heading", "numbered", "bullet", "row", "prose"]
-
 MAX_HEADING_LENGTH = 500
 """Only so much of a heading is compared."""
 MAX_WORDS_OVER_A_RULE = 8
@@ -59,6 +60,18 @@ class Outline(NamedTuple):
     """All running text, at any depth."""
 
 
+@dataclass
+class Section:
+    """What stands under one heading."""
+
+    start: int
+    """The heading's line."""
+    level: int
+    end: float = math.inf
+    """The first line that is no longer part of it."""
+    blocks: list[Block] = field(default_factory=list)
+
+
 class _Text(NamedTuple):
     """A paragraph's or a cell's text, without its markup."""
 
@@ -88,6 +101,56 @@ def outline(markdown: str) -> Outline:
             else:
                 passages += _passages_of(element)
     return Outline(blocks, passages)
+
+
+def sections_under(blocks: list[Block], headings: Iterable[str], other_headings: Iterable[str] = ()) -> list[Section]:
+    """Each section under one of `headings`. It ends at a heading of its own level, or at any of the given ones."""
+    wanted = {loose(heading) for heading in headings} - {""}
+    known = wanted | {loose(heading) for heading in other_headings}
+    sections: list[Section] = []
+    current = None
+    for block in blocks:
+        if current and block.kind == "heading":
+            is_nested = block.level > current.level
+            if is_nested and block.name in wanted:
+                sections.pop()  # the outer heading was a title that repeats the section's name
+            if not is_nested or block.name in known:
+                current.end = block.line
+                current = None
+        if block.name in wanted:
+            current = Section(block.line, block.level)
+            sections.append(current)
+        elif current:
+            current.blocks.append(block)
+    return sections
+
+
+def loose(heading: str) -> str:
+    """A heading without its case, numbering, emoji, punctuation and bracketed remarks, for comparing."""
+    text = _EMOJI_THAT_PASS_FOR_LETTERS.sub(" ", heading[:MAX_HEADING_LENGTH])
+    text = unicodedata.normalize("NFKC", text).casefold()
+    text = _NUMBERING.sub("", without_remarks(text))
+    return " ".join(_WORD.findall(text))
+
+
+def without_remarks(heading: str) -> str:
+    """A heading without what stands in brackets, and without emoji codes such as `:tada:`."""
+    text = heading[:MAX_HEADING_LENGTH]
+    for _ in range(MAX_BRACKET_DEPTH):
+        text = _REMARK.sub(" ", text)
+    return " ".join(text.split())
+
+
+@contextmanager
+def cycle_collection_paused() -> Iterator[None]:
+    """A large journal has a million tokens, and searching them again and again takes a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _elements(markdown: str) -> Iterator[_Element]:
@@ -205,19 +268,3 @@ def _table_passages(element: _Element) -> Iterator[Passage]:
             yield Passage(header_line, title.running)
     for line, cells in rows:
         yield Passage(line, ": ".join(cell.running for cell in cells))
-
-
-def loose(heading: str) -> str:
-    """A heading without its case, numbering, emoji, punctuation and bracketed remarks, for comparing."""
-    text = _EMOJI_THAT_PASS_FOR_LETTERS.sub(" ", heading[:MAX_HEADING_LENGTH])
-    text = unicodedata.normalize("NFKC", text).casefold()
-    text = _NUMBERING.sub("", without_remarks(text))
-    return " ".join(_WORD.findall(text))
-
-
-def without_remarks(heading: str) -> str:
-    """A heading without what stands in brackets, and without emoji codes such as `:tada:`."""
-    text = heading[:MAX_HEADING_LENGTH]
-    for _ in range(MAX_BRACKET_DEPTH):
-        text = _REMARK.sub(" ", text)
-    return " ".join(text.split())

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import effortgate
-from effortgate.tracking.formats.tables.efforts import split_effort
+from effortgate.tracking.formats.tables.conversion import split_effort
 from support import at, log, only_session, write
 
 ROWS = [{"task_id": 7, "model": "m", "passed": True, "cost": 1.234}, {"task_id": 8, "model": "m", "passed": False}]

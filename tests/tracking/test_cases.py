@@ -1,4 +1,4 @@
-"""Small simulated Harbor jobs, each shaped after a way in which a real one can mislead, with the right values."""
+"""Small simulated inputs, each shaped after a way in which a real log or job can mislead, with the right values."""
 
 import json
 import shutil
@@ -9,8 +9,9 @@ import pytest
 
 import effortgate
 
-FIXTURES = Path(__file__).parents[3] / "fixtures"
-CASES = sorted((FIXTURES / "cases").glob("harbor-*"))
+CASES = sorted((Path(__file__).parents[1] / "fixtures" / "cases").iterdir())
+JOBS = [case for case in CASES if case.name.startswith("harbor-")]
+TRANSCRIPTS = [case for case in CASES if case not in JOBS]
 
 
 def files_of(case):
@@ -26,7 +27,21 @@ def assert_its_values(case):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_a_case_gives_its_values_as_a_folder_and_again_file_by_file(case):
+def test_every_case_gives_its_values(case):
+    assert effortgate.import_(case / "input").refused == 0
+    assert_its_values(case)
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("case", TRANSCRIPTS, ids=lambda case: case.name)
+def test_transcripts_give_their_values_in_either_order_and_when_logged_twice(case, backwards):
+    for path in 2 * sorted((case / "input").rglob("*.jsonl"), reverse=backwards):
+        effortgate.log(transcript=path)
+    assert_its_values(case)
+
+
+@pytest.mark.parametrize("case", JOBS, ids=lambda case: case.name)
+def test_a_job_gives_its_values_as_a_folder_and_again_file_by_file(case):
     result = effortgate.import_(case / "input")
     assert (result.skipped, result.warnings) == ([], [])
     assert_its_values(case)
@@ -38,7 +53,7 @@ def test_a_case_gives_its_values_as_a_folder_and_again_file_by_file(case):
 
 
 def orders():
-    for case in CASES:
+    for case in JOBS:
         files = files_of(case)
         for number, order in enumerate(permutations(files) if len(files) <= 3 else [files, files[::-1]]):
             yield pytest.param(case, order, id=f"{case.name}-{number}")
@@ -46,7 +61,7 @@ def orders():
 
 @pytest.mark.parametrize("apart", [False, True], ids=["together", "apart"])
 @pytest.mark.parametrize(("case", "order"), list(orders()))
-def test_a_case_gives_its_values_whatever_order_its_files_arrive_in(case, order, apart):
+def test_a_job_gives_its_values_whatever_order_its_files_arrive_in(case, order, apart):
     for number, path in enumerate(order):
         copy = Path(f"copy-{number}" if apart else "copy", path.relative_to(case / "input"))
         copy.parent.mkdir(parents=True, exist_ok=True)

@@ -1,8 +1,7 @@
 import pytest
 
 from effortgate.tracking.basics.errors import InputError
-from effortgate.tracking.lessons.editing import add_keywords, set_status
-from effortgate.tracking.lessons.files import read_lessons
+from effortgate.tracking.lessons import add_keywords, read_lessons, set_status
 from support import write
 
 LESSON = "---\nstatus: active\nmatch:\n  keywords: [a]\n---\nZoë says so.\n"

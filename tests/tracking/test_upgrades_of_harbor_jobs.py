@@ -18,7 +18,7 @@ from effortgate.tracking.ledger.database import connect
 from effortgate.tracking.ledger.seen_files import SeenFiles, state_of
 from support import write
 
-FIXTURES = Path(__file__).parents[2] / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 CASES = sorted((FIXTURES / "cases").glob("harbor-*"))
 
 
