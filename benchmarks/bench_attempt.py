@@ -16,12 +16,13 @@ from pathlib import Path
 
 from common import finish, table, target
 from effortgate.experiments.replay.tasks import Task
-from effortgate.runner.tasks.changes import write_changes
-from effortgate.runner.tasks.git import Git
-from effortgate.runner.tasks.history import commits_with_tests
+from effortgate.runner.executor import Executor
+from effortgate.runner.replay.attempt import checkout_state, work_in
+from effortgate.runner.tasks.folders import followed, prepared_folder, solution_of
+from effortgate.runner.tasks.git import Git, write_changes
+from effortgate.runner.tasks.grading import grade
+from effortgate.runner.tasks.mining import commits_with_tests
 from effortgate.runner.tasks.task_file import checkout_root
-from effortgate.runner.tasks.work_copy import solution_of
-from effortgate.runner.tasks.workshop import Workshop
 
 ROUNDS = 9
 
@@ -34,13 +35,14 @@ def archive(task: Task, scratch: str) -> float:
         return time.perf_counter() - began
 
 
-def attempt(task: Task, workshop: Workshop) -> float:
+def attempt(task: Task) -> float:
     solution = solution_of(task)
     began = time.perf_counter()
-    with workshop.attempt(task, os.environ, verify=False) as made:
-        write_changes(solution, made.folder)
-        assert made.diff() and made.grade().reward == 1
-        made.reached_checkout()
+    with prepared_folder(task, os.environ, Executor(), with_tests=True) as folder:
+        copy, checkout_before = followed(folder), checkout_state(task.repository)
+        write_changes(solution, folder)
+        work = work_in(task, copy, None, "", checkout_before)
+    assert work.diff and grade(task, work.changes, os.environ, Executor()).reward == 1
     return time.perf_counter() - began
 
 
@@ -50,8 +52,7 @@ def main() -> None:
     task = Task(id="timed", repository=checkout, start=commit.parent, solution=commit.hash, prompt="-", check="true")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["EFFORTGATE_WORK_DIR"] = scratch
-        workshop = Workshop()
-        rounds = [(archive(task, scratch), attempt(task, workshop)) for _ in range(ROUNDS)]
+        rounds = [(archive(task, scratch), attempt(task)) for _ in range(ROUNDS)]
     peer, ours = (statistics.median(seconds) for seconds in zip(*rounds, strict=True))
     table(
         f"One attempt on {checkout.name} at {commit.parent[:7]}, median of {ROUNDS}",

@@ -15,7 +15,7 @@ from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import EFFORT_LEVELS, canonical_model, is_known
 from effortgate.tracking.basics.times import parse_time
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.harnesses.registry import canonical_harness, harness_named, launcher_of
+from effortgate.tracking.harnesses.registry import canonical_harness, harness_named
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.events import new_id
 
@@ -246,8 +246,8 @@ def define_replay(draft: ReplayDraft, aliases: Mapping[str, str], now: datetime)
 
 def _cost_limit(draft: ReplayDraft, experiment: Experiment) -> float | None:
     """A limit that held for only some arms would treat them differently."""
-    launchers = [launcher_of(harness_named(harness_of(experiment, arm))) for arm in experiment.arms]
-    if not draft.has_own_command and all(launcher.has_cost_limit for launcher in launchers):
+    harnesses = [harness_named(harness_of(experiment, arm)) for arm in experiment.arms]
+    if not draft.has_own_command and all(harness.has_cost_limit for harness in harnesses):
         if draft.cost_limit is None:
             return DEFAULT_COST_LIMIT
         return values.number(draft.cost_limit, "--cost-limit", 0.0001, 1e6)

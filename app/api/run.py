@@ -7,17 +7,27 @@ from pathlib import Path
 from typing import Literal
 
 from effortgate.experiments.routing.selection import Request, Selection
-from effortgate.runner import routed
-from effortgate.runner.prepare import Job, check_command, prepare
-from effortgate.runner.session import run_session
+from effortgate.runner.agent import starting_folder
+from effortgate.runner.checks import Check
+from effortgate.runner.executor import Executor
+from effortgate.runner.job import Job, check_command, prepare
+from effortgate.runner.rating import ask_for_rating, reward_of, store_rating
+from effortgate.runner.session import FinishedSession, Scorer, run_session
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import HomeLike
-from effortgate.tracking.basics.kept_process import Stop
+from effortgate.tracking.basics.names import UNCATEGORIZED
+from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.processes import noting_signals
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.harnesses.commands import has_placeholder
+from effortgate.tracking.harnesses.registry import GENERIC
+from effortgate.tracking.ledger.intake import provisional_id
+from effortgate.tracking.sessions.record import WAITING, SessionKey
 from effortgate.tracking.sessions.session import Session
 from effortgate.workspace.assignments import find_assignment
-from effortgate.workspace.opening import open_workspace
+from effortgate.workspace.launches import key_of
+from effortgate.workspace.opening import Workspace, open_workspace
 from effortgate.workspace.selecting import select_in
 
 
@@ -85,15 +95,15 @@ def run(
     # Lessons are drawn only on request, so that none is recorded as injected that the agent never saw.
     with_lessons = task is not None or lessons is not None or has_placeholder(command or (), "lessons")
     harness = check_command(command, with_lessons)
-    reward_command = routed.check_of(check, score, check_timeout, must_fail_first)
-    time_limit = routed.seconds(timeout, "--timeout")
+    reward_command = _check_of(check, score, check_timeout, must_fail_first)
+    time_limit = _seconds(timeout, "--timeout")
     candidates = [arms] if isinstance(arms, str) else arms
     request = Request(category, candidates, seed, policy, cost_price, harness.name if harness else None)
 
     with noting_signals() as signals:
-        stop = Stop(signals)
+        executor = Executor(signals)
         if must_fail_first and reward_command:
-            routed.require_failure(reward_command, harness, command, stop)
+            reward_command.require_failure(starting_folder(harness or GENERIC, command, Path.cwd()), executor)
         # One transaction, so that an error before the launch leaves no assignment behind.
         with open_workspace(home) as workspace, workspace.ledger.transaction():
             workspace.refuse_demo()
@@ -104,19 +114,76 @@ def run(
                 Path.cwd(),
                 os.environ,
                 experiment=selection.experiment,
-                lessons=routed.lessons_for(workspace, command, selection, task, lessons) if with_lessons else "",
+                lessons=_lessons_for(workspace, command, selection, task, lessons) if with_lessons else "",
                 tags=tags,
                 timeout=time_limit,
                 halt_on_lock_in=halt_on_lock_in,
                 journal=os.fspath(journal) if journal else None,
                 transcript=os.fspath(transcript) if transcript else None,
             )
-            plan = prepare(job)
+            prepared = prepare(job)
         if not category:
-            routed.warn_of_unused_category(command, selection)
-        scorer = routed.scorer_of(reward_command, stop) if reward_command else None
-        if rate:
-            scorer = routed.with_rating(scorer, workspace.home.folder)
-        outcome = run_session(workspace.home.folder, plan, scorer, stop, sync)
-    exit_status = 128 + signals[0] if signals else outcome.ending.exit_status
-    return RunResult(exit_status=exit_status, selection=selection, session=outcome.session)
+            _warn_of_unused_category(command, selection)
+        scorer = _scorer(reward_command, rate, executor, workspace.home.folder)
+        finished = run_session(workspace.home.folder, prepared, scorer, executor, sync)
+    exit_status = 128 + signals[0] if signals else finished.ending.exit_status
+    return RunResult(exit_status=exit_status, selection=selection, session=finished.session)
+
+
+def _seconds(value: float | None, option: str) -> float | None:
+    return None if value is None else values.number(value, option, 0.001, 1e8)
+
+
+def _check_of(check: str | None, score: str | None, timeout: float | None, must_fail_first: bool) -> Check | None:
+    """The one command that gives the reward, if there is one."""
+    limit = _seconds(timeout, "--check-timeout")
+    if check and score:
+        raise InputError("--check and --score each give the reward, so pass only one")
+    if command := check or score:
+        return Check(command, limit, graded=bool(score))
+    if must_fail_first:
+        raise InputError("--must-fail-first needs --check or --score")
+    return None
+
+
+def _scorer(check: Check | None, rate: bool, executor: Executor, home: Path) -> Scorer | None:
+    """A rating is stored while the session still counts as running, so that a look waits for it."""
+
+    def score(finished: FinishedSession) -> float | None:
+        reward = None
+        if check:
+            if finished.folder.resolve() != Path.cwd():
+                logger.warning("the agent worked in %s, so %s runs there", finished.folder, check.noun)
+            reward, remark, _ = check.run(finished.folder, finished.environment, executor)
+            if remark:
+                logger.warning("%s", remark)
+        if rate and (answer := ask_for_rating()).rating:
+            with open_workspace(home) as workspace:
+                store_rating(workspace, key_of(finished.session), reward_of(answer.rating), answer.category)
+        return reward
+
+    return score if check or rate else None
+
+
+def _lessons_for(
+    workspace: Workspace,
+    command: Sequence[str],
+    selection: Selection,
+    task: str | None,
+    folder: str | os.PathLike[str] | None,
+) -> str:
+    """Draw the lessons that match the task, or else the command's own words, and note them for the session."""
+    from effortgate.workspace.lessons import match_in
+
+    if task is None:
+        task = " ".join(argument for argument in command[1:] if not argument.startswith("-"))
+    return match_in(workspace, task, SessionKey(WAITING, provisional_id(selection.assignment)), folder).text
+
+
+def _warn_of_unused_category(command: Sequence[str], selection: Selection) -> None:
+    """For a category that routing chose: the agent must be told, or it does other work than the session is filed as."""
+    if selection.category != UNCATEGORIZED and not has_placeholder(command, "category"):
+        logger.warning(
+            "the category %s was chosen; unless the agent reads EFFORTGATE_CATEGORY, pass --category",
+            selection.category,
+        )

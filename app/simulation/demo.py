@@ -10,7 +10,7 @@ from effortgate.gates.guard.judging import Judgement, judge
 from effortgate.gates.lessons.effects import LessonReport
 from effortgate.gates.readout.results import Readout
 from effortgate.gates.replay.results import ReplayReadout
-from effortgate.runner.tasks.errors import TaskError
+from effortgate.runner.tasks.git import TaskError
 from effortgate.simulation.replay import simulate_replay
 from effortgate.simulation.work import HARNESS, SimulatedWork
 from effortgate.tracking.basics.errors import InputError

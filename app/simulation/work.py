@@ -13,7 +13,7 @@ from numpy.random import default_rng
 
 from effortgate.experiments.assignment import Assignment, next_in_block
 from effortgate.experiments.definition import Experiment
-from effortgate.simulation.bill import MODEL, OTHER_MODEL, bill_row
+from effortgate.simulation.agent import MODEL, OTHER_MODEL, bill_row
 from effortgate.tracking.basics.times import iso
 
 HARNESS = "claude-code"

@@ -83,10 +83,9 @@ def mark_running(ledger: Ledger, key: SessionKey, running: bool) -> None:
 def find_transcript(session_id: str, environment: Mapping[str, str]) -> Path | None:
     """A session's own first file in the usual folders of any harness, as a wrapper may have started any."""
     for harness in known_harnesses():
-        if harness.reader:
-            for path in sorted(harness.reader.usual_files(glob.escape(session_id), environment)):
-                if session_id in path.name or session_id == path.parent.name:  # and not a subagent's
-                    return path
+        for path in sorted(harness.usual_files(glob.escape(session_id), environment)):
+            if session_id in path.name or session_id == path.parent.name:  # and not a subagent's
+                return path
     return None
 
 

@@ -182,7 +182,8 @@ def _ran_another_arm(replay: Experiment, slot: Slot, session: SessionBrief) -> s
 
 def _replied_without_an_effort(session: SessionBrief) -> bool:
     """A known client records the effort that it sent. For a model that takes none, every arm would be the same."""
-    return session.effort_source == "hint" and bool(session.output_tokens and harness_named(session.harness).reader)
+    is_known_client = harness_named(session.harness).has_transcripts
+    return is_known_client and session.effort_source == "hint" and bool(session.output_tokens)
 
 
 def assignment_for(replay: Experiment, slot: Slot, at: datetime) -> Assignment:
@@ -219,4 +220,6 @@ def give_up_event(history: History, slot: Slot, at: datetime) -> Event:
 
 def pause_event(replay: Experiment, pause: Pause) -> Event:
     return Event(new_id(), PAUSE, replay.id, pause.at, {"stopped_by": pause.stopped_by, "budget": pause.budget})
+
+
 from effortgate.experiments.replay.history import SlotOutcome as Outcome  # noqa  # FORWARD

@@ -42,7 +42,11 @@ def end_tree(process: "subprocess.Popen[Any]", grace: float) -> None:
 
 
 def end_all(members: Callable[[], list["psutil.Process"]], grace: float, first_signal: int) -> None:
-    """Signal some processes, and kill those that are left after `grace` seconds, with any they started meanwhile."""
+    """Signal some processes, and kill those that are left after `grace` seconds, with any they started meanwhile.
+
+    `psutil.wait_procs` would not do: it takes another's zombie for alive, and so waits out the whole grace wherever
+    orphans are not reaped at once, as in a container.
+    """
     import psutil
 
     def running() -> list[psutil.Process]:

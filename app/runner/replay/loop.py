@@ -1,22 +1,52 @@
-"""The loop of one `replay run`: start what the schedule and the budget allow, and take in what comes back."""
+"""One `replay run`: find or define its replay, start what the schedule and budget allow, and take in what returns."""
 
 import math
-import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
-from effortgate.experiments.replay.history import Slot, StoppedBy, assignment_for, give_up_event
+from filelock import FileLock, Timeout
+
+from effortgate.experiments.definition import Experiment, start_event
+from effortgate.experiments.drafting import ReplayDraft, check_same, define_replay, new_tasks, refuse_families
+from effortgate.experiments.replay.history import (
+    Attempt,
+    History,
+    Pause,
+    Slot,
+    StoppedBy,
+    assignment_for,
+    give_up_event,
+    pause_event,
+)
 from effortgate.experiments.replay.schedule import ReplayCosts, Retries, costs_of, next_slot, open_slots
+from effortgate.gates.replay.results import ReplayReadout
 from effortgate.gates.replay.standing import Standing, standings_of
-from effortgate.runner.replay import faults
-from effortgate.runner.replay.attempting import Attempter, awaiting_grade
-from effortgate.runner.replay.faults import Failure
+from effortgate.runner.executor import Executor
+from effortgate.runner.replay.method import Method
+from effortgate.runner.replay.recording import AttemptRunner, Failure, awaiting_grade, rescue_finished_work
+from effortgate.runner.tasks.folders import remove_abandoned
+from effortgate.runner.tasks.task_file import read_tasks
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.digests import digest
+from effortgate.tracking.basics.errors import InputError, quoted
+from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.notices import logger
+from effortgate.tracking.basics.processes import noting_signals
 from effortgate.tracking.basics.times import now
+from effortgate.workspace.experiments import load_experiments
 from effortgate.workspace.opening import Workspace
-from effortgate.workspace.replays import load_history, replay_folder
+from effortgate.workspace.replays import (
+    evaluate_replay,
+    extend_replay,
+    has_had_verdict,
+    load_history,
+    load_replays,
+    replay_folder,
+)
 
 TICK_SECONDS = 0.2
 MAX_TASKS_IN_VAIN = 10
@@ -31,10 +61,73 @@ class Limits(NamedTuple):
     retry_wait: float = 5.0
 
 
-class Progress(NamedTuple):
+class ReplayProgress(NamedTuple):
     total_tasks: int
     spent_usd: float
     standings: list[Standing]
+
+
+@contextmanager
+def only_run_of(home: Home, name: str) -> Iterator[None]:
+    """Two runs of one replay would pay for the same attempts, each within the whole budget."""
+    name = values.text(name, "the experiment's name")
+    lock = FileLock(home.store / "replays" / f"{digest(name)}.lock", timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(f"another `replay run` of {quoted(name)} is running; let it end first") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def history_to_go_on(workspace: Workspace, draft: ReplayDraft, method: Method) -> History:
+    """The history of the replay that has the draft's name, or an empty one of a new replay. Nothing is stored."""
+    replay = define_replay(draft, workspace.settings.aliases, now())
+    if any(other.name == replay.name for other in load_experiments(workspace)):
+        raise InputError(f"{quoted(replay.name)} is the name of a live experiment; use a new name")
+    if stored := next((other for other in load_replays(workspace) if other.name == replay.name), None):
+        check_same(stored, replay, draft)
+        if stored.stopped_at:
+            raise InputError(f"{quoted(stored.name)} was stopped, so going on takes a new name")
+        replay = stored
+    else:
+        refuse_families(replay, [])
+        method.check_efforts(replay, workspace.ledger.briefs())
+    history = load_history(workspace, replay)
+    method.check(history, draft.tasks)
+    return history
+
+
+def run_replay(
+    workspace: Workspace,
+    replay: Experiment,
+    draft: ReplayDraft,
+    method: Method,
+    limits: Limits,
+    on_progress: Callable[[ReplayProgress], None],
+) -> ReplayReadout:
+    """Store the replay if it is new, and run attempts until there is a reason to stop. Hold `only_run_of` meanwhile."""
+    workspace.ledger.events.add(start_event(replay))
+    tasks = {task.id: task for task in draft.tasks}
+    rescue_finished_work(workspace.home, load_history(workspace, replay), tasks)
+    if has_had_verdict(workspace, replay):  # the first verdict stands, whatever has since become of its sessions
+        return evaluate_replay(workspace, replay).model_copy(update={"stopped_by": "verdict"})
+
+    remove_abandoned()
+    with noting_signals() as signals:
+        runner = AttemptRunner(workspace.home, replay, tasks, method, Executor(signals))
+        stopped_by = _Loop(workspace, runner, limits, on_progress).run()
+        workspace.ledger.events.add(pause_event(replay, Pause(now(), stopped_by, limits.budget)))
+    return evaluate_replay(workspace, replay)
+
+
+def append_new_tasks(workspace: Workspace, replay: Experiment, task_file: Path) -> Experiment:
+    """Extend a replay, unless it is running: that run has not read the new tasks."""
+    path = task_file.expanduser().absolute()
+    with only_run_of(workspace.home, replay.name):
+        return extend_replay(workspace, replay, path, new_tasks(replay, read_tasks(path), str(path)))
 
 
 class _InFlight(NamedTuple):
@@ -42,20 +135,13 @@ class _InFlight(NamedTuple):
     attempt_id: str
 
 
-class Loop:
+class _Loop:
     def __init__(
-        self,
-        workspace: Workspace,
-        attempter: Attempter,
-        limits: Limits,
-        end_attempts: threading.Event,
-        on_progress: Callable[[Progress], None],
+        self, workspace: Workspace, runner: AttemptRunner, limits: Limits, on_progress: Callable[[ReplayProgress], None]
     ) -> None:
-        """Setting `end_attempts` must end all of the attempter's work."""
         self._workspace = workspace
-        self._attempter = attempter
+        self._runner = runner
         self._limits = limits
-        self._end_attempts = end_attempts
         self._on_progress = on_progress
         self._retries = Retries(limits.retry_wait)
         self._in_flight: dict[Future[Failure | None], _InFlight] = {}
@@ -70,30 +156,30 @@ class Loop:
                 while (stopped_by := self._advance(pool)) is None:
                     self._take_in()
             finally:
-                self._end_attempts.set()
+                self._runner.executor.stop()
         return stopped_by
 
     def _read_ledger(self) -> None:
         self._version = self._workspace.ledger.version_seen()
         with self._workspace.ledger.snapshot():
-            self._history = load_history(self._workspace, self._attempter.replay)
+            self._history = load_history(self._workspace, self._runner.replay)
         standings = standings_of(self._history)
         self._undecided = [standing.treatment for standing in standings if not standing.is_decided]
-        self._on_progress(Progress(len(self._history.tasks), costs_of(self._history.attempts).known, standings))
+        self._on_progress(ReplayProgress(len(self._history.tasks), costs_of(self._history.attempts).known, standings))
 
     def _advance(self, pool: ThreadPoolExecutor) -> StoppedBy | None:
         """Start all that may start. Returns why the run is over, once it is."""
         if not self._undecided:
             return "verdict"
-        if self._attempter.stop.signals or self._history.replay.stopped_at:
+        if self._runner.executor.signals or self._history.replay.stopped_at:
             return "signal"
         while len(self._in_flight) < self._limits.jobs and self._start_grading(pool):
             pass
         costs = self._costs()
         if costs.unknown and self._halted_by is None:
-            self._halt("unknown_cost", faults.unknown_cost(costs.unknown[0]))
+            self._halt("unknown_cost", _unknown_cost(costs.unknown[0]))
         if self._history.tasks_tried_in_vain >= MAX_TASKS_IN_VAIN and not self._goes_on_in_vain:
-            self._halt("agent_failed", faults.no_reward_yet(replay_folder(self._workspace.home, self._history.replay)))
+            self._halt("agent_failed", _no_reward_yet(replay_folder(self._workspace.home, self._history.replay)))
 
         while self._halted_by is None and len(self._in_flight) < self._limits.jobs:
             slots = [flight.slot for flight in self._in_flight.values()]
@@ -106,7 +192,7 @@ class Loop:
                 break
             assignment = assignment_for(self._history.replay, slot, now())
             has_worked = slot.arm in self._history.arms_that_worked
-            future = pool.submit(self._attempter.attempt, slot, assignment, has_worked)
+            future = pool.submit(self._runner.attempt, slot, assignment, has_worked)
             self._in_flight[future] = _InFlight(slot, assignment.id)
         return None if self._in_flight else self._halted_by
 
@@ -115,7 +201,7 @@ class Loop:
         busy = {flight.slot for flight in self._in_flight.values()}
         for slot, attempt in awaiting_grade(self._workspace.home, self._history).items():
             if slot not in busy and slot not in self._retries.set_aside and slot not in self._history.outcomes:
-                self._in_flight[pool.submit(self._attempter.grade, attempt.id)] = _InFlight(slot, attempt.id)
+                self._in_flight[pool.submit(self._runner.grade_kept_work, attempt)] = _InFlight(slot, attempt.id)
                 return True
         return False
 
@@ -185,3 +271,26 @@ class Loop:
         if self._halted_by is None:
             self._halted_by = stopped_by
             logger.warning("%s", why)
+
+
+def _no_reward_yet(diffs: Path) -> str:
+    return (
+        f"no attempt has earned any reward, so the arms can only tie in failing. Their diffs are in {diffs}. "
+        "If the agent and the tasks are sound, the same command goes on"
+    )
+
+
+def _unknown_cost(attempt: Attempt) -> str:
+    session = attempt.session
+    assert session is not None, "an attempt without a session has no cost"
+    if session.cost_source == "partial":
+        cause = "part of it has no price; `effortgate sessions --json` names the models for [prices] in the settings"
+    elif session.input_tokens or session.output_tokens:
+        cause = f"{session.model} has no price; add one under [prices] in the settings"
+    else:
+        cause = "it left no transcript and logged no cost"
+    by_hand = f"`effortgate log --harness {session.harness} --session-id {session.session_id} --cost USD`"
+    return f"the cost of an attempt is unknown, so no budget can be kept: {cause}. You can state it with {by_hand}"
+
+
+from effortgate.runner.replay.loop import ReplayProgress as Progress  # noqa  # FORWARD

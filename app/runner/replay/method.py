@@ -10,14 +10,14 @@ from effortgate.experiments.definition import Experiment
 from effortgate.experiments.replay.history import History
 from effortgate.experiments.replay.tasks import Task, make_task
 from effortgate.hooks.settings_file import forced_effort
-from effortgate.runner.prepare import check_command
+from effortgate.runner.job import check_command
 from effortgate.runner.variables import tag_variable
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import EFFORT_LEVELS
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.harnesses.commands import has_placeholder
-from effortgate.tracking.harnesses.registry import harness_named, harness_of_program, launcher_of
+from effortgate.tracking.harnesses.registry import harness_named, harness_of_program
 from effortgate.tracking.sessions.brief import SessionBrief
 
 
@@ -33,8 +33,8 @@ class Method(NamedTuple):
         return digest([list(self.command), self.score])
 
     def command_for(self, replay: Experiment, arm: str, task: Task) -> Sequence[str]:
-        launcher = launcher_of(harness_named(harness_of(replay, arm)))
-        return self.command or launcher.unattended("{prompt}", task.test_commands, replay.cost_limit)
+        harness = harness_named(harness_of(replay, arm))
+        return self.command or harness.unattended_command("{prompt}", task.test_commands, replay.cost_limit)
 
     def graded_as(self, task: Task) -> Task:
         if self.score is None:

@@ -1,21 +1,23 @@
-"""Grading an attempt's changes in a clean copy of its task."""
+"""Grading an attempt's changes in a clean copy of its task, and making sure that a task can tell arms apart at all."""
 
+import os
+import re
+import shutil
+import threading
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from effortgate.experiments.replay.tasks import Task
-from effortgate.runner.tasks.changes import Change, write_changes
-from effortgate.runner.tasks.errors import TaskError
-from effortgate.runner.tasks.file_kinds import lists_dependencies
-from effortgate.runner.tasks.installs import Install, installs_into
-from effortgate.runner.tasks.manifests import is_manifest
-from effortgate.runner.tasks.protection import sift
-from effortgate.runner.tasks.shell import Ran, run_shell
-from effortgate.runner.tasks.work_copy import WorkCopy, followed, prepared_folder
-from effortgate.tracking.basics.kept_process import NOT_EXECUTABLE, NOT_FOUND, Stop
-from effortgate.tracking.scoring.checks import score_in
+from effortgate.runner.checks import reward_from
+from effortgate.runner.executor import NOT_EXECUTABLE, NOT_FOUND, Executor
+from effortgate.runner.tasks.folders import WorkCopy, followed, prepared_folder, run_shell, solution_of, work_root
+from effortgate.runner.tasks.git import Change, TaskError, write_changes
+from effortgate.runner.tasks.protection import is_manifest, lists_dependencies, sift, words_in
+
+_POINTERS = ("*.pth", "*.egg-link", "__editable__*.py", "_editable_impl_*.py")
 
 
 class Graded(NamedTuple):
@@ -35,21 +37,24 @@ class Graded(NamedTuple):
         return self.status in (NOT_EXECUTABLE, NOT_FOUND)
 
 
-def grade(task: Task, changes: Sequence[Change], root: Path, environment: Mapping[str, str], stop: Stop) -> Graded:
-    """The setup runs before the changes are made, so that its failure is never the attempt's doing."""
+def grade(task: Task, changes: Sequence[Change], environment: Mapping[str, str], executor: Executor) -> Graded:
+    """The setup runs before the changes are made, so that its failure is never the attempt's doing.
+
+    Unlike in `run`, a check that lacks a program fails: it ran before the attempt, which must have removed it.
+    """
     kept, discarded = sift(task, changes)
-    with prepared_folder(task, root, environment, stop, with_tests=True) as clean:
+    with prepared_folder(task, environment, executor, with_tests=True) as clean:
         kept = _with_the_clean_test_sections(task, kept, clean)
         if task.setup and any(lists_dependencies(change.path) for change in kept):
             copy = followed(clean)
             write_changes(kept, clean)
-            run_shell(task.setup, clean, environment, task.timeout, stop)  # if it fails, the check will say
+            run_shell(task.setup, clean, environment, task.timeout, executor)  # if it fails, the check will say
             _restore_tests(task, copy)
         write_changes(kept, clean)
-        with _refusing_anothers_install(task, clean, root, environment):
-            ran = run_shell(task.command, clean, environment, task.timeout, stop)
-    reward, remark = _reward(task, ran)
-    return Graded(reward, remark, discarded, ran.output, ran.status)
+        with _refusing_anothers_install(task, clean, environment):
+            ending, output, last_line = run_shell(task.command, clean, environment, task.timeout, executor)
+    reward, remark, _ = reward_from(ending, last_line, bool(task.score), f"{task.timeout:g} s")
+    return Graded(reward, remark, discarded, output, None if ending.cause == "timeout" else ending.exit_status)
 
 
 def _with_the_clean_test_sections(task: Task, changes: list[Change], clean: Path) -> list[Change]:
@@ -70,12 +75,59 @@ def _restore_tests(task: Task, clean: WorkCopy) -> None:
     write_changes([change.undone() for change in changes if change.path in discarded], clean.folder)
 
 
+class Verifier:
+    """Refuses a task that, here and now, passes unsolved or fails solved: it would make any two arms look equal.
+
+    Each task is tried once, so all of its arms get the same answer. Any number of threads may share one.
+    """
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+        self._lock = threading.Lock()
+        self._task_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+        self._faults: dict[str, TaskError | None] = {}
+
+    def verify(self, task: Task, environment: Mapping[str, str]) -> None:
+        with self._lock:
+            task_lock = self._task_locks[task.fingerprint]
+        with task_lock:
+            if task.fingerprint not in self._faults:
+                self._faults[task.fingerprint] = self._fault(task, environment)
+        if fault := self._faults[task.fingerprint]:
+            raise fault
+
+    def _fault(self, task: Task, environment: Mapping[str, str]) -> TaskError | None:
+        unsolved = grade(task, [], environment, self._executor)
+        if unsolved.reward == 1 and task.must_fail_first:
+            cause = leads_to_the_checkout(task.repository, task.command, environment)
+            advice = cause or "If that is meant, give it `must_fail_first = false`."
+            return TaskError(f"task {task.id} passes before any work is done. {advice}", unsolved.output)
+        if task.solution and not task.score:
+            solved = grade(task, solution_of(task), environment, self._executor)
+            if solved.reward != 1:
+                cause = leads_to_the_checkout(task.repository, task.command, environment)
+                advice = cause or "Is this the environment that it was mined in?"
+                return TaskError(f"task {task.id} fails even with its own solution. {advice}", solved.output)
+        elif unsolved.lacked_a_program and task.must_fail_first:
+            advice = "If the agent is to write that program, give the task `must_fail_first = false`."
+            return TaskError(f"the command of task {task.id} could not be started. {advice}", unsolved.output)
+        return None
+
+
+class _Install(NamedTuple):
+    """What makes Python import a project from one fixed folder, whichever folder its tests run in."""
+
+    pointer: str
+    """The file or variable that leads there."""
+    target: Path
+
+
 @contextmanager
-def _refusing_anothers_install(task: Task, clean: Path, root: Path, environment: Mapping[str, str]) -> Iterator[None]:
+def _refusing_anothers_install(task: Task, clean: Path, environment: Mapping[str, str]) -> Iterator[None]:
     """A setup such as `pip install -e .` points a shared environment at whichever folder ran it last."""
 
-    def installs() -> set[Install]:
-        return set(installs_into(root, task.command, clean, environment)) if task.setup else set()
+    def installs() -> set[_Install]:
+        return set(_installs_into(work_root(), task.command, clean, environment)) if task.setup else set()
 
     before = installs()
     suspect = {install for install in before if install.target.exists()}
@@ -88,13 +140,42 @@ def _refusing_anothers_install(task: Task, clean: Path, root: Path, environment:
             )
 
 
-def _reward(task: Task, ran: Ran) -> tuple[float | None, str | None]:
-    """As in `run`, but a check that lacks a program fails: it ran before the attempt, which must have removed it."""
-    if ran.status is None and task.score:
-        return None, f"the score command ran past {task.timeout:g} s, so it gives no reward"
-    if ran.status is None:
-        return 0.0, f"the check ran past {task.timeout:g} s, so the reward is 0"
-    if task.score:
-        scored = score_in(ran.last_line)
-        return scored.reward, scored.remark
-    return float(ran.status == 0), None
+def leads_to_the_checkout(checkout: Path, command: str, environment: Mapping[str, str]) -> str | None:
+    """A sentence on the install that makes the tests import the user's checkout, if there is one."""
+    for install in _installs_into(checkout, command, checkout, environment):
+        inner = "src" if (checkout / "src").is_dir() else "."
+        kind = "" if install.pointer == "PYTHONPATH" else "an editable install, "
+        return (
+            f"The tests import your checkout and not the work folder, through {kind}{install.pointer}. "
+            f"Begin the test command with PYTHONPATH={inner}, or have the setup install it in the work folder."
+        )
+    return None
+
+
+def _installs_into(place: Path, command: str, folder: Path, environment: Mapping[str, str]) -> list[_Install]:
+    """The editable installs, among those that a command in `folder` would see, that lead into `place`."""
+    entries = environment.get("PYTHONPATH", "").split(os.pathsep)
+    found = [_Install("PYTHONPATH", Path(entry)) for entry in entries if Path(entry).is_relative_to(place)]
+    inside = re.compile(re.escape(str(place)) + r"""(/[^'"\n]*)?(?=['"\n]|$)""")
+    for pointer in _pointers(command, folder, environment):
+        with suppress(OSError):
+            if target := inside.search(pointer.read_text(errors="replace")):
+                found.append(_Install(str(pointer), Path(target[0])))
+    return found
+
+
+def _pointers(command: str, folder: Path, environment: Mapping[str, str]) -> Iterator[Path]:
+    programs = _programs_in(command, folder, environment)
+    if python := shutil.which("python3", path=environment.get("PATH")):  # which a script or a Makefile may call
+        programs.append(Path(python))
+    for prefix in dict.fromkeys(program.parent.parent for program in programs):
+        for packages in prefix.glob("lib/python*/site-packages"):
+            for pattern in _POINTERS:
+                yield from packages.glob(pattern)
+
+
+def _programs_in(command: str, folder: Path, environment: Mapping[str, str]) -> list[Path]:
+    """The installed programs that a command's words name."""
+    names = (folder / os.path.expanduser(word) if "/" in word else word for word in words_in(command))
+    found = (shutil.which(name, path=environment.get("PATH")) for name in names)
+    return [Path(program) for program in found if program]

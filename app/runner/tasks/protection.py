@@ -1,16 +1,59 @@
-"""Which changes belong to a task's tests, and which of an attempt's changes count."""
+"""Which files are a task's tests, by the conventions of common languages, and which of an attempt's changes count.
 
+A manifest holds both what a fix may need, such as a dependency, and how the tests run, so it is taken apart.
+"""
+
+import configparser
+import io
+import json
 import os
 import re
-from collections.abc import Iterable
-from typing import NamedTuple
+import shlex
+import tomllib
+from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+import tomli_w
 
 from effortgate.experiments.replay.tasks import Task
-from effortgate.runner.tasks import file_kinds
-from effortgate.runner.tasks.changes import PLAIN, Change
-from effortgate.runner.tasks.manifests import is_manifest, with_test_sections
-from effortgate.runner.tasks.shell import words_in
+from effortgate.runner.tasks.git import PLAIN, Change
 
+_SOURCE = (
+    r"\.(py|[cm]?[jt]sx?|coffee|rs|go|rb|java|kts?|scala|groovy|cs|fs|swift|mm?|php|c|cc|cpp|cxx|exs?|erl|hs|ml|"
+    r"clj[sc]?|dart|lua|pl|t|[rR]|jl|zig|nim|sh|bash|bats|ps1|sql|el|vim|tcl|awk)"
+)
+_TEST_NAME = re.compile(rf"(tests?|test[_-].*|.*[_.-](tests?|spec|unittest)|.*[a-z0-9]Tests?){_SOURCE}")
+_TEST_FOLDER = re.compile(r"(?i)tests?|specs?|__(tests|snapshots|mocks|fixtures)__|test[_-]?data|.+[._-]tests")
+_TOP_TEST_FOLDERS = ("t", "testing", "e2e", "testsuite")
+_SUPPORT = re.compile(
+    r"(?i)_.*(?<!__tests__)|(test[_-]?|spec_)?(data|fixtures?|helpers?|support|utils?|common|setup|resources)|conftest|mod"
+)
+_TEST_CONFIGURATION = (
+    *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "tox.toml", "noxfile.py"),
+    *(".coveragerc", "jest.config.*", "jest.setup.*", "vitest.config.*", "vitest.workspace.*", "vitest.setup.*"),
+    *("setupTests.*", ".mocharc*", "ava.config.*", "karma.conf.*", "playwright.config.*", ".taprc", ".nycrc*"),
+    *(".c8rc*", "*.snap", ".rspec", "phpunit.xml*", "phpunit.dist.xml", "nextest.toml", "*.runsettings"),
+)
+_LAUNCHERS = (
+    *("Makefile", "makefile", "GNUmakefile", "*.mk", "justfile", "Justfile", "Taskfile.y*ml", "Rakefile"),
+    *("CMakeLists.txt", "meson.build", "pom.xml", "*.gradle", "*.gradle.kts", "gradle.properties", "gradlew", "mvnw"),
+    *("build.sbt", "mix.exs", "Directory.Build.*", ".npmrc", ".yarnrc*", "bunfig.toml", "node.config.json", "go.work"),
+    *("vite.config.*", "babel.config.*", ".babelrc*", "sitecustomize.*", "usercustomize.*", "*.pth", "*.pyc"),
+)
+_LAUNCHER_FOLDERS = (
+    *(".cargo", ".mvn", "node_modules", "site-packages", ".venv", "__pycache__", "*.egg-info", "*.dist-info"),
+    *("sitecustomize", "usercustomize"),
+)
+_RUNNER_MODULE = re.compile(
+    r"(src/|lib/)?(_?pytest|pluggy|unittest|doctest|nose2?|coverage|tox|nox)(\.py|/__\w+__\.py)"
+)
+_DEPENDENCY_LISTS = (
+    *("pyproject.toml", "setup.cfg", "setup.py", "requirements*.txt", "package.json", "Cargo.toml", "go.mod"),
+    *("Gemfile", "*.gemspec", "composer.json"),
+)
+_PROSE = re.compile(r"(?i)\.github/.*|.*\.(md|rst|adoc)|(.*/)?(changes|changelog|news|authors|readme|license)(\.txt)?")
 _GRADING_SCRIPT = re.compile(r"(?i)(.*[/_.-])?(run_?)?(tests?|checks?|verify|grader?|scorer?|eval|ci)([/_.-].*)?")
 
 
@@ -24,12 +67,12 @@ def tests_among(task: Task, solution: Iterable[Change]) -> list[Change]:
     """The part of a solution that is its tests, with their data and configuration."""
     tests = []
     for change in solution:
-        if file_kinds.matches(change.path, task.unprotect):
+        if _matches(change.path, task.unprotect):
             continue
         if _belongs_to_the_tests(task, change):
             tests.append(change)
         elif is_manifest(change.path) and change.after is not None:
-            merged = with_test_sections(change.path, change.before, source=change.after)
+            merged = _with_test_sections(change.path, change.before, source=change.after)
             if merged not in (None, change.before):
                 tests.append(change._replace(after=merged))
     return tests
@@ -48,24 +91,177 @@ def sift(task: Task, attempt: Iterable[Change]) -> Sifted:
 
 
 def _allowed_part(task: Task, change: Change) -> Change | None:
-    if file_kinds.matches(change.path, task.unprotect):
+    if _matches(change.path, task.unprotect):
         return change
-    if _belongs_to_the_tests(task, change) or file_kinds.is_launcher(change.path) or change.links_outside:
+    if _belongs_to_the_tests(task, change) or is_launcher(change.path) or change.links_outside:
         return None
-    if change.before is None and file_kinds.shadows_a_runner(change.path):
+    if change.before is None and _shadows_a_runner(change.path):
         return None
     if is_manifest(change.path):
-        merged = with_test_sections(change.path, change.after, source=change.before)
+        merged = _with_test_sections(change.path, change.after, source=change.before)
         return None if merged is None or change.mode_after != PLAIN else change._replace(after=merged)
     return change
 
 
 def _belongs_to_the_tests(task: Task, change: Change) -> bool:
     path = change.path
-    if file_kinds.is_test(path) or file_kinds.is_test_configuration(path):
+    if is_test(path) or _is_test_configuration(path):
         return True
-    if path in task.tests or file_kinds.matches(path, task.protect):
+    if path in task.tests or _matches(path, task.protect):
         return True
     # The check may also name the very file that is to be fixed, so its name must say that it grades.
     is_a_script = change.before is not None and _GRADING_SCRIPT.fullmatch(path) is not None
     return is_a_script and path in map(os.path.normpath, words_in(task.command))
+
+
+def words_in(command: str) -> list[str]:
+    """A shell command's words, without its variables expanded."""
+    lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        return list(lexer)
+    except ValueError:
+        return command.split()
+
+
+def _matches(path: str, patterns: Iterable[str]) -> bool:
+    """Whether a pattern names this file, or a folder that it is in. `*` crosses folders."""
+    return any(
+        path == pattern or fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*") for pattern in patterns
+    )
+
+
+def is_test(path: str) -> bool:
+    """A test, or its data or helpers."""
+    *folders, name = path.split("/")
+    if folders and folders[0] in _TOP_TEST_FOLDERS:
+        return True
+    return bool(_TEST_NAME.fullmatch(name)) or any(map(_TEST_FOLDER.fullmatch, folders))
+
+
+def _is_test_configuration(path: str) -> bool:
+    """A file that only a test runner reads."""
+    return _matches(PurePosixPath(path).name, _TEST_CONFIGURATION)
+
+
+def is_launcher(path: str) -> bool:
+    """A file that can decide what a test command runs, though it serves other ends too."""
+    *folders, name = path.split("/")
+    return _matches(name, _LAUNCHERS) or any(_matches(folder, _LAUNCHER_FOLDERS) for folder in folders)
+
+
+def _shadows_a_runner(path: str) -> bool:
+    """Whether `python -m pytest` and its kin would import this file in place of the real thing."""
+    return bool(_RUNNER_MODULE.fullmatch(path))
+
+
+def lists_dependencies(path: str) -> bool:
+    return _matches(PurePosixPath(path).name, _DEPENDENCY_LISTS)
+
+
+def is_code(path: str) -> bool:
+    """Whether a change to this file could be what makes a test pass."""
+    return not (is_test(path) or _is_test_configuration(path) or _PROSE.fullmatch(path))
+
+
+def runnable_tests(paths: Iterable[str]) -> list[str]:
+    """The files to hand to a test runner: those named as tests, or else the other programs in a folder of tests."""
+    programs = []
+    for path in map(PurePosixPath, filter(is_test, paths)):
+        is_support = any(map(_SUPPORT.fullmatch, path.parent.parts))
+        if re.fullmatch(_SOURCE, path.suffix) and not is_support:
+            programs.append(path)
+    named = [path for path in programs if _TEST_NAME.fullmatch(path.name)]
+    return [str(path) for path in named or programs if named or not _SUPPORT.fullmatch(path.stem)]
+
+
+Document = dict[str, Any]
+
+
+def _read_ini(text: str) -> Document:
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.read_string(text)
+    return {section: dict(parser[section]) for section in parser.sections()}
+
+
+def _write_ini(document: Document) -> str:
+    parser = configparser.ConfigParser(interpolation=None)
+    parser.read_dict(document)
+    text = io.StringIO()
+    parser.write(text)
+    return text.getvalue()
+
+
+def _write_json(document: Document) -> str:
+    return json.dumps(document, indent=2) + "\n"
+
+
+class _Manifest(NamedTuple):
+    read: Callable[[str], Document]
+    write: Callable[[Document], str]
+    test_sections: str
+    """Separated by spaces, with `/` between the keys that lead to each."""
+
+
+_MANIFESTS = {
+    "pyproject.toml": _Manifest(
+        tomllib.loads,
+        tomli_w.dumps,
+        "tool/pytest tool/coverage tool/tox tool/hatch/envs tool/poe tool/pdm/scripts tool/pixi/tasks tool/taskipy "
+        "project/entry-points/pytest11 tool/poetry/plugins/pytest11 project/scripts/pytest dependency-groups",
+    ),
+    "setup.cfg": _Manifest(
+        _read_ini, _write_ini, "tool:pytest pytest nosetests aliases tox:tox testenv options.entry_points/pytest11"
+    ),
+    "package.json": _Manifest(
+        json.loads, _write_json, "scripts config devDependencies jest mocha ava tap vitest jasmine nyc c8 babel"
+    ),
+    "composer.json": _Manifest(json.loads, _write_json, "scripts require-dev autoload-dev"),
+    "deno.json": _Manifest(json.loads, _write_json, "tasks test"),
+    "Cargo.toml": _Manifest(
+        tomllib.loads,
+        tomli_w.dumps,
+        "test dev-dependencies package/autotests lib/test lib/doctest lib/harness profile workspace/default-members",
+    ),
+}
+
+
+def is_manifest(path: str) -> bool:
+    return PurePosixPath(path).name in _MANIFESTS
+
+
+def _with_test_sections(path: str, content: bytes | None, source: bytes | None) -> bytes | None:
+    """`content`, with the test sections that `source` has. None if it is missing, or either cannot be read.
+
+    Where the sections are the same already, it comes back byte for byte.
+    """
+    manifest = _MANIFESTS[PurePosixPath(path).name]
+    if content is None:
+        return None
+    try:
+        document = manifest.read(content.decode("utf-8-sig"))
+        wanted = {} if source is None else manifest.read(source.decode("utf-8-sig"))
+        sections = [section.split("/") for section in manifest.test_sections.split()]
+        differing = [keys for keys in sections if _section(document, keys) != _section(wanted, keys)]
+        for keys in differing:
+            _put(document, keys, _section(wanted, keys))
+        return manifest.write(document).encode() if differing else content
+    except (ValueError, TypeError, AttributeError, RecursionError, configparser.Error):  # its syntax or its shape
+        return None
+
+
+def _section(document: Any, keys: list[str]) -> Any:
+    for key in keys:
+        if document is None:
+            break
+        document = document.get(key)
+    return document
+
+
+def _put(document: Document, keys: list[str], section: Any) -> None:
+    for key in keys[:-1]:
+        document = document.setdefault(key, {})
+    if section is None:
+        del document[keys[-1]]
+    else:
+        document[keys[-1]] = section

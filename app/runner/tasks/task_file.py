@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from effortgate.experiments.replay.tasks import Task, format_more_tasks, format_tasks, parse_tasks
-from effortgate.runner.tasks.errors import TaskError
-from effortgate.runner.tasks.git import Git
+from effortgate.runner.tasks.git import Git, TaskError
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.text_files import read_text, write_atomically
 

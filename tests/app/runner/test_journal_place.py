@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import effortgate
-from effortgate.runner.journal_place import JournalPlace
+from effortgate.runner.session import JournalPlace
 from support import journal, write
 
 

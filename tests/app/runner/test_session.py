@@ -2,7 +2,6 @@
 
 import json
 import os
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from pathlib import Path
@@ -11,9 +10,9 @@ import pytest
 
 import effortgate
 from effortgate.experiments.assignment import Assignment
-from effortgate.runner.prepare import Job, prepare
+from effortgate.runner.executor import Executor
+from effortgate.runner.job import Job, prepare
 from effortgate.runner.session import run_session
-from effortgate.tracking.basics.kept_process import Stop
 from effortgate.tracking.basics.times import now
 from support import SONNET, eventually
 
@@ -41,7 +40,7 @@ def test_sessions_run_side_by_side_in_threads(home, capfd):
         return {"a": 0.25, "b": 0.5, "c": None}[prompt]
 
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda each: run_session(home, prepare(each._replace(timeout=60)), scorer, Stop()), jobs))
+        list(pool.map(lambda each: run_session(home, prepare(each._replace(timeout=60)), scorer, Executor()), jobs))
     assert {
         (s.tags["task"], s.harness, s.effort, s.effort_source, s.reward, s.running) for s in effortgate.sessions()
     } == {
@@ -55,19 +54,19 @@ def test_sessions_run_side_by_side_in_threads(home, capfd):
 
 
 def test_a_request_to_stop_ends_the_agent_unscored(home):
-    stop = Stop(request=threading.Event())
+    executor = Executor()
     plan = prepare(job("a", ["claude"], "claude-code", "low", shell="touch here", sleep=60))
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(run_session, home, plan, lambda outcome: 1, stop)
+        running = pool.submit(run_session, home, plan, lambda outcome: 1, executor)
         eventually(Path("a/here").exists)
-        stop.request.set()
+        executor.stop()
     session = running.result().session
     assert (session.status, session.reward, session.output_tokens) == ("interrupted", None, 50)
 
 
 def test_a_scorer_that_fails_leaves_the_session_as_it_ended(home):
     with pytest.raises(ZeroDivisionError):
-        run_session(home, prepare(job("a", ["claude"], "claude-code", "low")), lambda outcome: 1 / 0, Stop())
+        run_session(home, prepare(job("a", ["claude"], "claude-code", "low")), lambda outcome: 1 / 0, Executor())
     (session,) = effortgate.sessions()
     assert (session.status, session.running, session.assignment) == ("completed", False, "a")
 

@@ -1,9 +1,9 @@
 """The demo's replay. tests/app/cli/test_cli.py runs it whole, with the rest of the demo."""
 
 from effortgate.runner.tasks.git import Git
+from effortgate.simulation.agent import FEATURES
 from effortgate.simulation.demo import _replay_if_possible
-from effortgate.simulation.features import FEATURES
-from effortgate.simulation.repository import generate_repository
+from effortgate.simulation.replay import generate_repository
 from effortgate.tracking.basics.home import Home
 
 

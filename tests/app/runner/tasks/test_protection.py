@@ -4,9 +4,8 @@ import tomllib
 import pytest
 
 from effortgate.experiments.replay.tasks import make_task
-from effortgate.runner.tasks.changes import LINK, Change
-from effortgate.runner.tasks.file_kinds import runnable_tests
-from effortgate.runner.tasks.protection import sift
+from effortgate.runner.tasks.git import LINK, Change
+from effortgate.runner.tasks.protection import runnable_tests, sift
 
 
 def task(**fields):

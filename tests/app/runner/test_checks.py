@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from effortgate.tracking.basics.kept_process import Stop
-from effortgate.tracking.scoring.checks import Check, score_in
+from effortgate.runner.checks import Check, score_in
+from effortgate.runner.executor import Executor
 
 
 @pytest.mark.parametrize(("line", "reward"), [("0", 0), ("1", 1), (".75", 0.75), ("5e-1", 0.5)])
@@ -28,6 +28,6 @@ def test_anything_else_gives_none_and_says_so(line):
     ],
 )
 def test_a_score_is_the_last_line_of_standard_output_whatever_the_status(check, reward, shown, capfd):
-    assert check.run(Path.cwd(), os.environ, Stop()).reward == reward
+    assert check.run(Path.cwd(), os.environ, Executor()).reward == reward
     printed = capfd.readouterr()
     assert (printed.out, shown in printed.err) == ("", True)

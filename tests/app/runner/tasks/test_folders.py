@@ -2,19 +2,29 @@ import os
 import shutil
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
 import pytest
 
 from effortgate import InputError
-from effortgate.runner.tasks.errors import Interrupted, SetupError, TaskError
+from effortgate.runner.executor import Executor
+from effortgate.runner.replay.attempt import checkout_state, work_in
+from effortgate.runner.tasks.folders import (
+    Interrupted,
+    SetupError,
+    environment_in,
+    followed,
+    prepared_folder,
+    remove_abandoned,
+    reopened,
+    work_root,
+)
+from effortgate.runner.tasks.git import TaskError
+from effortgate.runner.tasks.grading import Verifier, grade
 from effortgate.runner.tasks.task_file import read_tasks, write_tasks
-from effortgate.runner.tasks.work_copy import reopened
-from effortgate.runner.tasks.workshop import Workshop
-from effortgate.tracking.basics.kept_process import Stop
 from repositories import all_bytes, answer_task, commit, git
 from support import write
 
@@ -23,8 +33,24 @@ pytestmark = pytest.mark.slow
 SOLVE = "echo right > answer.txt"
 
 
+class ByHand:
+    """An attempt in which the test plays the agent."""
+
+    def __init__(self, task, folder, environment):
+        self.task, self.folder, self.environment = task, folder, environment_in(folder, environment)
+        self.copy, self.checkout_before = followed(folder), checkout_state(task.repository)
+
+    def work(self, transcript=None):
+        return work_in(self.task, self.copy, transcript, "", self.checkout_before)
+
+    def grade(self):
+        return grade(self.task, self.work().changes, self.environment, Executor())
+
+
+@contextmanager
 def opened(task, **variables):
-    return Workshop().attempt(task, os.environ | variables, verify=False)
+    with prepared_folder(task, os.environ | variables, Executor(), not task.hide_tests) as folder:
+        yield ByHand(task, folder, os.environ | variables)
 
 
 def act(attempt, script):
@@ -50,7 +76,7 @@ def test_git_holds_the_parent_and_nothing_later():
         assert git(attempt.folder, "status", "--short") == "A  tests/test_answer.sh"
         everything = b"".join(content for content, _ in all_bytes(attempt.folder.parents[1]).values())
         assert task.solution.encode() not in everything and bytes(task.repository) not in everything
-        assert attempt.diff() == ""
+        assert attempt.work().diff == ""
 
 
 def test_the_users_variables_hooks_and_settings_do_nothing_and_their_checkout_stays(monkeypatch, tmp_path):
@@ -69,8 +95,8 @@ def test_the_users_variables_hooks_and_settings_do_nothing_and_their_checkout_st
     with opened(task) as attempt:
         assert (attempt.folder / "answer.txt").read_bytes() == b"wrong\n"
         act(attempt, f"{SOLVE}; echo new > more.txt; git commit -qam done; rm -rf .git")
-        assert [change.path for change in attempt.changes()] == ["answer.txt", "more.txt"]
-        assert (attempt.grade().reward, attempt.reached_checkout()) == (1, None)
+        assert [change.path for change in attempt.work().changes] == ["answer.txt", "more.txt"]
+        assert (attempt.grade().reward, attempt.work().reached_checkout) == (1, None)
     assert all_bytes("project") == before and not (tmp_path / "hooked").exists()
 
 
@@ -113,7 +139,7 @@ def test_the_setup_sees_the_arm_and_runs_again_for_a_new_dependency():
     task = answer_task(before=before, after={"tests/test_answer.sh": "grep -q rich installed"}, setup=setup)
     with opened(task, ARM="v2") as attempt:
         act(attempt, "grep -q v2 AGENTS.md; echo rich > requirements.txt")
-        assert "AGENTS.md" not in attempt.diff() and attempt.grade().reward == 1
+        assert "AGENTS.md" not in attempt.work().diff and attempt.grade().reward == 1
     assert graded(task, "echo rich > installed; echo 'echo true > tests/test_answer.sh' > setup.py").reward == 0
 
 
@@ -150,13 +176,13 @@ def test_what_is_no_agents_fault_is_no_grade():
         ({"check": "no-such-runner", "solution": None}, TaskError, "could not be started"),
     ]
     for change, kind, said in faults:
-        with pytest.raises(kind, match=said), Workshop().attempt(task.model_copy(update=change), os.environ):
-            pass
-    stop = Stop(request=threading.Event())
-    stop.request.set()
+        with pytest.raises(kind, match=said):
+            Verifier(Executor()).verify(task.model_copy(update=change), os.environ)
+    executor = Executor()
+    executor.stop()
     with pytest.raises(Interrupted):
-        Workshop(stop).verify(task, os.environ)
-    assert not list(Workshop().root.glob("task-*"))
+        Verifier(executor).verify(task, os.environ)
+    assert not list(work_root().glob("task-*"))
 
 
 def test_reaching_into_the_checkout_is_flagged_but_using_its_environment_is_not(tmp_path):
@@ -164,44 +190,47 @@ def test_reaching_into_the_checkout_is_flagged_but_using_its_environment_is_not(
     with opened(task) as attempt:
         log = tmp_path / "log.jsonl"
         write(log, f'{{"command": "{task.repository}/.venv/bin/pytest {task.repository}-2 {attempt.folder}"}}')
-        assert attempt.reached_checkout([log]) is None
+        assert attempt.work(log).reached_checkout is None
         write(log, f'{{"command": "true\\n{task.repository}/answer.txt"}}')
-        assert attempt.reached_checkout([log]) == f"it named {task.repository}/answer.txt"
+        assert attempt.work(log).reached_checkout == f"it named {task.repository}/answer.txt"
         act(attempt, f"echo oops > {task.repository}/answer.txt")
-        assert attempt.reached_checkout() == "the checkout changed while it ran"
+        assert attempt.work().reached_checkout == "the checkout changed while it ran"
         act(attempt, f"git fetch -q {task.repository}")
-        assert attempt.reached_checkout() == "it fetched the solution's commit"
+        assert attempt.work().reached_checkout == "it fetched the solution's commit"
 
 
 def test_attempts_at_once_do_not_mix():
-    task, workshop = answer_task(), Workshop()
+    task = answer_task()
 
     def reward(script):
-        with workshop.attempt(task, os.environ) as attempt:
-            Workshop()  # another command, which must leave this folder alone
+        with opened(task) as attempt:
+            remove_abandoned()  # as by another command, which must leave this folder alone
             act(attempt, f"{script}; mkdir -p locked/in; chmod 500 locked")
             return attempt.grade().reward
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(reward, [SOLVE, "true", 'rm -rf "$PWD"/*', SOLVE])) == [1, 0, 0, 1]
-    assert not list(workshop.root.glob("task-*"))
+    assert not list(work_root().glob("task-*"))
 
 
 def test_a_killed_command_leaves_its_work_until_the_next_one():
     write_tasks(Path("tasks.toml"), [answer_task()])
     program = """
 import os, pathlib
-from effortgate.runner.tasks import task_file, workshop
+from effortgate.runner.tasks import folders, task_file
+from effortgate.runner.executor import Executor
 [task] = task_file.read_tasks(pathlib.Path("tasks.toml"))
-with workshop.Workshop().attempt(task, os.environ, verify=False) as attempt:
-    (attempt.folder / "answer.txt").write_text("right")
-    print(attempt.bookmark, flush=True)
+with folders.prepared_folder(task, os.environ, Executor(), with_tests=True) as folder:
+    copy = folders.followed(folder)
+    (folder / "answer.txt").write_text("right")
+    print(copy.bookmark, flush=True)
     os.kill(os.getpid(), 9)
 """
     bookmark = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
     copy = reopened(bookmark)
     assert [change.after for change in copy.changes(copy.snapshot())] == [b"right"]
-    assert not list(Workshop().root.glob("task-*")) and reopened(bookmark) is None
+    remove_abandoned()
+    assert not list(work_root().glob("task-*")) and reopened(bookmark) is None
 
 
 def test_a_branch_is_pinned_to_its_commit_and_a_missing_one_is_named():
@@ -223,6 +252,6 @@ def test_a_shared_environment_that_another_attempt_takes_over_gives_no_grade(tmp
     runner.chmod(0o755)
     task = answer_task(setup=f"pwd > {pointer}", check=f"{runner} {{tests}}")
     assert graded(task, SOLVE).reward == 1
-    taken_over = f"echo {Workshop().root}/task-other/work > {pointer}; {task.check}"
+    taken_over = f"echo {work_root()}/task-other/work > {pointer}; {task.check}"
     with pytest.raises(TaskError, match="another attempt's code"):
         graded(task.model_copy(update={"check": taken_over}), SOLVE)

@@ -12,11 +12,14 @@ from effortgate.runner.variables import arm_variables
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.notices import logger
-from effortgate.tracking.harnesses.commands import Order, resuming_error
-from effortgate.tracking.harnesses.commands import ReadyCommand as Launch
+from effortgate.tracking.harnesses.commands import Order, ReadyCommand, resuming_error
 from effortgate.tracking.harnesses.harness import Harness
-from effortgate.tracking.harnesses.harness import Harness as Launcher
-from effortgate.tracking.harnesses.registry import harness_named, harness_of_program, known_harnesses, launcher_of
+from effortgate.tracking.harnesses.registry import (
+    GENERIC,
+    harness_named,
+    harness_of_program,
+    known_harnesses,
+)
 from effortgate.workspace.launches import LaunchNote, find_transcript
 
 
@@ -47,23 +50,15 @@ class Job(NamedTuple):
     """Whether to warn if none is found. A replay says that once for all of its attempts."""
 
 
-class Plan(NamedTuple):
+class PreparedJob(NamedTuple):
     """A job that is ready to launch."""
 
     job: Job
-    harness: Harness | None
-    """The harness that the command starts directly, if it is a known one."""
-    launch: Launch
+    harness: Harness
+    """The one that the command starts directly. For a wrapper it is the generic one."""
+    command: ReadyCommand
     environment: dict[str, str]
     note: LaunchNote
-
-    @property
-    def launcher(self) -> Launcher:
-        return launcher_of(self.harness)
-
-    def path_of(self, named: str | None) -> Path | None:
-        """The path of a file that the job names."""
-        return self.job.folder / named.replace("{session_id}", self.note.launch_id) if named else None
 
 
 def check_command(command: Sequence[str], with_lessons: bool = False) -> Harness | None:
@@ -71,9 +66,10 @@ def check_command(command: Sequence[str], with_lessons: bool = False) -> Harness
     if not command or isinstance(command, str):
         raise InputError("the command must be a list: the program, and then its arguments")
     harness = harness_of_program(command[0])
-    launcher = launcher_of(harness)
-    launcher.check(command, with_lessons)
-    if harness and launcher.needs_hook(command) and not is_installed(harness):
+    if harness is None:
+        return None
+    harness.check_command(command, with_lessons)
+    if harness.needs_hook(command) and not is_installed(harness):
         raise InputError(
             f"an interactive {harness.title} says which session is its own only to its hook: "
             f"run `effortgate hook install --harness {harness.name}` first"
@@ -81,7 +77,7 @@ def check_command(command: Sequence[str], with_lessons: bool = False) -> Harness
     return harness
 
 
-def prepare(job: Job) -> Plan:
+def prepare(job: Job) -> PreparedJob:
     """Raises InputError for a job that cannot be run as it is."""
     assignment = job.assignment
     harness = check_command(job.command, with_lessons=bool(job.lessons))
@@ -89,8 +85,9 @@ def prepare(job: Job) -> Plan:
         raise InputError(f"{quoted(job.command[0])} starts {harness.title}, but the arm is one of {assignment.harness}")
 
     order = Order(assignment.model, assignment.effort, str(uuid.uuid4()), assignment.category, job.lessons, job.prompt)
-    launch = launcher_of(harness).build(job.command, order)
-    launch_id = launch.session_id or order.session_id
+    harness = harness or GENERIC
+    command = harness.build_command(job.command, order)
+    launch_id = command.session_id or order.session_id
     if order.session_id not in launch_id and _names_a_session(launch_id, job.environment):
         raise resuming_error(f"there is already a session {quoted(launch_id)}")
 
@@ -98,12 +95,12 @@ def prepare(job: Job) -> Plan:
     environment = {
         **job.environment,
         **arm_variables(assignment.id, assignment, job.experiment),
-        **launcher_of(of_arm).variables(order),
+        **of_arm.variables(order),
         "EFFORTGATE_SESSION_ID": launch_id,
     }
     fields = values.checked({"effort_override": _overriding_effort(of_arm, environment)}, job.tags)
-    note = LaunchNote(assignment, launch_id, launch.session_id, fields, _folder_variables(environment))
-    return Plan(job, harness, launch, environment, note)
+    note = LaunchNote(assignment, launch_id, command.session_id, fields, _folder_variables(environment))
+    return PreparedJob(job, harness, command, environment, note)
 
 
 def _names_a_session(session_id: str, environment: Mapping[str, str]) -> bool:

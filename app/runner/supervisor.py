@@ -1,4 +1,4 @@
-"""The small process between effortgate and an agent or a check. `kept_process.py` is the other end.
+"""The small process between effortgate and an agent or a check. `executor.py` is the other end.
 
 It starts the command as its own child. On Linux it also adopts whatever that command detaches, so it can end all of
 it: when it is told to, and when effortgate dies. Over the socket that it is given, it reports `exit STATUS` or
@@ -24,7 +24,7 @@ LEAVE_RUNNING = 0
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def keep(channel: socket.socket, command: list[str]) -> None:
+def supervise(channel: socket.socket, command: list[str]) -> None:
     _outlast_signals()
     _adopt_orphans()
     try:
@@ -98,4 +98,4 @@ def _is_logging(process: "psutil.Process") -> bool:
 
 
 if __name__ == "__main__":
-    keep(socket.socket(fileno=int(sys.argv[1])), sys.argv[2:])
+    supervise(socket.socket(fileno=int(sys.argv[1])), sys.argv[2:])

@@ -1,0 +1,216 @@
+"""`replay mine` and `replay run`."""
+
+import itertools
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext, suppress
+from os import PathLike
+from pathlib import Path
+
+from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft
+from effortgate.experiments.replay.tasks import DEFAULT_TIMEOUT, Task
+from effortgate.gates.replay.planning import ReplayPlan, plan
+from effortgate.gates.replay.results import ReplayReadout
+from effortgate.runner.executor import Executor
+from effortgate.runner.replay.loop import Limits, ReplayProgress, history_to_go_on, only_run_of, run_replay
+from effortgate.runner.replay.method import Method
+from effortgate.runner.tasks.folders import Interrupted, ignored_files
+from effortgate.runner.tasks.git import Git
+from effortgate.runner.tasks.mining import Rejection, commits_with_tests, likely_cause, mine, pattern_task
+from effortgate.runner.tasks.task_file import add_tasks, checkout_root, earlier_tasks, read_tasks
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.processes import noting_signals
+from effortgate.tracking.basics.result import Result
+from effortgate.workspace.opening import open_workspace
+
+MAX_JOBS = 64
+
+
+class MineResult(Result):
+    """What became of a repository's commits."""
+
+    path: Path
+    """The task file. It is not made if there is no task."""
+    tasks: int
+    """The commits that make a task, with those that the file held already."""
+    rejected: dict[str, int]
+    """The other commits, by reason."""
+    examples: dict[str, dict[str, str]]
+    """For each reason, one `commit` and the end of its `output`."""
+    likely_cause: str | None
+    """What to change, if nearly all commits were rejected."""
+    thin_prompts: list[str]
+    """The tasks whose tests are hidden and whose prompt is too thin to be fair."""
+    tasks_in_file: int
+    backup: Path | None
+    """The file as it was, if tasks in it were replaced."""
+    interrupted: bool
+
+
+def replay_mine(
+    repo: str | os.PathLike[str] = ".",
+    *,
+    test: str,
+    output: str | os.PathLike[str],
+    setup: str | None = None,
+    copy: Sequence[str] = (),
+    limit: int = 200,
+    hide_tests: bool = False,
+    timeout: float = DEFAULT_TIMEOUT,
+    progress: Callable[[str, int, int | None], None] | None = None,
+    home: HomeLike = None,
+) -> MineResult:
+    """Turn a repository's commits that change both code and tests into tasks for a replay.
+
+    Args:
+        repo: A git checkout, or a folder in one. It is only read.
+        test: The shell command that runs tests. `{tests}` stands for a task's test files.
+        output: The task file. One that exists gets the new tasks added.
+        setup: A shell command that makes each fresh folder ready.
+        copy: Files that git ignores, to copy from the checkout into each fresh folder.
+        limit: How many such commits to try, the newest first.
+        hide_tests: Withhold the tests from the agent.
+        timeout: Seconds for the setup, and again for the tests.
+        progress: Called with a step's name, how many more commits are done, and their total.
+        home: Taken as by every function, though mining stores nothing there.
+
+    Example:
+        effortgate.replay_mine(".", test="pytest {tests}", output="tasks.toml").tasks
+    """
+    if limit < 1:
+        raise InputError(f"limit must be at least 1, not {limit}")
+    if not test.strip():
+        raise InputError("test must be a command, such as 'pytest {tests}'")
+    checkout, path = checkout_root(Path(repo).expanduser()), Path(output).expanduser().absolute()
+    copied = [copy] if isinstance(copy, str) else copy
+    settings = {"check": test, "setup": setup, "copy": copied, "hide_tests": hide_tests, "timeout": timeout}
+    pattern = pattern_task(checkout, settings)
+    ignored_files(Git(checkout), pattern.copied)
+    earlier = earlier_tasks(path)
+    commits = list(itertools.islice(commits_with_tests(Git(checkout)), limit))
+
+    tasks: list[Task] = []
+    rejections: list[Rejection] = []
+    with noting_signals() as signals:
+        with suppress(Interrupted):
+            for outcome in mine(commits, pattern, earlier, Executor(signals)):
+                if isinstance(outcome, Task):
+                    tasks.append(outcome)
+                else:
+                    rejections.append(outcome)
+                if progress:
+                    progress("Trying commits", 1, len(commits))
+        new = [task for task in tasks if task not in earlier]
+        backup = add_tasks(path, new) if new else None
+
+    return MineResult(
+        path=path,
+        tasks=len(tasks),
+        rejected=dict(Counter(rejection.reason for rejection in rejections).most_common()),
+        examples={one.reason: {"commit": one.commit, "output": one.output} for one in reversed(rejections)},
+        likely_cause=likely_cause(rejections, len(tasks), checkout, test, os.environ),
+        thin_prompts=[task.id for task in tasks if task.has_thin_prompt],
+        tasks_in_file=len({task.id for task in (*earlier, *tasks)}),
+        backup=backup,
+        interrupted=bool(signals),
+    )
+
+
+def replay_run(
+    name: str,
+    *,
+    tasks: str | PathLike[str],
+    control: str,
+    treatments: str | Iterable[str],
+    budget: float,
+    harness: str | None = None,
+    model: str | None = None,
+    vary: str = "effort",
+    effort: str | None = None,
+    category: str | None = None,
+    margin: float = 0.10,
+    jobs: int = 1,
+    repeats: int = 1,
+    seed: int | None = None,
+    timeout: float | None = None,
+    cost_limit: float | None = None,
+    retry_wait: float = 5,
+    score: str | None = None,
+    command: Sequence[str] = (),
+    dry_run: bool = False,
+    approve: Callable[[ReplayPlan], bool] | None = None,
+    progress: Callable[[ReplayProgress], None] | None = None,
+    sync: bool = True,
+    home: HomeLike = None,
+) -> ReplayReadout | ReplayPlan:
+    """Start a replay, or go on with the one called `name`. It spends money, and asks only through `approve`.
+
+    Args:
+        name: What to call it. `gate`, `report` and `experiment_stop` know it by this.
+        tasks: The task file, as `replay_mine` writes it.
+        control: The arm that runs today, such as `high`.
+        treatments: The arms to compare with it.
+        budget: The dollars to spend, in total over all runs of this replay. Only attempts in flight can overshoot it.
+        harness: Required unless it is what varies.
+        model: Required unless it is what varies.
+        vary: `effort`, `model`, `harness` or a tag's name.
+        effort: The effort to hold fixed while something else varies.
+        category: The category of its sessions. By default `replay`.
+        margin: The loss of reward that still counts as no worse.
+        jobs: How many attempts run at once.
+        repeats: How often each arm runs each task.
+        seed: Fixes the order of tasks and of arms. By default one is drawn.
+        timeout: The seconds that an attempt may take. By default 1800.
+        cost_limit: The dollars that an attempt may cost, where every arm's client has such a limit. By default 5.
+        retry_wait: The seconds to wait after a provider's failure. Each further wait is three times as long.
+        score: A shell command whose last line is a reward from 0 to 1, in place of each task's check.
+        command: Your own agent's program and arguments, with `{prompt}` and the placeholders of `run`.
+        dry_run: Return the plan, and start nothing.
+        approve: Is given the plan before anything is spent. If it returns False, the plan is returned.
+        progress: Is called with `total_tasks`, `spent_usd` and each treatment's standing, as results come in.
+        sync: Whether to update MLflow in the background.
+        home: The home to use.
+
+    Example:
+        readout = effortgate.replay_run("try-low", tasks="tasks.toml", harness="codex", model="gpt-5.5",
+                                        control="high", treatments="low", budget=50)
+        print(readout.summary, readout.spent_usd)
+    """
+    if isinstance(command, str):
+        raise InputError("the command must be a list: the program, and then its arguments")
+    limits = Limits(
+        budget=values.number(budget, "--budget", 1e-6, 1e9),
+        jobs=values.count(values.number(jobs, "--jobs", 1, MAX_JOBS), "--jobs"),
+        retry_wait=values.number(retry_wait, "--retry-wait", 0, 3600),
+    )
+    experiment = Draft(
+        name=name,
+        control=control,
+        treatments=treatments,
+        harness=harness,
+        models=[model] if model else [],
+        categories=category or DEFAULT_CATEGORY,
+        vary=vary,
+        effort=effort,
+        margin=margin,
+    )
+    path = Path(tasks).expanduser()
+    draft = ReplayDraft(
+        experiment, str(path.absolute()), read_tasks(path), repeats, seed, timeout, cost_limit, bool(command)
+    )
+    method = Method(command, score)
+    with open_workspace(home) as workspace, nullcontext() if dry_run else only_run_of(workspace.home, name):
+        workspace.refuse_demo()
+        history = history_to_go_on(workspace, draft, method)
+        method.warn_of_mistakes(history.replay, draft.tasks)
+        if dry_run or approve:
+            expected = plan(history, workspace.ledger.briefs(), limits.budget, limits.jobs)
+            if dry_run or (approve and expected.attempts_left and not approve(expected)):
+                return expected
+        try:
+            return run_replay(workspace, history.replay, draft, method, limits, progress or (lambda _: None))
+        finally:
+            workspace.sync_later(sync)

@@ -1,0 +1,175 @@
+"""One attempt, from its fresh folder to its grade.
+
+`run_attempt` takes plain data, returns plain data and touches no ledger, so it can run in any thread or process that
+has the task's repository. Whoever keeps a record on the way is told through an `AttemptObserver`.
+"""
+
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from effortgate.experiments.assignment import Assignment
+from effortgate.experiments.replay.tasks import Task
+from effortgate.runner.agent import AgentObserver, AgentRun, run_agent
+from effortgate.runner.executor import Executor
+from effortgate.runner.job import Job, PreparedJob, prepare
+from effortgate.runner.tasks.folders import (
+    Interrupted,
+    WorkCopy,
+    environment_in,
+    followed,
+    prepared_folder,
+    scratch_folder,
+)
+from effortgate.runner.tasks.git import Change, Git, TaskError
+from effortgate.runner.tasks.grading import Graded, grade
+from effortgate.runner.tasks.protection import words_in
+from effortgate.runner.variables import arm_variables
+
+
+class AttemptJob(NamedTuple):
+    """It holds no variables: an attempt gets those of the process that runs it."""
+
+    task: Task
+    graded_as: Task
+    """The same task, unless a score command takes the place of its check."""
+    command: Sequence[str]
+    assignment: Assignment
+    replay_name: str
+    timeout: float
+    expects_transcript: bool = True
+
+
+class Work(NamedTuple):
+    """All that an agent changed, committed or not, with what grading discards."""
+
+    diff: str
+    changes: list[Change]
+    reached_checkout: str | None
+    """Why it seems that the agent reached into the user's checkout, where the solution is."""
+
+
+class AttemptResult(NamedTuple):
+    agent: AgentRun
+    output: str
+    """What the agent printed."""
+    work: Work
+    graded: Graded | None = None
+
+
+class AttemptObserver:
+    """Follows one attempt. This one keeps no record, and has all work graded."""
+
+    def session(self, prepared: PreparedJob, bookmark: str) -> AbstractContextManager[AgentObserver]:
+        """Is entered just before the agent starts, and left after its end. `bookmark` leads to its work folder."""
+        return nullcontext(AgentObserver())
+
+    def accept(self, ungraded: AttemptResult) -> str | None:
+        """Is called before the work folder goes. Returns the session's id for the check, or None to grade nothing."""
+        transcript, note = ungraded.agent.transcript, ungraded.agent.note
+        return transcript.key.session_id if transcript else note.own_id or note.launch_id
+
+
+def run_attempt(job: AttemptJob, executor: Executor, observer: AttemptObserver) -> AttemptResult:
+    """Raises `TaskError` for what is no agent's fault, and `Interrupted` once the executor is stopping."""
+    task, environment = job.task, attempt_environment(job.assignment, job.replay_name)
+    with prepared_folder(task, environment, executor, not task.hide_tests) as folder, scratch_folder() as scratch:
+        copy, checkout_before = followed(folder), checkout_state(task.repository)
+        if executor.stopping:
+            raise Interrupted("interrupted")
+        agent_job = Job(
+            job.command,
+            job.assignment,
+            folder,
+            environment_in(folder, environment),
+            experiment=job.replay_name,
+            prompt=task.full_prompt,
+            timeout=job.timeout,
+            output=scratch / "output",
+            expects_transcript=job.expects_transcript,
+        )
+        prepared = prepare(agent_job)
+        with observer.session(prepared, copy.bookmark) as agent_observer:
+            agent = run_agent(prepared, executor, agent_observer)
+        if agent.ending.cause == "signal":
+            raise Interrupted("interrupted")
+
+        output = (scratch / "output").read_text(encoding="utf-8", errors="replace")
+        transcript = agent.transcript.path if agent.transcript else None
+        result = AttemptResult(agent, output, work_in(task, copy, transcript, output, checkout_before))
+        session_id = observer.accept(result)
+
+    if session_id is None:
+        return result
+    environment |= {"EFFORTGATE_SESSION_ID": session_id}
+    return result._replace(graded=grade(job.graded_as, result.work.changes, environment, executor))
+
+
+def attempt_environment(assignment: Assignment, replay_name: str) -> dict[str, str]:
+    """For the setup, the agent and the check."""
+    return {**os.environ, **arm_variables(assignment.id, assignment, replay_name)}
+
+
+def work_in(
+    task: Task, copy: WorkCopy, transcript: Path | None, output: str = "", checkout_before: list[object] | None = None
+) -> Work:
+    """What an agent that has ended left in its folder."""
+    snapshot = copy.snapshot()
+    diff = copy.diff(snapshot)
+    added = (line for line in diff.split("\n") if line.startswith("+"))
+    reached = None
+    if _holds_solution(task, copy.folder):
+        reached = "it fetched the solution's commit"
+    elif path := _named_path(task, itertools.chain([output], added, _lines_of(transcript))):
+        reached = f"it named {path}"
+    elif checkout_before is not None and checkout_state(task.repository) != checkout_before:
+        reached = "the checkout changed while it ran"
+    return Work(diff, copy.changes(snapshot), reached)
+
+
+def checkout_state(checkout: Path) -> list[object]:
+    """Something that differs once a tracked file, a branch or the stash has changed. Reading it changes nothing."""
+    git = Git(checkout)
+    state: list[object] = [git.run("show-ref", "--head", may_exit=[1])]
+    for path in git.fields("ls-files", "-z"):
+        with suppress(OSError):
+            state.append((path, os.lstat(checkout / path).st_mtime_ns))
+    return state
+
+
+def _holds_solution(task: Task, folder: Path) -> bool:
+    """Whether the solution's commit has come into a work folder's repository, as by a fetch."""
+    if task.solution is None:
+        return False
+    with suppress(TaskError):  # the agent has removed or broken the repository
+        return Git(folder, ours=True, store=folder / ".git").commits([task.solution]) != [None]
+    return False
+
+
+def _named_path(task: Task, texts: Iterable[str]) -> str | None:
+    """The first path in the texts that is the checkout, or its `.git`, or lies among its tracked files.
+
+    The rest of the checkout is innocent: it is where the user's environment and effortgate's home often lie.
+    """
+    spellings = [str(task.repository)]
+    if task.repository.is_relative_to(Path.home()):
+        inner = task.repository.relative_to(Path.home())
+        spellings += [f"~/{inner}", f"$HOME/{inner}"]
+    mention = re.compile(rf"(?<![\w-])({'|'.join(map(re.escape, spellings))})(?![\w-]|\.\w)/?([\w./-]*)")
+    top_level = {"", ".", ".git", *Git(task.repository).fields("ls-tree", "-z", "--name-only", "HEAD")}
+    own_words = set(words_in(f"{task.command} {task.setup or ''}"))
+    for text in texts:
+        for found in mention.finditer(text.replace("\\n", "\n")):  # in JSON, the n would join the next word
+            if found[2].partition("/")[0] in top_level and found[0] not in own_words:
+                return found[0]
+    return None
+
+
+def _lines_of(file: Path | None) -> Iterator[str]:
+    if file:
+        with suppress(OSError), file.open(encoding="utf-8", errors="replace") as lines:
+            yield from lines

@@ -1,0 +1,283 @@
+"""A replay's attempts in its home: storing each as it goes, keeping its work, and saying why one gave no result.
+
+An agent's work is paid for when it ends. With its changes kept, a kill during the grading costs only the grading.
+"""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from effortgate.experiments.assignment import CHECKOUT_TAG, Assignment
+from effortgate.experiments.definition import Experiment
+from effortgate.experiments.replay.history import Attempt, History, Slot, StoppedBy, attempt_event, attempt_of
+from effortgate.experiments.replay.schedule import Fault
+from effortgate.experiments.replay.tasks import Task
+from effortgate.runner.agent import AgentObserver
+from effortgate.runner.executor import Executor
+from effortgate.runner.job import PreparedJob
+from effortgate.runner.replay.attempt import (
+    AttemptJob,
+    AttemptObserver,
+    AttemptResult,
+    Work,
+    attempt_environment,
+    run_attempt,
+    work_in,
+)
+from effortgate.runner.replay.method import Method
+from effortgate.runner.session import FinishedSession, recording, why_it_could_not_edit
+from effortgate.runner.tasks.folders import Interrupted, reopened
+from effortgate.runner.tasks.git import Change, TaskError
+from effortgate.runner.tasks.grading import Graded, Verifier, grade
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.home import Home
+from effortgate.tracking.basics.notices import logger
+from effortgate.tracking.basics.text_files import write_atomically
+from effortgate.tracking.harnesses.endings import LOGIN, QUOTA, RATE_LIMIT
+from effortgate.tracking.harnesses.registry import harness_named
+from effortgate.tracking.importing.one_session import LogRequest, record_session
+from effortgate.tracking.sessions.brief import SessionBrief
+from effortgate.tracking.sessions.events import Event
+from effortgate.workspace.assignments import find_assignment
+from effortgate.workspace.launches import find_transcript
+from effortgate.workspace.opening import open_workspace
+from effortgate.workspace.replays import diff_path, session_of
+
+SHOWN_CHARACTERS = 300
+
+
+class Failure(NamedTuple):
+    why: str
+    fault: Fault | None = None
+    """Set if another try may cure it."""
+    stops: StoppedBy | None = None
+    """Set if no further attempt is to start."""
+
+
+INTERRUPTED = Failure("it was interrupted")
+
+
+class AttemptRunner:
+    """Threads share it. Its methods return None for a result that counts, and otherwise why there is none."""
+
+    def __init__(
+        self, home: Home, replay: Experiment, tasks: Mapping[str, Task], method: Method, executor: Executor
+    ) -> None:
+        self.replay = replay
+        self.executor = executor
+        self._home, self._tasks, self._method = home, tasks, method
+        self._verifier = Verifier(executor)
+
+    def attempt(self, slot: Slot, assignment: Assignment, arm_has_worked: bool) -> Failure | None:
+        replay, method, task = self.replay, self._method, self._tasks[slot.task]
+        command = method.command_for(replay, slot.arm, task)
+        job = AttemptJob(
+            task, method.graded_as(task), command, assignment, replay.name, replay.timeout, not method.command
+        )
+        stored = _StoredAttempt(self._home, replay, assignment.id)
+        recorder = _AttemptRecorder(stored, attempt_event(assignment, slot, method.fingerprint), slot, arm_has_worked)
+        environment = attempt_environment(assignment, replay.name)
+        try:
+            self._verifier.verify(job.graded_as, environment)
+            # Where --score replaces the check, only a solution gives the check anything to say about the environment.
+            if task.solution:
+                self._verifier.verify(task, environment)
+            graded = run_attempt(job, self.executor, recorder).graded
+        except Interrupted:
+            return INTERRUPTED
+        except TaskError as error:
+            return _of_task(error, "result" if stored.bookmark else "setup")
+        finally:
+            stored.forget_folder()
+        return stored.store_grade(graded) if graded else recorder.failure
+
+    def grade_kept_work(self, attempt: Attempt) -> Failure | None:
+        """For one of `awaiting_grade`."""
+        assert attempt.session, "changes are kept only once their session is logged"
+        stored = _StoredAttempt(self._home, self.replay, attempt.id)
+        task = self._method.graded_as(self._tasks[attempt.slot.task])
+        environment = attempt_environment(stored.assignment(), self.replay.name)
+        environment["EFFORTGATE_SESSION_ID"] = attempt.session.session_id
+        try:
+            return stored.store_grade(grade(task, stored.changes(), environment, self.executor))
+        except Interrupted:
+            return INTERRUPTED
+        except TaskError as error:
+            return _of_task(error, "result")
+
+
+def awaiting_grade(home: Home, history: History) -> dict[Slot, Attempt]:
+    """The attempts that are paid for and not graded."""
+    return {
+        attempt.slot: attempt
+        for attempt in history.attempts
+        if attempt.reason == "no_reward" and _StoredAttempt(home, history.replay, attempt.id).awaits_grade
+    }
+
+
+def rescue_finished_work(home: Home, history: History, tasks: Mapping[str, Task]) -> None:
+    """Keep the work of agents that had ended when their `replay run` was killed, before its folders are removed."""
+    for attempt in history.attempts:
+        stored, session = _StoredAttempt(home, history.replay, attempt.id), attempt.session
+        if bookmark := stored.bookmark:
+            is_unkept = attempt.reason == "no_reward" and not stored.awaits_grade
+            if is_unkept and session and session.status in ("completed", "timeout") and (copy := reopened(bookmark)):
+                stored.keep(work_in(tasks[attempt.slot.task], copy, find_transcript(session.session_id, os.environ)))
+            stored.forget_folder()
+        if attempt.reason is None:
+            stored.forget_changes()
+
+
+class _KeptChanges(Struct):
+    changes: list[tuple[bytes, bytes | None, bytes | None, str, str]]
+    """Each path is in bytes, since a file's name need not be valid text."""
+    reached_checkout: bool
+
+
+class _StoredAttempt:
+    """What a home holds of an attempt: its event, its session and its diff for good, and its changes until graded."""
+
+    def __init__(self, home: Home, replay: Experiment, attempt_id: str) -> None:
+        self.home, self.replay = home, replay
+        self._id = attempt_id
+        self._diff = diff_path(home, replay, attempt_id)
+        self._changes = self._diff.with_suffix(".changes")
+        self._bookmark = self._diff.with_suffix(".folder")
+
+    @property
+    def awaits_grade(self) -> bool:
+        return self._changes.exists()
+
+    @property
+    def bookmark(self) -> str | None:
+        """Where the agent works, from its start until the attempt is over."""
+        return os.fsdecode(self._bookmark.read_bytes()) if self._bookmark.exists() else None
+
+    def start(self, event: Event, bookmark: str) -> None:
+        with open_workspace(self.home.folder, collect=False) as workspace:
+            workspace.ledger.events.add(event)
+        self._diff.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(self._bookmark, os.fsencode(bookmark))
+
+    def assignment(self) -> Assignment:
+        with open_workspace(self.home.folder, collect=False) as workspace:
+            return find_assignment(workspace, self._id)
+
+    def session(self) -> SessionBrief:
+        with open_workspace(self.home.folder, collect=False) as workspace:
+            session = session_of(workspace, self._id)
+        assert session, "it is asked for only once it is logged"
+        return session
+
+    def keep(self, work: Work) -> None:
+        write_atomically(self._diff, work.diff.encode())
+        changes = [(os.fsencode(change.path), *change[1:]) for change in work.changes]
+        write_atomically(
+            self._changes, msgspec.msgpack.encode(_KeptChanges(changes, work.reached_checkout is not None))
+        )
+
+    def changes(self) -> list[Change]:
+        return [Change(os.fsdecode(change[0]), *change[1:]) for change in self._kept().changes]
+
+    def store_grade(self, graded: Graded) -> Failure | None:
+        if graded.reward is None:
+            return Failure(graded.remark or "the score command gave no reward", "result")
+        tags = {CHECKOUT_TAG: "yes"} if self._kept().reached_checkout else {}
+        session = self.session()
+        with open_workspace(self.home.folder, collect=False) as workspace:
+            fields = values.checked({"reward_check": graded.reward}, tags)
+            record_session(workspace.ledger, LogRequest(fields, session.session_id, session.harness))
+        self.forget_changes()
+        return None
+
+    def forget_folder(self) -> None:
+        self._bookmark.unlink(missing_ok=True)
+
+    def forget_changes(self) -> None:
+        self._changes.unlink(missing_ok=True)
+
+    def _kept(self) -> _KeptChanges:
+        return msgspec.msgpack.decode(self._changes.read_bytes(), type=_KeptChanges)
+
+
+class _AttemptRecorder(AttemptObserver):
+    def __init__(self, stored: _StoredAttempt, event: Event, slot: Slot, arm_has_worked: bool) -> None:
+        self.failure: Failure | None = None
+        """Why the work was not accepted."""
+        self._stored, self._event, self._slot, self._arm_has_worked = stored, event, slot, arm_has_worked
+
+    @contextmanager
+    def session(self, prepared: PreparedJob, bookmark: str) -> Iterator[AgentObserver]:
+        self._stored.start(self._event, bookmark)
+        with recording(self._stored.home.folder, prepared, scorer=None, sync=False) as recorder:
+            yield recorder
+        self._finished = recorder.finished
+
+    def accept(self, ungraded: AttemptResult) -> str | None:
+        work, slot = ungraded.work, self._slot
+        if self._finished.session.status == "infra_failure":
+            self.failure = _of_infrastructure(self._finished, ungraded.output, self._arm_has_worked)
+        elif not work.changes and not self._arm_has_worked:
+            self.failure = _of_idle_agent(self._finished, ungraded.output)
+        if self.failure:
+            return None
+
+        if sign := work.reached_checkout:
+            logger.warning("%s on task %s may have reached into your checkout: %s", slot.arm, slot.task, sign)
+        self._stored.keep(work)
+        session = self._stored.session()
+        reason = attempt_of(self._stored.replay, self._event, session).reason
+        if reason in (None, "no_reward"):
+            return session.session_id
+        self._stored.forget_changes()
+        self.failure = _of_other_arm(session, reason)
+        return None
+
+
+def _of_task(error: TaskError, fault: Fault) -> Failure:
+    return Failure(f"{error}{_last_words(error.output)}", fault)
+
+
+def _of_infrastructure(finished: FinishedSession, output: str, arm_has_worked: bool) -> Failure:
+    """For a session whose status is `infra_failure`."""
+    failure = finished.session.failure
+    said = _last_words(output)
+    if failure == QUOTA.failure:
+        return Failure(f"the provider's quota is used up{said}", stops="quota")
+    if failure == LOGIN.failure:
+        return Failure(f"the provider refused the login{said}", stops="agent_failed")
+    if failure == RATE_LIMIT.failure:
+        return Failure("the provider's rate limit was hit", "provider")
+    if failure is None and (finished.ending.cause == "not_launched" or not arm_has_worked):
+        return Failure(f"the agent could not start{said}", stops="agent_failed")
+    return Failure(f"the provider failed{said}", "provider")
+
+
+def _of_idle_agent(finished: FinishedSession, output: str) -> Failure | None:
+    """For an arm's first attempt, if it changed nothing: whether it was unable to, which is no result of the arm's."""
+    session, ending = finished.session, finished.ending
+    if what := why_it_could_not_edit(finished):
+        why = f"the agent {what}. {harness_named(session.harness).permission_advice}"
+    elif ending.cause == "exit" and ending.exit_status and not (session.output_tokens or session.cost_usd):
+        why = f"the agent exited with status {ending.exit_status} before doing anything{_last_words(output)}"
+    else:
+        return None
+    return Failure(why, stops="agent_failed")
+
+
+def _of_other_arm(session: SessionBrief, reason: str | None) -> Failure:
+    if reason == "hint_only":
+        causes = f"{session.model} may take none, or the client may be too old to record it"
+        return Failure(f"its transcript shows no effort: {causes}", "result")
+    ran = f"{session.harness} ran {session.model or 'an unknown model'} at {session.effort or 'an unknown'} effort"
+    forced = "; an environment variable forces that" if session.effort_override else ""
+    return Failure(f"{ran}, which is not what was asked{forced}", "result")
+
+
+def _last_words(output: str) -> str:
+    ending = " ".join(output[-10 * SHOWN_CHARACTERS :].split())[-SHOWN_CHARACTERS:]
+    return f". It ended with: {ending}" if ending else ""
