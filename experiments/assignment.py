@@ -104,6 +104,3 @@ def launch_of(experiment: Experiment, cell: Cell, arm: str) -> AssignedArm:
 
 def harness_of(replay: Experiment, arm: str) -> str:
     return launch_of(replay, replay.cells[0], arm).arm.harness
-
-
-from effortgate.experiments.assignment import AssignedArm as Launch  # noqa  # FORWARD

@@ -11,7 +11,8 @@ from effortgate.experiments.replay.history import (
     pause_event,
 )
 from effortgate.gates.replay.readout import read_out
-from effortgate.tracking.sessions.brief import Rewards, SessionBrief
+from effortgate.tracking.basics.rewards import Rewards
+from effortgate.tracking.sessions.brief import SessionBrief
 from support import at
 
 

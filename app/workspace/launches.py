@@ -17,7 +17,7 @@ from filelock import FileLock
 from msgspec import Struct
 
 from effortgate.experiments.assignment import Assignment
-from effortgate.gates.readout.arm_sessions import OTHER_SESSIONS
+from effortgate.gates.means import OTHER_SESSIONS
 from effortgate.tracking.basics.errors import EffortgateError, InputError
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.names import UNKNOWN

@@ -2,7 +2,5 @@
 from effortgate.experiments.definition import REPLAY_EXTEND as EXTEND  # noqa  # FORWARD
 from effortgate.experiments.definition import Replay as Replay  # noqa  # FORWARD
 from effortgate.experiments.definition import REPLAY_START as START  # noqa  # FORWARD
-from effortgate.experiments.replay.history import Slot as Slot  # noqa  # FORWARD
-from effortgate.experiments.replay.history import StoppedBy as StoppedBy  # noqa  # FORWARD
 from effortgate.experiments.definition import REPLAY_VERDICT as VERDICT  # noqa  # FORWARD
 from effortgate.experiments.definition import replay_from as replay_from  # noqa  # FORWARD

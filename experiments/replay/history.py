@@ -220,6 +220,3 @@ def give_up_event(history: History, slot: Slot, at: datetime) -> Event:
 
 def pause_event(replay: Experiment, pause: Pause) -> Event:
     return Event(new_id(), PAUSE, replay.id, pause.at, {"stopped_by": pause.stopped_by, "budget": pause.budget})
-
-
-from effortgate.experiments.replay.history import SlotOutcome as Outcome  # noqa  # FORWARD

@@ -1,5 +1,4 @@
 """Names that have moved."""  # FORWARD
-from effortgate.experiments.assignment import CHECKOUT_TAG as CHECKOUT_TAG  # noqa  # FORWARD
 from effortgate.experiments.assignment import REPLAY_ID_PREFIX as ID_PREFIX  # noqa  # FORWARD
 from effortgate.experiments.assignment import REPLAY_TAG as REPLAY_TAG  # noqa  # FORWARD
 from effortgate.experiments.assignment import is_replayed as is_replayed  # noqa  # FORWARD
