@@ -11,7 +11,7 @@ from numpy.random import Generator
 from effortgate.experiments.normalisation import Baselines
 from effortgate.experiments.routing.learner import Beta
 from effortgate.tracking.basics.errors import quoted
-from effortgate.tracking.lessons.files import Lesson
+from effortgate.tracking.lessons import Lesson
 from effortgate.tracking.sessions.brief import SessionBrief
 
 PATTERN_SECONDS = 0.25

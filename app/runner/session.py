@@ -21,7 +21,7 @@ from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.harnesses.registry import harness_named
-from effortgate.tracking.importing.finding_files import find_files
+from effortgate.tracking.importing.inputs import find_files
 from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.ledger.seen_files import state_of
 from effortgate.tracking.sessions.record import SessionKey

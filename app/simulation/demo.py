@@ -19,9 +19,8 @@ from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.formats.findings import Options
-from effortgate.tracking.importing.batch import Progress, import_into
+from effortgate.tracking.importing.batch import ImportResult, Progress, import_into
 from effortgate.tracking.importing.one_session import LogRequest, record_session
-from effortgate.tracking.importing.result import ImportResult
 from effortgate.tracking.sessions.record import SessionKey
 from effortgate.workspace.experiments import evaluate, load_experiments
 from effortgate.workspace.guarding import finished_sessions, store_judgements
