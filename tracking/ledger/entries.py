@@ -1,3 +1,2 @@
 """Names that have moved."""  # FORWARD
-from effortgate.tracking.ledger.tables import Entry as Entry  # noqa  # FORWARD
 from effortgate.tracking.ledger.tables import UNDATED as UNDATED  # noqa  # FORWARD

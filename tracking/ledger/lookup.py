@@ -1,5 +1,4 @@
 """Names that have moved."""  # FORWARD
 from effortgate.tracking.ledger.intake import abbreviated as abbreviated  # noqa  # FORWARD
-from effortgate.tracking.ledger.intake import exact_session as exact_session  # noqa  # FORWARD
 from effortgate.tracking.ledger.intake import find_session as find_session  # noqa  # FORWARD
 from effortgate.tracking.ledger.intake import in_full as in_full  # noqa  # FORWARD
