@@ -22,14 +22,10 @@ from effortgate.tracking.ledger.damage import Damage
 from effortgate.tracking.ledger.database import SIDE_FILES, connect, is_damaged, lock_of, writing
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.ledger.repair import Mending, forget_derived, index_calls, salvage
-from effortgate.tracking.mirror.client_store import ClientStore
-from effortgate.tracking.mirror.copies import copies_of_record, copy_of_event
-from effortgate.tracking.mirror.event_sync import EventSync
-from effortgate.tracking.mirror.feed import Feed
-from effortgate.tracking.mirror.own_database import OwnStoreDamageError, own_database_damage
-from effortgate.tracking.mirror.runs import SESSIONS
-from effortgate.tracking.mirror.session_pull import SessionPull
+from effortgate.tracking.mirror.databases import OwnStoreDamageError, own_database_damage
+from effortgate.tracking.mirror.session_runs import copies_of_record, copy_of_event
 from effortgate.tracking.mirror.stores import open_store
+from effortgate.tracking.mirror.syncing import EventSync, SessionSync
 from effortgate.tracking.mirror.target import tracking_uri
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.events import Event
@@ -110,7 +106,8 @@ def _rebuild_ledger(home: Home, settings: Settings) -> list[str]:
             forget_derived(db)
         ledger = Ledger(db, partial(load_settings, home.settings))  # a new one derives all that it holds
         with open_store(home, tracking_uri(home, settings)) as store:
-            _pull_everything(store, ledger, home.simulated)
+            SessionSync(store, ledger, home.simulated).pull(everything=True, progress=lambda done: None)
+            EventSync(store, ledger, use_event).pull(everything=True)
         total = len(ledger.briefs(deleted=True))
     with lock_of(home.ledger):
         kept = _keep_copy(home.ledger)
@@ -123,12 +120,6 @@ def _rebuild_ledger(home: Home, settings: Settings) -> list[str]:
         "missing; `effortgate import` brings back the sessions that have files.",
         *done,
     ]
-
-
-def _pull_everything(store: ClientStore, ledger: Ledger, simulated: bool) -> None:
-    feed = Feed(store, ledger, SESSIONS)
-    EventSync(store, ledger, use_event).pull(everything=True)
-    SessionPull(store, ledger, feed, simulated).pull(everything=True, progress=lambda done: None)
 
 
 class _Copies(msgspec.Struct):

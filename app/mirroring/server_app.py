@@ -1,15 +1,17 @@
 """The application that `ui` has MLflow serve. MLflow finds `create_app` through the entry point `mlflow.app`."""
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from effortgate.reports.building import experiment_page_by_id, overview_in
 from effortgate.reports.overview import render as overview_render
 from effortgate.reports.render import to_html
-from effortgate.tracking.mirror.own_pages import mlflow_app_with
-from effortgate.tracking.mirror.pages import Pages
-from effortgate.tracking.mirror.server import NAMED_HOME, STORE_URI
+from effortgate.tracking.mirror.server import NAMED_HOME, STORE_URI, mlflow_app_with
 from effortgate.tracking.mirror.stores import open_store
+from effortgate.tracking.mirror.views import Pages
+from effortgate.tracking.sessions.brief import SessionBrief
+from effortgate.workspace.experiments import all_experiments, find_experiment
 from effortgate.workspace.opening import Workspace, open_workspace
 
 
@@ -20,15 +22,19 @@ def create_app() -> Any:
 
 def _overview() -> str:
     with open_workspace(None) as workspace:
-        overview = overview_in(workspace, os.environ.get(NAMED_HOME) or None)
-        return overview_render.to_html(overview, _pages(workspace))
+        sessions = workspace.ledger.briefs(deleted=True)
+        overview = overview_in(workspace, os.environ.get(NAMED_HOME) or None, sessions)
+        return overview_render.to_html(overview, _pages(workspace, sessions))
 
 
-def _report(experiment_id: str) -> str:
+def _report(name: str) -> str:
+    """The experiment's id will do for its name."""
     with open_workspace(None) as workspace:
+        ids = {experiment.id for experiment in all_experiments(workspace)}
+        experiment_id = name if name in ids else find_experiment(workspace, name).id
         return to_html(experiment_page_by_id(workspace, experiment_id), _pages(workspace))
 
 
-def _pages(workspace: Workspace) -> Pages:
+def _pages(workspace: Workspace, sessions: Iterable[SessionBrief] = ()) -> Pages:
     with open_store(workspace.home, os.environ[STORE_URI]) as store:
-        return Pages.of(store)
+        return Pages.of(store, sessions)

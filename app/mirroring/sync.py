@@ -122,21 +122,16 @@ def is_syncing(workspace: Workspace) -> bool:
 def _round(workspace: Workspace, full: bool, progress: "Progress", counts: _Counts) -> None:
     """Pull, publish the summaries, and push. The summaries go first so that a long push does not delay the answer."""
     from effortgate.mirroring.summaries import publish_summaries
-    from effortgate.tracking.mirror.event_sync import EventSync
-    from effortgate.tracking.mirror.feed import Feed
-    from effortgate.tracking.mirror.runs import SESSIONS
-    from effortgate.tracking.mirror.session_pull import SessionPull
-    from effortgate.tracking.mirror.session_push import SessionPush
     from effortgate.tracking.mirror.stores import open_store
+    from effortgate.tracking.mirror.syncing import EventSync, SessionSync
     from effortgate.tracking.mirror.target import tracking_uri
     from effortgate.workspace.damage import use_event
 
     home, ledger = workspace.home, workspace.ledger
     with open_store(home, tracking_uri(home, workspace.settings)) as store:
-        feed = Feed(store, ledger, SESSIONS)
+        sessions = SessionSync(store, ledger, home.simulated)
         events = EventSync(store, ledger, use_event)
         events.pull(full)
-        sessions = SessionPull(store, ledger, feed, home.simulated)
         counts.pulled += sessions.pull(full, lambda done: progress("Pulling", done, None))
         summary_errors = publish_summaries(workspace, store)
         events.push()
@@ -146,6 +141,6 @@ def _round(workspace: Workspace, full: bool, progress: "Progress", counts: _Coun
             counts.pushed += done
             progress("Pushing", done, total)
 
-        SessionPush(store, ledger, feed, home.simulated).push(note_pushed)
+        sessions.push(note_pushed)
     if summary_errors:
         raise summary_errors[0]

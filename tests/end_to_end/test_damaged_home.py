@@ -233,7 +233,7 @@ def test_a_repair_that_cannot_reach_mlflow_changes_nothing(ledger, monkeypatch):
 def test_a_damaged_mlflow_store_is_built_again(ledger, spoil, tmp_path, empty_mlflow_db, monkeypatch):
     # MLflow takes seconds to make an empty database, and other tests cover that.
     monkeypatch.setattr(
-        "effortgate.tracking.mirror.own_database._build", lambda home, path: shutil.copy(empty_mlflow_db, path)
+        "effortgate.tracking.mirror.databases._build", lambda home, path: shutil.copy(empty_mlflow_db, path)
     )
     before = answers()
     store = ledger.with_name("mlflow.db")
@@ -249,7 +249,7 @@ def test_a_damaged_mlflow_store_is_built_again(ledger, spoil, tmp_path, empty_ml
 
 def test_a_store_that_is_damaged_too_still_restores_what_it_can(ledger, empty_mlflow_db, monkeypatch):
     monkeypatch.setattr(
-        "effortgate.tracking.mirror.own_database._build", lambda home, path: shutil.copy(empty_mlflow_db, path)
+        "effortgate.tracking.mirror.databases._build", lambda home, path: shutil.copy(empty_mlflow_db, path)
     )
     before = answers()
     sql(ledger.with_name("mlflow.db"), "UPDATE tags SET value = CAST(x'c328' AS TEXT) WHERE value = 'assigned'")

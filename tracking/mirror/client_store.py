@@ -1,7 +1,6 @@
 """An MLflow store reached through MLflow's own client. This works for every tracking URI."""
 
 import logging
-import os
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,51 +11,23 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from effortgate.tracking.basics.errors import StoreError
-from effortgate.tracking.mirror.retries import PatientClient, patiently
 from effortgate.tracking.mirror.runs import (
     BATCH,
     BEING_WRITTEN,
     CONTENT,
+    KEY,
     STATE,
     SUPERSEDED,
     MlflowExperiment,
     Run,
     RunSpec,
 )
-from effortgate.tracking.mirror.target import QUIET_MLFLOW, is_databricks, is_server, uri_path, without_secrets
+from effortgate.tracking.mirror.target import is_remote, is_server, uri_path, without_secrets
 
 View = Literal["active", "deleted", "all"]
 PAGE = 1000
 _IDS_PER_FILTER = 200
 _TAGS_AT_CREATION = 90  # MLflow takes 100 in one call, and adds some of its own
-
-# With MLflow's defaults a server that is down takes four minutes to report. `retries` waits for a busy one.
-_PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}
-
-
-@contextmanager
-def mlflow_environment() -> Iterator[None]:
-    """Quiet, bounded settings for MLflow's client, put back afterwards for the sake of the host program."""
-    patience = {name: os.environ.get(name, value) for name, value in _PATIENCE.items()}
-    wanted = QUIET_MLFLOW | patience
-    before = {name: os.environ.get(name) for name in wanted}
-    os.environ.update(wanted)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-
-
-def new_client(uri: str) -> Any:
-    import mlflow
-
-    for name in ("mlflow.store.db.utils", "alembic"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    return PatientClient(mlflow.MlflowClient(uri))
 
 
 def now_ms() -> int:
@@ -88,11 +59,11 @@ class ClientStore:
 
     @cached_property
     def client(self) -> Any:
-        return new_client(self.uri)
+        import mlflow
 
-    def connect(self) -> None:
-        """Make the client now, so that a faulty URI fails here."""
-        self.client = new_client(self.uri)
+        for name in ("mlflow.store.db.utils", "alembic"):
+            logging.getLogger(name).setLevel(logging.WARNING)
+        return mlflow.MlflowClient(self.uri)
 
     def close(self) -> None:
         pass
@@ -124,7 +95,7 @@ class ClientStore:
         full_name = self.full_name(name)
         found = self.client.get_experiment_by_name(full_name)
         if found is None:
-            location = None if is_server(self.uri) or is_databricks(self.uri) else self.location(name)
+            location = None if is_remote(self.uri) else self.location(name)
             try:
                 self.client.create_experiment(full_name, location)
             except MlflowException:
@@ -187,6 +158,13 @@ class ClientStore:
             if not token:
                 return
 
+    def runs_of(self, experiment: MlflowExperiment, key: str, view: View = "all") -> list[Run]:
+        """The runs that stand for one thing."""
+        return [run for page in self.search(experiment, view, (KEY, key)) for run in page]
+
+    def has_runs(self, experiment: MlflowExperiment) -> bool:
+        return bool(self.client.search_runs([experiment.id], max_results=1))
+
     def fetch(self, experiment: MlflowExperiment, run_ids: Sequence[str]) -> dict[str, Run]:
         """The runs with these ids that still exist, by id."""
         runs = {}
@@ -216,14 +194,23 @@ class ClientStore:
         self.client.delete_run(run_id)
 
     def write(self, experiment: MlflowExperiment, work: Sequence[tuple[RunSpec, Run | None]], batch: str) -> list[str]:
-        """Make each run hold its spec, creating those that do not exist. Returns their ids."""
+        """Make each run hold its spec, creating those that do not exist. Returns their ids.
+
+        No other writer may use the same `batch`.
+        """
         with ThreadPoolExecutor(4 if is_server(self.uri) else 1) as pool:
             try:
                 writes = [pool.submit(self._write, experiment, spec, run, batch) for spec, run in work]
-                return [write.result() for write in writes]
+                run_ids = [write.result() for write in writes]
             except BaseException:
                 pool.shutdown(cancel_futures=True)
                 raise
+        if is_remote(self.uri):
+            # A request to create a run is sent again if its answer is lost, and then leaves a twin that is never ended.
+            for page in list(self.search(experiment, "active", (BATCH, batch), unfinished=True)):
+                for twin in page:
+                    self.supersede(twin)
+        return run_ids
 
     def _write(self, experiment: MlflowExperiment, spec: RunSpec, run: Run | None, batch: str) -> str:
         tags = spec.all_tags(batch)
@@ -240,24 +227,12 @@ class ClientStore:
 
     def _create(self, experiment: MlflowExperiment, spec: RunSpec, tags: dict[str, str]) -> str:
         first_tags, other_tags = _split_tags(tags)
-        run_id = self._start_run(experiment, spec, first_tags)
+        run_id: str = self.client.create_run(experiment.id, spec.start, first_tags, spec.shown_name).info.run_id
         points = [Point(name, 0, value) for name, value in spec.shown_metrics.items()]
         for name, series in spec.series.items():
             points += [Point(name, step, value) for step, value in series]
         self._complete(run_id, spec, other_tags, points)
         return run_id
-
-    def _start_run(self, experiment: MlflowExperiment, spec: RunSpec, tags: dict[str, str]) -> str:
-        def create() -> str:
-            return str(self.client.once.create_run(experiment.id, spec.start, tags, spec.shown_name).info.run_id)
-
-        def find_or_create() -> str:
-            """A proxy may have called the server busy after it had made the run."""
-            pages = self.search(experiment, "active", (BATCH, tags[BATCH]), unfinished=True)
-            made = [run.id for page in pages for run in page if tags.items() <= run.tags.items()]
-            return made[0] if made else create()
-
-        return patiently(create, again=find_or_create)
 
     def _complete(self, run_id: str, spec: RunSpec, tags: Mapping[str, str], points: list[Point]) -> None:
         """Write what a run still lacks, and last the tag that says it is complete."""
@@ -295,7 +270,7 @@ class ClientStore:
         with tempfile.TemporaryDirectory() as folder:
             for name, text in files.items():
                 Path(folder, name).write_text(text, encoding="utf-8")
-                self.client.log_artifact(run_id, str(Path(folder, name)))  # one by one, so that each is tried again
+            self.client.log_artifacts(run_id, folder)
 
 
 def _as_run(found: Any) -> Run:

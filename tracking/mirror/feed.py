@@ -58,7 +58,7 @@ class Feed:
         self.is_new = state.target != self._target or rewound
         """Whether this is another store than last time, or an older backup of it."""
         self._read: dict[str, int] = {} if self.is_new else state.read
-        self._was_cut_off = self.is_new or state.writing
+        self._was_interrupted = self.is_new or state.writing
 
     def changes(self, everything: bool = False) -> Iterator[list[Run]]:
         """Pages of the runs written since the last call. Store each page before asking for the next."""
@@ -71,7 +71,7 @@ class Feed:
                     yield from self._store.search(self.experiment, tag=(BATCH, pattern))
         next_batch = self._announced.get(self._me, 0) + 1
         unannounced = []
-        if self._was_cut_off:  # this home may have written runs, and died before it announced them
+        if self._was_interrupted:  # this home may have written runs, and died before it announced them
             unannounced = list(self._store.search(self.experiment, tag=(BATCH, _tag(self._me, next_batch))))
         yield from unannounced
         self._read = dict(self._announced)

@@ -16,6 +16,7 @@ EVENTS = "effortgate/decisions"
 ARMS = "effortgate/arms"
 READOUTS = "effortgate/readouts"
 LESSONS = "effortgate/lessons"
+OVERVIEW = "effortgate/overview"
 
 KEY = "effortgate.key"
 """A hash of what the run stands for. MLflow's filters cannot match every text, but they can match a hash."""
@@ -29,7 +30,7 @@ STATE = "effortgate.state"
 LIVE, SUPERSEDED = "live", "superseded"
 """A superseded run was removed by the mirror, and not by a user."""
 
-TAG_LIMIT = 7500  # MLflow cuts a value at 8,000 characters
+TAG_LIMIT = 7500  # MLflow truncates a value at 8,000 characters
 _NAME_LIMIT = 250
 
 
@@ -50,25 +51,19 @@ class RunSpec:
     artifacts: Callable[[], Mapping[str, str]] | None = None
     """Called only when the run is written. `version` must change whenever the result would."""
     version: str = ""
-    name_suffix: str = ""
-    """Shown after the name."""
     digits: int = 4
     """The significant digits to which `metrics` are shown."""
 
     @cached_property
     def content(self) -> str:
-        """A hash of what the run says.
-
-        How it is shown (`name_suffix` and `digits`) is left out. Otherwise two versions of effortgate that share a
-        store would rewrite each other's runs at every sync.
-        """
+        """A hash of what the run says."""
         return digest(
             [self.name, self.tags, self.metrics, self.series, self.start, self.end, self.status, self.version]
         )
 
     @property
     def shown_name(self) -> str:
-        return (self.name + self.name_suffix)[:_NAME_LIMIT]
+        return self.name[:_NAME_LIMIT]
 
     @property
     def shown_metrics(self) -> dict[str, float]:
@@ -123,7 +118,7 @@ def run_to_keep(runs: Iterable[Run]) -> Run | None:
 
 
 def rounded(value: float, digits: int) -> float:
-    """A value to so many significant digits. Its whole part is never cut, so counts stay exact."""
+    """A value to so many significant digits. Its whole part is kept, so counts stay exact."""
     if abs(value) >= 10**digits:
         return round(value, 0)
     return float(f"{value:.{digits}g}")

@@ -1,4 +1,4 @@
-"""A quiet MLflow UI on loopback, which ends with the process that started it."""
+"""A quiet MLflow UI on loopback, with effortgate's pages added. It ends with the process that started it."""
 
 import os
 import socket
@@ -6,14 +6,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import Any
 
-from effortgate.tracking.basics.errors import EffortgateError
+from effortgate.tracking.basics.errors import EffortgateError, NotFoundError
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.processes import end_tree
 from effortgate.tracking.mirror.target import QUIET_MLFLOW, uri_path, without_secrets
+from effortgate.tracking.mirror.views import OVERVIEW_PATH, REPORTS_PATH
 
 HOST = "127.0.0.1"
 START_SECONDS = 120
@@ -21,6 +24,8 @@ STORE_URI = "MLFLOW_BACKEND_STORE_URI"
 NAMED_HOME = "EFFORTGATE_UI_NAMED_HOME"
 """Tells the server's process the home that its pages' commands must name. It is empty if they need name none."""
 _QUIET_SERVER = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_ENABLE_AI_GATEWAY": "false"}
+_SCRIPT = Path(__file__).with_name("in_mlflow.js")
+_ALWAYS_FETCH = {"Cache-Control": "no-store"}
 
 
 def check_port(port: int) -> None:
@@ -75,3 +80,36 @@ def answers(port: int) -> bool:
         return False
     finally:
         connection.close()
+
+
+def mlflow_app_with(overview: Callable[[], str], report: Callable[[str], str]) -> Any:
+    """MLflow's own application, with its checks on requests, and these pages. This runs in the server's process.
+
+    `report` gets what follows `REPORTS_PATH` in the address.
+    """
+    from mlflow.server import app as flask_app
+    from mlflow.server.fastapi_app import app
+    from starlette.responses import HTMLResponse, PlainTextResponse, Response
+    from starlette.routing import Route
+
+    def mlflow_page() -> str:
+        """Our script goes first, so that it has run by the time that MLflow's does."""
+        page = Path(flask_app.static_folder or "", "index.html").read_text(encoding="utf-8")
+        return page.replace("<head>", f"<head><script>{_SCRIPT.read_text(encoding='utf-8')}</script>", 1)
+
+    def route(path: str, make_page: Callable[..., str]) -> Route:
+        def respond(request: Any) -> Response:
+            try:
+                return HTMLResponse(make_page(*request.path_params.values()), headers=_ALWAYS_FETCH)
+            except EffortgateError as error:
+                return PlainTextResponse(str(error), 404 if isinstance(error, NotFoundError) else 500)
+
+        return Route(path, respond)
+
+    # MLflow's last route takes every path, so ours go before its own.
+    app.router.routes[:0] = [
+        route("/", mlflow_page),
+        route(OVERVIEW_PATH, overview),
+        route(REPORTS_PATH + "/{name:path}", report),
+    ]
+    return app

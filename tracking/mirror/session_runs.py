@@ -1,7 +1,12 @@
-"""What a session, and what an event, looks like as an MLflow run."""
+"""What a session, and what an event, looks like as an MLflow run.
 
+Each run carries its whole record or event in tags, so that a ledger can be rebuilt from MLflow alone.
+"""
+
+import base64
 import json
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -13,8 +18,8 @@ from effortgate.tracking.basics.values import TOKEN_FIELDS
 from effortgate.tracking.ledger.damage import UNREADABLE
 from effortgate.tracking.ledger.repair import usable_record
 from effortgate.tracking.ledger.tables import Entry
-from effortgate.tracking.mirror.payloads import pack, unpack
-from effortgate.tracking.mirror.runs import TAG_LIMIT, Run, RunSpec, milliseconds, safe_key
+from effortgate.tracking.mirror.client_store import ClientStore
+from effortgate.tracking.mirror.runs import EVENTS, SESSIONS, TAG_LIMIT, Run, RunSpec, milliseconds, safe_key
 from effortgate.tracking.sessions.events import Event, decode_event
 from effortgate.tracking.sessions.record import Record, SessionKey, encode_record
 
@@ -38,6 +43,9 @@ _DIGITS = 6
 """More than a summary shows, because people add these metrics up."""
 _METRICS = ("reward", "cost_usd", "duration_s", *TOKEN_FIELDS)
 _RUN_STATUS = {"completed": "FINISHED", "interrupted": "KILLED", "timeout": "KILLED", "infra_failure": "FAILED"}
+PAYLOAD = "effortgate.record"
+"""Holds the JSON itself, or `parts:N` where it is compressed and split over N further tags."""
+_PARTS = "parts:"
 
 
 def session_key(key: SessionKey) -> str:
@@ -104,3 +112,41 @@ def event_run(event: Event) -> RunSpec:
     at = milliseconds(event.at)
     tags = {"kind": event.kind} | pack(msgspec.json.encode(event))
     return RunSpec(event.id, f"{event.kind} {event.id}", tags, start=at, end=at)
+
+
+def pack(payload: bytes) -> dict[str, str]:
+    """JSON as tags, which MLflow limits in length."""
+    if len(payload) <= TAG_LIMIT:
+        return {PAYLOAD: payload.decode()}
+    packed = base64.b64encode(zlib.compress(payload)).decode()
+    parts = [packed[start : start + TAG_LIMIT] for start in range(0, len(packed), TAG_LIMIT)]
+    tags = {f"{PAYLOAD}.{index}": part for index, part in enumerate(parts)}
+    tags[PAYLOAD] = f"{_PARTS}{len(parts)}"
+    return tags
+
+
+def unpack(tags: Mapping[str, str]) -> bytes | None:
+    """The JSON that `pack` was given, or None where it is missing or its writer was stopped halfway."""
+    head = tags.get(PAYLOAD)
+    if not head:
+        return None
+    if not head.startswith(_PARTS):
+        return head.encode()
+    try:
+        count = int(head.removeprefix(_PARTS))
+        packed = "".join(tags[f"{PAYLOAD}.{index}"] for index in range(count))
+        return zlib.decompress(base64.b64decode(packed))
+    except (KeyError, ValueError, zlib.error):
+        return None
+
+
+def copies_of_record(store: ClientStore, key: SessionKey) -> list[Record]:
+    """MLflow's copies of a record that is damaged here: several, if several runs have stood for the session."""
+    return [record for run in store.runs_of(store.experiment(SESSIONS), session_key(key)) if (record := record_in(run))]
+
+
+def copy_of_event(store: ClientStore, event_id: str, use_event: Callable[[Event], object]) -> Event | None:
+    for run in store.runs_of(store.experiment(EVENTS), event_id):
+        if event := event_in(run, use_event):
+            return event
+    return None

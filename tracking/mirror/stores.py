@@ -1,23 +1,40 @@
 """Opening the store that a home mirrors to, with its failures turned into one-line errors."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 from effortgate.tracking.basics.errors import EffortgateError, StoreError
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.ledger.damage import is_file_damage, is_garbled_text
-from effortgate.tracking.mirror.client_store import ClientStore, mlflow_environment
-from effortgate.tracking.mirror.own_database import OwnStoreDamageError, own_database_damage
-from effortgate.tracking.mirror.schema import require_installed_schema
-from effortgate.tracking.mirror.sqlite_store import open_own_store
-from effortgate.tracking.mirror.target import is_database, own_uri, without_secrets
+from effortgate.tracking.mirror.client_store import ClientStore
+from effortgate.tracking.mirror.databases import (
+    OwnStoreDamageError,
+    own_database_damage,
+    prepare_own_database,
+    require_installed_schema,
+)
+from effortgate.tracking.mirror.sqlite_store import SqliteStore
+from effortgate.tracking.mirror.target import QUIET_MLFLOW, is_database, is_remote, own_uri, without_secrets
 from effortgate.tracking.sessions.settings import load_settings
 
+# MLflow's client tries a request again after a dropped connection, a timeout, or the status 408, 429, 500, 502, 503 or
+# 504. With its defaults a server that is down takes four minutes to report; with these, the pauses are 0, 2 and 4 s.
+_RETRIES = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "20",
+}
+LONGEST_RETRY_AFTER = 15
+"""Seconds. The sync's lock is held meanwhile, and what is left is sent by the next sync."""
 _PLAIN_CAUSES = {
     "Connection refused": "the connection was refused",
     "timed out": "it did not answer in time",
     "NameResolutionError": "its host name is unknown",
+    "too many 429": "it stayed busy (429)",
+    **{f"too many {status}": f"it kept failing ({status})" for status in (408, 500, 502, 503, 504)},
+    "Connection aborted": "it kept dropping the connection",
     "error code 401": "the login was refused (401); set MLFLOW_TRACKING_USERNAME and _PASSWORD, or _TOKEN",
 }
 """Words in a library's long message, and what to say in its place."""
@@ -28,8 +45,9 @@ _LONGEST_CAUSE = 300
 def open_store(home: Home, uri: str) -> Iterator[ClientStore]:
     """The store at a tracking URI. A failure of the store, on opening or in the block, becomes a `StoreError`."""
     prefix = load_settings(home.settings).experiment_prefix.strip()
+    bounded_waits = _bounded_retry_after() if is_remote(uri) else nullcontext()
     try:
-        with mlflow_environment(), closing(_open(home, uri, prefix)) as store:
+        with _mlflow_environment(), bounded_waits, closing(_open(home, uri, prefix)) as store:
             yield store
     except EffortgateError:
         raise
@@ -43,6 +61,12 @@ def open_store(home: Home, uri: str) -> Iterator[ClientStore]:
         raise _store_error(uri, error) from None  # the original may show a password
 
 
+def open_own_store(home: Home, prefix: str = "") -> SqliteStore:
+    """The store inside a home, created or upgraded if need be."""
+    prepare_own_database(home)
+    return SqliteStore(home, prefix)
+
+
 def _open(home: Home, uri: str, prefix: str) -> ClientStore:
     if uri == own_uri(home):
         return open_own_store(home, prefix)
@@ -50,10 +74,38 @@ def _open(home: Home, uri: str, prefix: str) -> ClientStore:
         if is_database(uri):
             require_installed_schema(uri)
         store = ClientStore(uri, home.artifacts, prefix)
-        store.connect()
+        _ = store.client  # so that a faulty URI fails here
     except ValueError as error:  # a malformed URI
         raise _store_error(uri, error) from None
     return store
+
+
+@contextmanager
+def _mlflow_environment() -> Iterator[None]:
+    """Quiet, bounded settings for MLflow's client, put back afterwards for the sake of the host program."""
+    wanted = QUIET_MLFLOW | {name: os.environ.get(name, value) for name, value in _RETRIES.items()}
+    before = {name: os.environ.get(name) for name in wanted}
+    os.environ.update(wanted)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _bounded_retry_after() -> Iterator[None]:
+    """MLflow waits as long as a server's `Retry-After` asks, up to six hours, and has no setting for less."""
+    from unittest.mock import patch
+
+    from urllib3.util import Retry
+
+    asked = Retry.parse_retry_after
+    with patch.object(Retry, "parse_retry_after", lambda retry, text: min(asked(retry, text), LONGEST_RETRY_AFTER)):
+        yield
 
 
 def _is_store_failure(error: Exception) -> bool:

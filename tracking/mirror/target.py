@@ -44,8 +44,9 @@ def is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://"))
 
 
-def is_databricks(uri: str) -> bool:
-    return uri == "databricks" or uri.startswith("databricks://")
+def is_remote(uri: str) -> bool:
+    """Whether MLflow's client would reach it over HTTP."""
+    return is_server(uri) or uri == "databricks" or uri.startswith("databricks://")
 
 
 def is_database(uri: str) -> bool:

@@ -1,14 +1,20 @@
-"""Saved views for the MLflow UI, and links that open on them."""
+"""Saved views for the MLflow UI, and the addresses of a server's pages."""
 
 import colorsys
 import json
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from effortgate.tracking.basics.digests import digest
-from effortgate.tracking.basics.names import effort_order
+from effortgate.tracking.basics.names import UNKNOWN, effort_order, is_known
+from effortgate.tracking.mirror.client_store import ClientStore
+from effortgate.tracking.mirror.runs import ARMS, KEY, READOUTS, SESSIONS
+from effortgate.tracking.sessions.brief import SessionBrief
 
+OVERVIEW_PATH = "/effortgate"
+REPORTS_PATH = "/effortgate/reports"
 ALL = "all"
 BY_ARM, BY_COST, SESSION_LIST, TABLE = "reward-by-arm", "reward-against-cost", "sessions", "table"
 NOTE = "mlflow.note.content"
@@ -64,14 +70,6 @@ def category_hash(category: str | None) -> str:
     return ALL if category is None else digest(category, 8)
 
 
-def tag_is(name: str, value: str) -> str:
-    """A filter's condition. It has no way to escape a quote, so `_`, which matches any character, stands for one."""
-    plain = "".join("_" if letter in "'\"`\\" or not letter.isprintable() else letter for letter in value)
-    if plain == value:
-        return f"tags.{name} = '{value}'"
-    return f"tags.{name} LIKE '{plain.replace('%', '_')}'"
-
-
 def is_narrowed_view(tag: str) -> bool:
     """Whether an experiment's tag holds our view of one category or model."""
     return _NARROWED_VIEW.fullmatch(tag) is not None
@@ -116,7 +114,7 @@ def arm_views(runs_by_category: Mapping[str | None, int], runs_by_model: Mapping
         views |= _view(f"category-{category_hash(category)}", f"Category: {category}", chosen)
     for model, runs in sorted(runs_by_model.items()):
         chosen = overall | _charts(model + _ORDER, [reward, cost, *interval, scatter, count], runs, 2)
-        chosen["searchFilter"] += f" AND {tag_is('model', model)}"
+        chosen["searchFilter"] += f" AND {_tag_is('model', model)}"
         views |= _view(f"model-{digest(model, 8)}", f"Model: {model}", chosen)
     return views
 
@@ -145,12 +143,82 @@ def arm_colour(model: int, effort: str | None) -> str:
     return f"#{red:02x}{green:02x}{blue:02x}"
 
 
-def view_link(base: str, experiment_id: str, key: str, charts: bool = False) -> str:
-    query = f"workflowType=machine_learning&viewStateShareKey={key}"
-    if charts:
-        query += "&compareRunsMode=CHART"
-    return f"{base}/#/experiments/{experiment_id}/runs?{query}"
+class Pages(NamedTuple):
+    """Addresses relative to a server. Each is None where MLflow would have nothing to show."""
+
+    sessions_id: str | None
+    arms_id: str | None
+    readouts_id: str | None
+    """The ids of the MLflow experiments that have runs."""
+    with_readouts: Collection[str] = ()
+    """The ids of our experiments that have a run."""
+    efforts: Collection[str] = ()
+    """Every known effort that a session ran."""
+
+    @classmethod
+    def of(cls, store: ClientStore, sessions: Iterable[SessionBrief] = ()) -> "Pages":
+        experiments = [store.experiment(name) for name in (SESSIONS, ARMS, READOUTS)]
+        sessions_id, arms_id, readouts_id = (each.id if store.has_runs(each) else None for each in experiments)
+        with_readouts = {run.key for page in store.search(experiments[-1], "active") for run in page if run.key}
+        efforts = {session.effort for session in sessions}
+        known_efforts = sorted(effort for effort in efforts if effort and is_known(effort))
+        return cls(sessions_id, arms_id, readouts_id, with_readouts, known_efforts)
+
+    def mlflow(self) -> str | None:
+        """Where to enter MLflow."""
+        return self.arms() or self.sessions({})
+
+    def arms(self, view: str = BY_ARM, charts: bool = False) -> str | None:
+        return self.arms_id and view_link(self.arms_id, view) + ("&compareRunsMode=CHART" if charts else "")
+
+    def sessions(self, tags: Mapping[str, str | None], rewarded: bool = False) -> str | None:
+        """The runs of the sessions that have these tags, where None is unknown.
+
+        With `rewarded`, those behind a mean reward. There an unknown effort takes in `mixed`, as the means do.
+        """
+        if self.sessions_id is None or (rewarded and self.arms_id is None):
+            return None
+        conditions = []
+        for name, value in tags.items():
+            if rewarded and name == "effort" and value is None:  # a filter has neither OR nor IN
+                conditions += [f"tags.effort != '{effort}'" for effort in self.efforts if _plain(effort) == effort]
+            else:
+                conditions.append(_tag_is(name, value or UNKNOWN))
+        if rewarded:
+            conditions.append("metrics.reward >= 0")
+        return view_link(self.sessions_id, SESSION_LIST, " AND ".join(conditions))
+
+    def readouts(self) -> str | None:
+        return self.readouts_id and view_link(self.readouts_id, TABLE)
+
+    def readout(self, experiment_id: str) -> str | None:
+        if self.readouts_id is None or experiment_id not in self.with_readouts:
+            return None
+        return view_link(self.readouts_id, TABLE, _tag_is(f"`{KEY}`", experiment_id))
+
+    def report(self, name: str) -> str:
+        """Our own page on an experiment, which is always there."""
+        if name in (".", ".."):  # a browser would read these as folders; the server strips the space
+            name += " "
+        return f"{REPORTS_PATH}/{quote(name, safe='')}"
 
 
-def artifact_link(base: str, experiment_id: str, run_id: str, name: str) -> str:
-    return f"{base}/#/experiments/{experiment_id}/runs/{run_id}/artifacts/{name}?workflowType=machine_learning"
+def view_link(experiment_id: str, view: str, condition: str = "") -> str:
+    link = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey={view}"
+    return f"{link}&searchFilter={quote(condition, safe='', errors='replace')}" if condition else link
+
+
+def artifact_link(experiment_id: str, run_id: str, name: str) -> str:
+    return f"/#/experiments/{experiment_id}/runs/{run_id}/artifacts/{name}?workflowType=machine_learning"
+
+
+def _tag_is(name: str, value: str) -> str:
+    """A filter's condition."""
+    if _plain(value) == value:
+        return f"tags.{name} = '{value}'"
+    return f"tags.{name} LIKE '{_plain(value).replace('%', '_')}'"
+
+
+def _plain(value: str) -> str:
+    """A filter has no way to escape a quote, so `_`, which matches any character, stands for one."""
+    return "".join("_" if letter in "'\"`\\" or not letter.isprintable() else letter for letter in value)

@@ -1,6 +1,6 @@
 import pytest
 
-from effortgate.tracking.mirror.runs import BEING_WRITTEN, CONTENT, Run, RunSpec, rounded
+from effortgate.tracking.mirror.runs import BEING_WRITTEN, CONTENT, Run, rounded
 
 
 @pytest.mark.parametrize(
@@ -9,13 +9,6 @@ from effortgate.tracking.mirror.runs import BEING_WRITTEN, CONTENT, Run, RunSpec
 )
 def test_rounding_keeps_small_costs_and_whole_counts(value, shown):
     assert rounded(value, 4) == shown
-
-
-def test_how_a_run_is_shown_is_no_reason_to_rewrite_it():
-    plain = RunSpec("key", "high", {}, {"reward_mean": 2 / 3}, digits=10)
-    shown = RunSpec("key", "high", {}, {"reward_mean": 2 / 3}, name_suffix=" · all categories")
-    assert (shown.shown_name, shown.shown_metrics) == ("high · all categories", {"reward_mean": 0.6667})
-    assert shown.content == plain.content
 
 
 @pytest.mark.parametrize(

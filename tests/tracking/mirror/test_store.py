@@ -5,13 +5,16 @@ import itertools
 import json
 import shutil
 import subprocess
+import time
 import uuid
 from collections import defaultdict
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 from mlflow import MlflowClient
 from mlflow.entities import ViewType
+from urllib3.util import Retry
 
 import effortgate
 from services import Proxy, mlflow_server, postgresql
@@ -342,10 +345,18 @@ def test_a_record_of_a_newer_format_is_refused_and_left_alone(store, other):
 
 
 @pytest.fixture
-def proxy(store, monkeypatch):
+def pauses(monkeypatch):
+    """The seconds that MLflow's client waited between tries, which here pass at once."""
+    slept = []
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_BACKOFF_JITTER", "0")
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=slept.append, time=time.time))
+    return slept
+
+
+@pytest.fixture
+def proxy(store, pauses, monkeypatch):
     with Proxy(store.tracking_uri) as running:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", running.uri)
-        monkeypatch.setattr("effortgate.tracking.mirror.retries.sleep", lambda seconds: None)
         yield running
         running.shutdown()
 
@@ -372,7 +383,10 @@ def test_a_server_that_fails_at_each_step_of_a_run_leaves_it_once_and_whole(stor
 
 
 @on_server
-@pytest.mark.parametrize(("status", "fault"), [(429, "refuse"), (503, "refuse"), (503, "lose")])
+@pytest.mark.parametrize(
+    ("status", "fault"),
+    [(429, "refuse"), (502, "refuse"), (503, "lose"), (504, "lose"), (None, "refuse"), (None, "lose")],
+)
 def test_a_server_that_is_busy_now_and_then_gets_each_run_once(store, proxy, status, fault):
     history({"high": [0.5] * 3})
     start()
@@ -389,23 +403,24 @@ def test_a_server_that_is_busy_now_and_then_gets_each_run_once(store, proxy, sta
 
 @on_server
 @pytest.mark.parametrize(
-    ("status", "answer", "pauses", "message"),
+    ("status", "retry_after", "expected", "message"),
     [
-        (429, b'{"message": "slow down"}', [1, 2, 4], "busy or failing, after 4 tries.*slow down"),
-        (429, b'{"error_code": "REQUEST_LIMIT_EXCEEDED"}', [1, 2, 4], "busy or failing"),
-        (503, b"<h1>Unavailable</h1>", [1, 2, 4], "busy or failing.*503"),
-        (403, b'{"error_code": "PERMISSION_DENIED"}', [], "cannot sync"),
-        (502, b"<h1>Bad gateway</h1>", [], "cannot sync"),
+        (429, None, [2, 4], r"it stayed busy \(429\)"),
+        (429, "7", [7, 7, 7], r"it stayed busy \(429\)"),
+        (503, "3600", [15, 15, 15], r"it kept failing \(503\)"),
+        (503, "Fri, 31 Dec 2100 23:59:59 GMT", [15, 15, 15], r"it kept failing \(503\)"),
+        (502, None, [2, 4], r"it kept failing \(502\)"),
+        (None, None, [2, 4], "it kept dropping the connection"),
+        (403, None, [], "cannot sync"),
     ],
 )
-def test_a_server_that_stays_busy_is_waited_for_within_reason(proxy, monkeypatch, status, answer, pauses, message):
-    slept = []
-    monkeypatch.setattr("effortgate.tracking.mirror.retries.sleep", slept.append)
+def test_a_server_that_stays_busy_is_waited_for_within_reason(proxy, pauses, status, retry_after, expected, message):
     log("s")
-    proxy.status, proxy.answer, proxy.fault = status, answer, lambda path: "refuse"
+    proxy.status, proxy.retry_after, proxy.fault = status, retry_after, lambda path: "refuse"
     with pytest.raises(effortgate.StoreError, match=f"{message}.*backlog"):
         effortgate.sync()
-    assert slept == pauses
+    assert pauses == expected
+    assert Retry().parse_retry_after("3600") == 3600  # the host program's requests are as they were
 
 
 @on_server

@@ -1,6 +1,7 @@
-"""The home's own MLflow database is upgraded by itself.
+"""The home's own MLflow database is upgraded by itself, and one that effortgate did not make never is.
 
-The fixture was made by MLflow 3.16.1. Its first experiment is effortgate's, and it has a user's notes and run.
+The own store was made by MLflow 3.16.1: its first experiment is effortgate's, and it has a user's notes and run. The
+foreign one was made by MLflow 2.22, with one run.
 """
 
 import lzma
@@ -18,15 +19,16 @@ import pytest
 from alembic.script import ScriptDirectory
 
 import effortgate
-from effortgate.tracking.mirror.schema import installed_schemas
-from support import EFFORTGATE, eventually, log, runs_in, write
+from effortgate.tracking.mirror.databases import installed_schemas
+from support import EFFORTGATE, eventually, free_port, log, runs_in, write
 
-OLD_STORE = Path(__file__).parents[2] / "fixtures" / "mlflow-3.16.db.xz"
+OWN_OLD_STORE = Path(__file__).parents[2] / "fixtures" / "mlflow-3.16.db.xz"
+FOREIGN_OLD_STORE = Path(__file__).parents[2] / "fixtures" / "mlflow-2.22.db.xz"
 
 
 @pytest.fixture
 def store(home):
-    return write(home / "mlruns" / "mlflow.db", lzma.decompress(OLD_STORE.read_bytes()))
+    return write(home / "mlruns" / "mlflow.db", lzma.decompress(OWN_OLD_STORE.read_bytes()))
 
 
 def dump(path):
@@ -44,7 +46,7 @@ def test_an_upgrade_survives_a_kill_and_a_race_and_keeps_what_the_user_added(sto
     assert dump(store) == before
 
     # `ui` opens the store without the lock that keeps two syncs apart.
-    open_it = "from effortgate.tracking.mirror.sqlite_store import *; open_own_store(Home.find())"
+    open_it = "from effortgate.tracking.mirror.stores import *; open_own_store(Home.find())"
     rival = subprocess.Popen([Path(EFFORTGATE).with_name("python"), "-c", open_it])
     assert effortgate.sync().pushed == 1
     assert rival.wait() == 0
@@ -198,3 +200,33 @@ def test_after_an_mlflow_that_does_not_fit_the_earlier_one_still_works(home, has
     assert done.returncode == 1
     assert "the column runs.user_id is gone" in " ".join(done.stderr.split())
     assert effortgate.sync() == effortgate.SyncResult(pushed=1, pulled=0, pending=0)
+
+
+@pytest.fixture(params=["older", "older, in the home", "newer"])
+def foreign_store(request, home, tmp_path, monkeypatch):
+    """The path of a user's database, and the advice that it should get."""
+    if request.param == "older, in the home":
+        return write(
+            home / "mlruns" / "mlflow.db", lzma.decompress(FOREIGN_OLD_STORE.read_bytes())
+        ), "mlflow db upgrade"
+    path = tmp_path / "theirs.db"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{path}")
+    if request.param == "older":
+        return write(path, lzma.decompress(FOREIGN_OLD_STORE.read_bytes())), "mlflow db upgrade"
+    shutil.copy(request.getfixturevalue("empty_mlflow_db"), path)
+    with closing(sqlite3.connect(path)) as db, db:
+        db.execute("UPDATE alembic_version SET version_num = 'ffffffffffff'")
+    return path, "upgrade the mlflow package"
+
+
+def test_a_store_at_another_schema_is_untouched_and_the_user_is_told_what_to_do(foreign_store):
+    path, advice = foreign_store
+    before = path.read_bytes()
+    log("s", reward=1)
+    with pytest.raises(effortgate.StoreError, match=f"left untouched.*mlflow server.*{advice}.*backlog \\(1\\)"):
+        effortgate.sync()
+    with pytest.raises(effortgate.StoreError, match=advice):
+        effortgate.ui(port=free_port(), browser=False)
+    assert advice in effortgate.doctor().model_dump_json()
+    assert log("t", reward=0).reward == 0
+    assert path.read_bytes() == before

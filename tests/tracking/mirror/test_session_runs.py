@@ -1,6 +1,6 @@
 import random
 
-from effortgate.tracking.mirror.payloads import PAYLOAD, pack, unpack
+from effortgate.tracking.mirror.session_runs import PAYLOAD, pack, unpack
 
 
 def test_a_long_payload_comes_back_whole_or_not_at_all():

@@ -1,6 +1,7 @@
-"""Merging into the ledger what other machines wrote to MLflow, and what users deleted or restored there."""
+"""Making a ledger's sessions and events, and their runs in MLflow, say the same."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.wording import plural
@@ -9,30 +10,47 @@ from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.ledger.tables import Entry, Pushed
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.feed import Feed
-from effortgate.tracking.mirror.runs import LIVE, SESSIONS, STATE, SUPERSEDED, Run, run_to_keep
-from effortgate.tracking.mirror.session_runs import record_in, session_key, session_run
+from effortgate.tracking.mirror.runs import EVENTS, LIVE, SESSIONS, STATE, SUPERSEDED, Run, run_to_keep
+from effortgate.tracking.mirror.session_runs import event_in, event_run, record_in, session_key, session_run
+from effortgate.tracking.sessions.events import Event
 from effortgate.tracking.sessions.record import Record, SessionKey
 
 
-class SessionPull:
-    """One pull from the feed of sessions."""
+class _Pending(NamedTuple):
+    """An entry that MLflow is behind on, and its run if it has one."""
 
-    def __init__(self, store: ClientStore, ledger: Ledger, feed: Feed, simulated: bool) -> None:
+    entry: Entry
+    run: Run | None
+
+    @property
+    def needs_writing(self) -> bool:
+        if self.run:
+            return not self.run.deleted  # a deleted run takes no writes
+        return self.entry.state != "merged"  # a provisional session that never had a run needs none
+
+
+class SessionSync:
+    """One pull and one push of a home's sessions."""
+
+    def __init__(self, store: ClientStore, ledger: Ledger, simulated: bool) -> None:
         self._store = store
         self._ledger = ledger
-        self._feed = feed
-        self._experiment = feed.experiment
+        self._feed = Feed(store, ledger, SESSIONS)
+        self._experiment = self._feed.experiment
         self._simulated = simulated
         self._changed_entry_ids: set[int] = set()
 
     def pull(self, everything: bool, progress: Callable[[int], None]) -> int:
-        """Returns the number of sessions that changed. `progress` gets the number of runs in each page."""
+        """Take in what other machines wrote to MLflow, and what users deleted or restored there.
+
+        Returns the number of sessions that changed. `progress` gets the number of runs in each page.
+        """
         if self._feed.is_new or everything:
             self._ledger.pushed.forget_runs()
         for page in self._feed.changes(everything):
             self._merge_page(page)
             progress(len(page))
-        # Left by a writer that was cut off.
+        # Left by a writer that was interrupted.
         for page in list(self._store.search(self._experiment, "active", unfinished=True)):
             self._merge_page(page)
         # Left likewise, or brought back by restoring the whole experiment.
@@ -41,6 +59,15 @@ class SessionPull:
                 self._store.supersede(run)
         self._follow_deletions()
         return len(self._changed_entry_ids)
+
+    def push(self, progress: Callable[[int], None]) -> None:
+        """Write the sessions that MLflow is behind on. `progress` gets the number written in each batch."""
+        for page in self._ledger.pushed.pending_pages(self._store.batch_size):
+            runs_by_id = self._store.fetch(self._experiment, [entry.run_id for entry in page if entry.run_id])
+            batch = [self._with_run(entry, runs_by_id) for entry in page]
+            run_ids = self._write([pending for pending in batch if pending.needs_writing])
+            self._note(batch, run_ids)
+            progress(sum(pending.needs_writing and pending.entry.state != "merged" for pending in batch))
 
     def _merge_page(self, page: list[Run]) -> None:
         found = [(run, record) for run in page if (record := record_in(run))]
@@ -113,7 +140,7 @@ class SessionPull:
             return False
         if was_behind:
             return run.holds(session_run(entry, self._simulated))
-        # Only the records are compared. Another machine's settings or version may derive other tags from the same
+        # Only the records are compared. Another machine's settings may derive other tags from the same
         # record, and the two would then rewrite each other's runs for ever.
         record = record_in(run)
         return run.is_complete and record is not None and record.says_the_same(entry.record)
@@ -148,3 +175,91 @@ class SessionPull:
         if entry.pushed == entry.revision:
             self._ledger.pushed.note_current(entry.id)
         self._changed_entry_ids.add(entry.id)
+
+    def _with_run(self, entry: Entry, runs_by_id: dict[str, Run]) -> _Pending:
+        """Find an entry's run, and merge in what it holds: another machine may have written since the pull."""
+        if not entry.run_id:
+            return _Pending(entry, None)
+        run = runs_by_id.get(entry.run_id)
+        if run is None or run.superseded:
+            run = run_to_keep(self._store.runs_of(self._experiment, session_key(entry.record.key)))
+        if run and (record := record_in(run)):
+            with self._ledger.transaction():
+                Intake(self._ledger).add(record)
+                entry = self._ledger.entry(entry.record.key) or entry
+        return _Pending(entry, run)
+
+    def _write(self, batch: list[_Pending]) -> dict[int, str]:
+        """Returns the id of each run written, by entry id."""
+        if not batch:
+            return {}
+        run_ids = {}
+        with self._feed.batch() as batch_tag:
+            work = [(session_run(entry, self._simulated), run) for entry, run in batch]
+            for pending, run_id in zip(batch, self._store.write(self._experiment, work, batch_tag), strict=True):
+                run_ids[pending.entry.id] = run_id
+                if pending.entry.state == "merged":
+                    self._store.supersede_id(run_id)
+                elif pending.entry.state == "deleted":
+                    self._store.delete(run_id)
+        return run_ids
+
+    def _note(self, batch: list[_Pending], run_ids: dict[int, str]) -> None:
+        """Store in the ledger how far MLflow now is."""
+        notes = []
+        for entry, run in batch:
+            if entry.state == "merged":
+                notes.append(Pushed(entry.id, None, entry.revision))
+            elif run and run.deleted:  # to be written if it is restored
+                notes.append(Pushed(entry.id, run.id, 0))
+            else:
+                notes.append(Pushed(entry.id, run_ids[entry.id], entry.revision))
+        with self._ledger.transaction():
+            self._ledger.pushed.note(notes)
+            self._feed.noted()
+
+
+class EventSync:
+    """An event never changes, so both sides only grow. `use_event` raises for an event with a damaged body."""
+
+    def __init__(self, store: ClientStore, ledger: Ledger, use_event: Callable[[Event], object]) -> None:
+        self._use_event = use_event
+        self._store = store
+        self._ledger = ledger
+        self._events = ledger.events
+        self._feed = Feed(store, ledger, EVENTS)
+
+    def pull(self, everything: bool) -> int:
+        """Add the events that others wrote. Returns how many were new."""
+        if self._feed.is_new or everything:
+            self._events.forget_pushed()
+        pulled = 0
+        damaged = []
+        for page in self._feed.changes(everything):
+            with self._ledger.transaction():
+                for run in page:
+                    if event := event_in(run, self._use_event):
+                        pulled += self._events.add(event)
+                        self._events.note_pushed([event])
+                    elif run.key and run.is_complete and not run.deleted:
+                        damaged.append(run)
+        for run in damaged:
+            if self._events.get(run.tags.get("kind", ""), run.key or "") is None:
+                logger.warning(
+                    "the MLflow run %s of a decision is damaged and is left out; "
+                    "`effortgate sync --full` on the machine that made the decision writes it again",
+                    run.id,
+                )
+        return pulled
+
+    def push(self) -> int:
+        """Write the events that MLflow lacks. Returns how many."""
+        pushed = 0
+        while events := self._events.pending(self._store.batch_size):
+            with self._feed.batch() as batch:
+                self._store.write(self._feed.experiment, [(event_run(event), None) for event in events], batch)
+            with self._ledger.transaction():
+                self._events.note_pushed(events)
+                self._feed.noted()
+            pushed += len(events)
+        return pushed
