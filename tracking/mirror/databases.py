@@ -9,6 +9,7 @@ import re
 import sqlite3
 import subprocess
 import sys
+from collections.abc import Iterator
 from contextlib import closing
 from functools import cache, partial
 from importlib.util import find_spec
@@ -20,9 +21,9 @@ from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.ledger.damage import file_damage, is_file_damage, is_garbled_text
 from effortgate.tracking.ledger.database import create_once, lock_of
-from effortgate.tracking.mirror.sqlite_store import BUSY_SECONDS, misfit
 from effortgate.tracking.mirror.target import QUIET_MLFLOW, own_uri, sqlite_uri, without_secrets
 
+BUSY_SECONDS = 60
 _TABLES_READ = ("experiments", "experiment_tags", "runs", "tags")
 
 # Collecting garbage, flushing each migration and tearing MLflow down would double the time of this short process.
@@ -230,3 +231,66 @@ def _revision_at(uri: str) -> str | None:
         return None  # connecting would create it
     with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect() as connection:
         return MigrationContext.configure(connection).get_current_revision()
+
+
+class _Table(NamedTuple):
+    """One of MLflow's tables, as `SqliteStore` reads and writes it."""
+
+    key: str
+    text: str
+    numbers: str
+
+
+_METRIC_NUMBERS = "value timestamp step is_nan"
+_TABLES = {
+    "experiments": _Table(
+        key="experiment_id",
+        text="name artifact_location lifecycle_stage",
+        numbers="experiment_id creation_time last_update_time",
+    ),
+    "experiment_tags": _Table(key="key experiment_id", text="key value", numbers="experiment_id"),
+    "runs": _Table(
+        key="run_uuid",
+        text="run_uuid name status artifact_uri lifecycle_stage source_type source_name source_version "
+        "entry_point_name user_id",
+        numbers="start_time end_time experiment_id",
+    ),
+    "tags": _Table(key="key run_uuid", text="key value run_uuid", numbers=""),
+    "metrics": _Table(key=f"key run_uuid {_METRIC_NUMBERS}", text="key run_uuid", numbers=_METRIC_NUMBERS),
+    "latest_metrics": _Table(key="key run_uuid", text="key run_uuid", numbers=_METRIC_NUMBERS),
+}
+_TEXT_TYPE = re.compile("CHAR|TEXT|CLOB", re.I)
+_NUMBER_TYPE = re.compile("INT|FLOAT|DOUBLE|REAL|BOOL", re.I)
+
+
+def misfit(db: sqlite3.Connection) -> str | None:
+    """The first way in which MLflow's tables are not what `SqliteStore` expects, if there is one.
+
+    Most releases of MLflow have a new schema revision, and few touch these tables, so the revision says nothing.
+    """
+    return next((fault for name, table in _TABLES.items() for fault in _misfits(db, name, table)), None)
+
+
+def _misfits(db: sqlite3.Connection, name: str, table: _Table) -> Iterator[str]:
+    columns = db.execute('SELECT name, type, "notnull" AND dflt_value IS NULL, pk FROM pragma_table_info(?)', (name,))
+    expected = dict.fromkeys(table.text.split(), _TEXT_TYPE) | dict.fromkeys(table.numbers.split(), _NUMBER_TYPE)
+    found = {column: (declared_type, is_required, in_key) for column, declared_type, is_required, in_key in columns}
+    if not found:
+        yield f"the table {name} is gone"
+    for column in sorted(expected.keys() - found.keys()):
+        yield f"the column {name}.{column} is gone"
+    for column, (declared_type, is_required, _) in found.items():
+        if column in expected and not expected[column].search(declared_type):
+            yield f"the column {name}.{column} has another type, {declared_type}"
+        if column not in expected and is_required:
+            yield f"the new column {name}.{column} needs a value"
+
+    key = set(table.key.split())
+    if {column for column, (_, _, in_key) in found.items() if in_key} != key:
+        yield f"the table {name} has another primary key"
+    # Under a narrower unique key, writing one row would replace another.
+    identity = {"name"} if name == "experiments" else key
+    unique = """SELECT name FROM pragma_index_list(?) WHERE "unique" AND origin != 'pk'"""
+    for (index,) in db.execute(unique, (name,)).fetchall():
+        if not identity <= {column for (column,) in db.execute("SELECT name FROM pragma_index_info(?)", (index,))}:
+            yield f"the table {name} has a new unique key"

@@ -1,26 +1,24 @@
 """The home's own MLflow database, written with SQL: a hundred times the client's rate, and no import of MLflow.
 
-MLflow's tables are private, so `misfit` checks that they are still what this SQL expects, and the store suite
+MLflow's tables are private, so `databases.misfit` checks that they are still what this SQL expects, and the store suite
 reads everything that it writes back through the client.
 """
 
 import os
-import re
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import NamedTuple
 
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.text_files import write_atomically
 from effortgate.tracking.mirror.client_store import PAGE, ClientStore, View, now_ms
+from effortgate.tracking.mirror.databases import BUSY_SECONDS, prepare_own_database
 from effortgate.tracking.mirror.runs import CONTENT, MlflowExperiment, Run, RunSpec
 from effortgate.tracking.mirror.target import own_uri
 
-BUSY_SECONDS = 60
 _UPSERT_RUN = """
 INSERT INTO runs (
     run_uuid, name, status, start_time, end_time, artifact_uri, experiment_id,
@@ -32,69 +30,6 @@ ON CONFLICT DO UPDATE SET
 _METRIC_COLUMNS = "(key, value, timestamp, run_uuid, step, is_nan)"
 _METRIC_ROW = "(?, ?, ?, ?, ?, 0)"
 _ROWS_PER_STATEMENT = 100
-
-
-class _Table(NamedTuple):
-    """One of MLflow's tables, as the SQL here reads and writes it."""
-
-    key: str
-    text: str
-    numbers: str
-
-
-_METRIC_NUMBERS = "value timestamp step is_nan"
-_TABLES = {
-    "experiments": _Table(
-        key="experiment_id",
-        text="name artifact_location lifecycle_stage",
-        numbers="experiment_id creation_time last_update_time",
-    ),
-    "experiment_tags": _Table(key="key experiment_id", text="key value", numbers="experiment_id"),
-    "runs": _Table(
-        key="run_uuid",
-        text="run_uuid name status artifact_uri lifecycle_stage source_type source_name source_version "
-        "entry_point_name user_id",
-        numbers="start_time end_time experiment_id",
-    ),
-    "tags": _Table(key="key run_uuid", text="key value run_uuid", numbers=""),
-    "metrics": _Table(key=f"key run_uuid {_METRIC_NUMBERS}", text="key run_uuid", numbers=_METRIC_NUMBERS),
-    "latest_metrics": _Table(key="key run_uuid", text="key run_uuid", numbers=_METRIC_NUMBERS),
-}
-_TEXT_TYPE = re.compile("CHAR|TEXT|CLOB", re.I)
-_NUMBER_TYPE = re.compile("INT|FLOAT|DOUBLE|REAL|BOOL", re.I)
-
-
-def misfit(db: sqlite3.Connection) -> str | None:
-    """The first way in which MLflow's tables are not what the SQL here expects, if there is one.
-
-    Most releases of MLflow have a new schema revision, and few touch these tables, so the revision says nothing.
-    """
-    return next((fault for name, table in _TABLES.items() for fault in _misfits(db, name, table)), None)
-
-
-def _misfits(db: sqlite3.Connection, name: str, table: _Table) -> Iterator[str]:
-    columns = db.execute('SELECT name, type, "notnull" AND dflt_value IS NULL, pk FROM pragma_table_info(?)', (name,))
-    expected = dict.fromkeys(table.text.split(), _TEXT_TYPE) | dict.fromkeys(table.numbers.split(), _NUMBER_TYPE)
-    found = {column: (declared_type, is_required, in_key) for column, declared_type, is_required, in_key in columns}
-    if not found:
-        yield f"the table {name} is gone"
-    for column in sorted(expected.keys() - found.keys()):
-        yield f"the column {name}.{column} is gone"
-    for column, (declared_type, is_required, _) in found.items():
-        if column in expected and not expected[column].search(declared_type):
-            yield f"the column {name}.{column} has another type, {declared_type}"
-        if column not in expected and is_required:
-            yield f"the new column {name}.{column} needs a value"
-
-    key = set(table.key.split())
-    if {column for column, (_, _, in_key) in found.items() if in_key} != key:
-        yield f"the table {name} has another primary key"
-    # Under a narrower unique key, writing one row would replace another.
-    identity = {"name"} if name == "experiments" else key
-    unique = """SELECT name FROM pragma_index_list(?) WHERE "unique" AND origin != 'pk'"""
-    for (index,) in db.execute(unique, (name,)).fetchall():
-        if not identity <= {column for (column,) in db.execute("SELECT name FROM pragma_index_info(?)", (index,))}:
-            yield f"the table {name} has a new unique key"
 
 
 @dataclass
@@ -265,4 +200,7 @@ def has_fast_path() -> bool:  # TEMP
     return True
 
 
-from effortgate.tracking.mirror.stores import open_own_store as open_own_store  # noqa  # FORWARD
+def open_own_store(home: Home, prefix: str = "") -> SqliteStore:
+    """The store inside a home, created or upgraded if need be."""
+    prepare_own_database(home)
+    return SqliteStore(home, prefix)

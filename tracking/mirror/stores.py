@@ -12,10 +12,9 @@ from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.databases import (
     OwnStoreDamageError,
     own_database_damage,
-    prepare_own_database,
     require_installed_schema,
 )
-from effortgate.tracking.mirror.sqlite_store import SqliteStore
+from effortgate.tracking.mirror.sqlite_store import open_own_store
 from effortgate.tracking.mirror.target import QUIET_MLFLOW, is_database, is_remote, own_uri, without_secrets
 from effortgate.tracking.sessions.settings import load_settings
 
@@ -59,12 +58,6 @@ def open_store(home: Home, uri: str) -> Iterator[ClientStore]:
         if is_file_damage(error) or is_garbled_text(error):  # then it is the ledger's, which the block used too
             raise
         raise _store_error(uri, error) from None  # the original may show a password
-
-
-def open_own_store(home: Home, prefix: str = "") -> SqliteStore:
-    """The store inside a home, created or upgraded if need be."""
-    prepare_own_database(home)
-    return SqliteStore(home, prefix)
 
 
 def _open(home: Home, uri: str, prefix: str) -> ClientStore:

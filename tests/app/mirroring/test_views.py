@@ -6,7 +6,7 @@ from urllib.parse import parse_qs
 
 import effortgate
 from effortgate.tracking.basics.home import Home
-from effortgate.tracking.mirror.stores import open_own_store
+from effortgate.tracking.mirror.sqlite_store import open_own_store
 from effortgate.tracking.mirror.views import Pages
 from support import SONNET, log, start
 

@@ -46,7 +46,7 @@ def test_an_upgrade_survives_a_kill_and_a_race_and_keeps_what_the_user_added(sto
     assert dump(store) == before
 
     # `ui` opens the store without the lock that keeps two syncs apart.
-    open_it = "from effortgate.tracking.mirror.stores import *; open_own_store(Home.find())"
+    open_it = "from effortgate.tracking.mirror.sqlite_store import *; open_own_store(Home.find())"
     rival = subprocess.Popen([Path(EFFORTGATE).with_name("python"), "-c", open_it])
     assert effortgate.sync().pushed == 1
     assert rival.wait() == 0
