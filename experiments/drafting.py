@@ -13,6 +13,7 @@ from effortgate.experiments.replay.tasks import Task, difference
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import EFFORT_LEVELS, canonical_model, is_known
+from effortgate.tracking.basics.rewards import REWARD_SOURCES
 from effortgate.tracking.basics.times import parse_time
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.harnesses.registry import canonical_harness, harness_named
@@ -72,7 +73,7 @@ def define(draft: Draft, aliases: Mapping[str, str], now: datetime) -> Experimen
     control = _canonical_names(vary, draft.control, aliases)
     treatments = _canonical_names(vary, draft.treatments, aliases)
     typed_models = models | control | treatments if vary == "model" else models
-    reward_source = draft.reward_source and values.choice(draft.reward_source, "--reward-source", values.REWARD_SOURCES)
+    reward_source = draft.reward_source and values.choice(draft.reward_source, "--reward-source", REWARD_SOURCES)
 
     experiment = Experiment(
         id=new_id(),

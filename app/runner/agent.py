@@ -18,10 +18,9 @@ from effortgate.runner.job import PreparedJob
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now
-from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.harnesses.harness import Harness
 from effortgate.tracking.harnesses.threads import ThreadLog
-from effortgate.tracking.importing.files import read_file, transcript_session
+from effortgate.tracking.importing.files import transcript_findings, transcript_session
 from effortgate.tracking.ledger.seen_files import state_of
 from effortgate.tracking.sessions.record import SessionKey
 from effortgate.workspace.launches import LaunchNote, find_transcript
@@ -51,7 +50,6 @@ class AgentRun(NamedTuple):
     """The ids of all sessions that are known to have worked in this launch."""
     folder: Path
     """Where it worked."""
-    environment: dict[str, str]
 
 
 class AgentObserver:
@@ -68,7 +66,7 @@ class AgentObserver:
     def note_changed(self) -> None:
         """The launch note has the session's id, or says that the agent finished. It may be called in another thread."""
 
-    def ended(self, run: AgentRun) -> None:
+    def ended(self, run: AgentRun, environment: Mapping[str, str]) -> None:
         """What the agent left running, such as a server, is still there for a check. With a timeout, it then ends."""
 
 
@@ -102,8 +100,8 @@ def run_agent(prepared: PreparedJob, executor: Executor, observer: AgentObserver
             folder = _work_folder(folder, transcript.main_thread.workdir)
 
         reported = [other.key.session_id for other in listed if other.asked_the_model]
-        run = AgentRun(ending, note, transcript, reported, folder, environment)
-        observer.ended(run)
+        run = AgentRun(ending, note, transcript, reported, folder)
+        observer.ended(run, environment)
     return run
 
 
@@ -196,7 +194,7 @@ def _listed_sessions(listing: Path, folder: Path) -> list[FoundTranscript]:
 
 def _read(path: Path) -> FoundTranscript | None:
     """None for a file that holds no session, or only a subagent's thread."""
-    findings = list(read_file(path, Options(), transcripts_only=True))
+    findings = transcript_findings(path)
     key = transcript_session(path, findings)
     threads = [finding for finding in findings if isinstance(finding, ThreadLog)]
     main_threads = [thread for thread in threads if thread.main and key and thread.session_id == key.session_id]

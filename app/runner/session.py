@@ -7,7 +7,7 @@ Several can run at once in threads of one process, each with its own connection 
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -98,17 +98,17 @@ class SessionRecorder(AgentObserver):
         with suppress(OSError):  # the note serves only if this process dies
             save_note(self._workspace.home, self._prepared.note)
 
-    def ended(self, run: AgentRun) -> None:
+    def ended(self, run: AgentRun, environment: Mapping[str, str]) -> None:
         self._checkpoints.judge_new_lines(agent_has_ended=True)
-        logged = self._log(run)  # before the check, which may be slow or be interrupted
+        logged = self._log(run, environment)  # before the check, which may be slow or be interrupted
         self.finished = logged._replace(session=self._score(logged))
 
-    def _log(self, run: AgentRun) -> FinishedSession:
+    def _log(self, run: AgentRun, environment: Mapping[str, str]) -> FinishedSession:
         path, key = (run.transcript.path, run.transcript.key) if run.transcript else (None, None)
         session = log_launched(self._workspace.ledger, run.note, path, key, run.reported)
         if run.ending.cause != "not_launched":
             _warn_of_transcript(self._prepared, run, session)
-        environment = run.environment | {"EFFORTGATE_SESSION_ID": session.session_id}
+        environment = {**environment, "EFFORTGATE_SESSION_ID": session.session_id}
         return FinishedSession(session, run.ending, run.folder, environment, path)
 
     def _score(self, logged: FinishedSession) -> Session:

@@ -24,9 +24,8 @@ from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.text_files import write_atomically
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.harnesses.registry import harness_named, known_harnesses
-from effortgate.tracking.importing.files import read_file, transcript_session
+from effortgate.tracking.importing.files import transcript_findings, transcript_session
 from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
@@ -149,7 +148,7 @@ def _log_abandoned(ledger: Ledger, note: LaunchNote) -> None:
             transcript = find_transcript(note.own_id, note.environment()) if note.own_id else None
             found = None
             if transcript:
-                found = transcript_session(transcript, read_file(transcript, Options(), transcripts_only=True))
+                found = transcript_session(transcript, transcript_findings(transcript))
             if not note.finished:
                 note.fields["status"] = "interrupted"
             key = key_of(log_launched(ledger, note, transcript, found))
