@@ -291,6 +291,4 @@ def _unknown_cost(attempt: Attempt) -> str:
         cause = "it left no transcript and logged no cost"
     by_hand = f"`effortgate log --harness {session.harness} --session-id {session.session_id} --cost USD`"
     return f"the cost of an attempt is unknown, so no budget can be kept: {cause}. You can state it with {by_hand}"
-
-
 from effortgate.runner.replay.loop import ReplayProgress as Progress  # noqa  # FORWARD
