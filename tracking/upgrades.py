@@ -1,7 +1,7 @@
 """Reading what an older release stored: format 1 (version 0.1.0) and format 2 (0.2.0).
 
-Callers import this module only when such data turns up, so a home that has none pays nothing for it. Each released
-format has a home in `tests/fixtures`, which must open whole.
+Callers import this module only when such data turns up, or a Harbor job is imported, so that nothing else pays for it.
+Each released format has a home in `tests/fixtures`, which must open whole.
 
 Most changes need no code here. A field that a record, an event or a file's note gains has a default, and raising
 `DERIVATION`, `READERS` or `GRADER` has every session derived, read or graded anew.

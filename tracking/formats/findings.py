@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, to_builtins
 
 from effortgate.tracking.basics.notices import Notice
+from effortgate.tracking.basics.rewards import REWARD_FIELDS
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.sessions.derive import derive
 from effortgate.tracking.sessions.record import Record, SessionKey
@@ -47,7 +48,9 @@ class Statement(Struct, tag=True):
         if record is None:
             return fields
         session = to_builtins(derive(record, settings))
-        session |= {f"reward_{source}": value for source, value in session["rewards"].items()}
+        session |= {
+            REWARD_FIELDS[source]: value for source, value in session["rewards"].items() if source != "explicit"
+        }
         session |= {f"tag.{name}": value for name, value in session["tags"].items()}
         if self.priced and session["cost_usd"] is not None:  # today's prices beat those at the time of the export
             session["cost_usd"] = fields.get("cost_usd")

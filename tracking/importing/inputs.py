@@ -24,14 +24,8 @@ if TYPE_CHECKING:
 
 JOURNAL_SUFFIXES = (".md", ".markdown")
 _TEXT_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
-_SUFFIXES = (
-    *_TEXT_SUFFIXES,
-    *(f"{text}.gz" for text in _TEXT_SUFFIXES),
-    ".zst",
-    ".parquet",
-    ".xlsx",
-    *JOURNAL_SUFFIXES,
-)
+_GZIP_SUFFIXES = tuple(f"{text}.gz" for text in _TEXT_SUFFIXES)
+_SUFFIXES = (*_TEXT_SUFFIXES, *_GZIP_SUFFIXES, ".zst", ".parquet", ".xlsx", *JOURNAL_SUFFIXES)
 """What is looked at inside a folder. A file that is named is read whatever it is called."""
 EVERYWHERE = ""
 """The scope of an import that names no path."""
@@ -42,7 +36,6 @@ _SETTABLE = [field for field in FIELDS if field != "session_id"]
 
 
 Input: TypeAlias = "Path | pandas.DataFrame"
-
 Inputs: TypeAlias = "str | PathLike[str] | pandas.DataFrame | Iterable[str | PathLike[str] | pandas.DataFrame]"
 """What a caller may pass: one path or DataFrame, or several."""
 

@@ -18,7 +18,8 @@ PARALLEL_FROM_ROWS = 15_000
 _PARTS_AHEAD = 2
 _MOST_WORKERS = 3
 """More would only take memory, as the ledger cannot be written faster."""
-_WHAT_RAN = ("model", "effort", "category", "tag.task")
+_NEVER_CORRECTED = ("model", "effort", "category", "tag.task")
+"""A row that differs in one of these is of another run."""
 
 
 _Entries = dict[int, NewEntry]
@@ -47,7 +48,7 @@ def refuse_reused_ids(
             if is_elsewhere or entry.state == "merged" or (is_own and is_same_file):
                 continue
             fields, held = table.fields_of(index), dict(entry.record.table)
-            compared = fields if session_id.isdecimal() and not is_own else _WHAT_RAN
+            compared = fields if session_id.isdecimal() and not is_own else _NEVER_CORRECTED
             for name in compared:
                 if name in fields and held.get(name) not in (None, fields[name]):
                     raise InputError(_reason(table.loose_id, session_id, name, held[name]), None, table.line_of(index))

@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -138,3 +139,18 @@ def test_settings_edited_during_an_import_apply_to_every_row(tmp_path, monkeypat
 
     effortgate.import_(awkward_table(), progress=edit_settings, home=tmp_path / "edited")
     assert {session.model for session in effortgate.sessions(home=tmp_path / "edited")} == {"renamed"}
+
+
+def test_rows_whose_ids_are_in_use_are_not_prepared_as_new_sessions(monkeypatch):
+    effortgate.import_(write("t.csv", "session_id,model,reward\na,m,0\n"))
+    prepared = []
+    new_entry = table_rows.new_entry
+    monkeypatch.setattr(table_rows, "new_entry", lambda *given: prepared.append(given[0]) or new_entry(*given))
+    result = effortgate.import_(write("t.csv", "session_id,model,reward\na,m,1\nb,m,1\n"))
+    assert (result.new, result.updated) == (1, 1)
+    assert [record.session_id for record in prepared] == ["b"]
+
+
+def test_an_ordinary_import_does_not_load_the_upgrades(monkeypatch):
+    monkeypatch.setitem(sys.modules, "effortgate.tracking.upgrades", None)
+    assert effortgate.import_([write("s.jsonl", [reply("s", "m1")]), write("t.csv", "model,reward\nm,1\n")]).new == 2

@@ -33,6 +33,7 @@ from effortgate.tracking.harnesses.threads import Cost, Count
 
 _EFFORT_OPTIONS = ("reasoning_effort", "effort")
 """What Harbor's agents call the option."""
+
 _TIMEOUT = Ending("timeout")
 _INFRASTRUCTURE = Ending("infra_failure")
 _CRASH = "NonZeroAgentExitCodeError"

@@ -19,6 +19,7 @@ _FOLDER_NAMES = ("agent", "sessions", "-app")
 """Ids that a converter falls back on by naming a session after a folder that every trial has."""
 _MAX_SIBLINGS = 200
 _MAX_FILE_NAME = 255
+
 _CACHE_WRITE_KEYS = (
     "cache_creation_input_tokens",
     "cache_write_input_tokens",

@@ -33,6 +33,7 @@ from effortgate.tracking.formats.tables.layout import Layout
 TASK_TAG = f"tag.{TASK}"
 _CLOCK_SLACK = timedelta(days=1)
 """A time without a zone is read as UTC, so it may seem up to a day ahead."""
+
 _OUTCOMES = ("reward", "status", "cost_usd", "duration_s", *TOKEN_FIELDS)
 _BAD_ENDING = re.compile(r"err|fail|crash|exce|limit|exhaust|refus|time|invalid|incomplete|wrong|skip|oom|max", re.I)
 _MORE_THAN_TYPOS = 3

@@ -15,6 +15,7 @@ from effortgate.tracking.formats.tables.columns import TASK, field_alone
 
 NOT_A_TABLE = "is not a known transcript, nor a table with a reward, model, effort or cost column (see --column)"
 ROWS_AT_A_TIME = 5000
+
 _SUMS = {f"{start}total{end}" for start in ("", "sub", "grand ") for end in ("", "s", ":", "s:")} | {"sum"}
 _MEANS = {"average", "mean"}
 _LABELS = {spell(word) for word in _SUMS | _MEANS for spell in (str.lower, str.upper, str.title, str.capitalize)}

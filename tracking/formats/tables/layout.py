@@ -15,6 +15,7 @@ from effortgate.tracking.formats.tables.grid import Cell, Grid, Nested
 
 _MAY_BE_NO_DATE = ("time", "times", "start", "end")
 """Names under which a number is more often a duration or a position than a spreadsheet's day."""
+
 _WORDS_IN_PROSE = 8
 _WORDS_UNDER_A_TELLING_NAME = 3
 _TELLING_NAME = re.compile(

@@ -17,13 +17,7 @@ from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import parse_time, utc
 from effortgate.tracking.harnesses import endings
 from effortgate.tracking.harnesses.codex import ROW_KINDS, Codex, dig
-from effortgate.tracking.harnesses.threads import (
-    LONG_PAUSE,
-    Call,
-    Count,
-    ThreadLog,
-    call_key,
-)
+from effortgate.tracking.harnesses.threads import LONG_PAUSE, Call, Count, ThreadLog, call_key
 
 _CANNOT_WRITE = re.compile(rb"Read-only file system|Operation not permitted")
 _STANDARD_TIERS = (None, "default", "auto", "standard")

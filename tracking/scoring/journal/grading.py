@@ -35,6 +35,7 @@ GRADE_DIGITS = 9
 MAX_UNKNOWN_HEADINGS = 100
 MAX_TITLE_LENGTH = 200
 _AFTER_THE_TITLE = re.compile(r":|[–—]| - ")
+
 MAX_OPENING_LENGTH = 200
 """An item that says "None" says so at its start."""
 _UNTICKED = re.compile(r"(?:^|\| )(?:\[ \]|\[\](?= |$)|[☐⬜])")

@@ -12,6 +12,7 @@ _REACH = 200
 """How many characters on each side of a word can deny it."""
 _MAX_LABEL_LENGTH = 80
 _MAX_ANSWER_LENGTH = 40
+
 _DENIAL = r"(?:\b(?:no|not|nothing|none|never|without|zero|neither|nor|(?<![\d.])0)|n['’]t)"
 _DETERMINER = r"\b(?:no|without|zero)"
 _FILLER = (
@@ -27,6 +28,7 @@ _START = rf"{_DENIAL}\s+(?:{_FILLER}\s+){{0,3}}"
 _LIST_UP_TO_ITS_LAST_ITEM = rf"(?:{_ITEM},\s+){{0,4}}{_ITEM}(?:,?\s+n?or\s+|\s*/\s*)(?:{_WORD}\s+)?"
 # Every character that can stand between a denial and the word that it denies.
 _CLAUSE = re.compile(r"[\w\s,/'’-]*")
+
 # "no timeout", "nothing was deferred", "no test timeouts", "no errors, open tasks or timeouts"
 _BEFORE = re.compile(rf"(?:{_START}|{_DETERMINER}\s+{_WORD}\s+|{_START}{_LIST_UP_TO_ITS_LAST_ITEM})$", re.I)
 # In the middle of a list, a comma continues the denial only if an "or" follows: not in "no timeout, deferred the rest".
