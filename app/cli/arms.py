@@ -12,7 +12,7 @@ from effortgate.cli.output import cost, number, say, show_json, span, table
 from effortgate.tracking.basics.names import effort_order
 
 if TYPE_CHECKING:
-    from effortgate.gates.readout.arm_table import ArmSummary, DefaultEffort
+    from effortgate.gates.arms import ArmSummary, DefaultEffort
 
 HEADERS = ["Arm", ">n", ">Reward", ">95% interval", ">USD", ">alpha", ">beta"]
 LONG_NAME = 30

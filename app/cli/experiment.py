@@ -145,7 +145,7 @@ def list_(home: str | None, as_json: bool) -> None:
 
 
 def _list_row(defined: "Experiment") -> list[str]:
-    from effortgate.experiments.replay.definition import Replay
+    from effortgate.experiments.definition import Replay
 
     replayed = f"; a replay of {plural(len(defined.tasks), 'task')}" if isinstance(defined, Replay) else ""
     stopped = "; stopped" if defined.stopped_at else ""
@@ -178,7 +178,7 @@ def show(home: str | None, as_json: bool, name: str) -> None:
 
 
 def _how_it_ends(defined: "Experiment") -> dict[str, str]:
-    from effortgate.experiments.replay.definition import Replay
+    from effortgate.experiments.definition import Replay
 
     if not isinstance(defined, Replay):
         return {"Releases": f"after {defined.days:g} days, or at {defined.per_cell} sessions for every arm"}

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from effortgate.experiments.definition import Experiment
-from effortgate.experiments.replay.definition import Replay
+from effortgate.experiments.definition import Experiment, Replay
 from effortgate.reports import render
 from effortgate.reports.content import Page, experiment_page
 from effortgate.reports.overview import render as overview_render

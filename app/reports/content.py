@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from effortgate.experiments.definition import Experiment
+from effortgate.gates.arms import frontier
 from effortgate.gates.readout import sentences
-from effortgate.gates.readout.arm_table import frontier
 from effortgate.gates.readout.results import CellResult, Readout
 from effortgate.reports.savings import savings_of
 from effortgate.tracking.sessions.brief import SessionBrief

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from effortgate.experiments.replay.definition import Replay
+from effortgate.experiments.definition import Replay
 from effortgate.gates.readout.sentences import break_even_in_words
 from effortgate.gates.replay.results import ReplayReadout
 from effortgate.reports import templates

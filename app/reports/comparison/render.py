@@ -6,9 +6,9 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from effortgate.gates.arms import frontier
 from effortgate.gates.compare.left_out import lines_by_arm
 from effortgate.gates.compare.results import ComparedCell, Findings
-from effortgate.gates.readout.arm_table import frontier
 from effortgate.reports import charts
 from effortgate.reports.blocks import visible
 from effortgate.reports.comparison.sections import Section, legend, sections_of

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from effortgate.gates.readout.means import means_of
+from effortgate.gates.means import means_of
 from effortgate.tracking.basics.names import effort_order, is_known
 from effortgate.tracking.sessions.brief import SessionBrief
 

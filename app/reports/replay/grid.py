@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from effortgate.experiments.replay.definition import Replay
+from effortgate.experiments.definition import Replay
 from effortgate.gates.replay.results import AttemptResult, ReplayReadout
 
 Kind = Literal["passed", "partial", "failed", "lost", "waiting"]

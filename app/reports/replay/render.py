@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from effortgate.experiments.replay.definition import Replay
+from effortgate.experiments.definition import Replay
 from effortgate.gates.replay.results import ReplayReadout
 from effortgate.reports import templates
 from effortgate.reports.blocks import visible
