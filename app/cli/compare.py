@@ -1,18 +1,17 @@
 """`compare`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import effortgate
-from effortgate.cli.gate import EXIT_STATUS, LABEL_WIDTH, show_client_settings
+from effortgate.cli.experiments import EXIT_STATUS
+from effortgate.cli.guard import EXIT_STATUS
 from effortgate.cli.options import FILE, command
-from effortgate.cli.output import say, show_json, table
+from effortgate.cli.output import show, show_json
 from effortgate.cli.reading import table_options
+from effortgate.reports.blocks import Paragraph, Section
 from effortgate.tracking.basics.values import REWARD_SOURCES
-
-if TYPE_CHECKING:
-    from effortgate.reports.comparison.result import Comparison
 
 
 @command("compare", "effortgate compare results.csv", "effortgate compare results.csv --vary model -o report.html")
@@ -36,6 +35,8 @@ def compare(home: str | None, as_json: bool, paths: tuple[str, ...], output: str
     It reads tables, transcripts and Harbor job folders, and stores nothing. With no PATH it uses the home's sessions.
     The exit status is 0 if every comparison has a verdict, and 3 if not.
     """
+    from effortgate.reports.result import result_page
+
     to_terminal = output == "-"
     if to_terminal and as_json:
         raise click.UsageError("--json and -o - both want standard output.")
@@ -45,35 +46,5 @@ def compare(home: str | None, as_json: bool, paths: tuple[str, ...], output: str
     elif to_terminal:
         click.echo(comparison.to_markdown(), nl=False)
     else:
-        _show(comparison)
-        if output:
-            _fact("Wrote", output)
+        show(*result_page(comparison).blocks, Section("", [Paragraph(f"Wrote {output}")] if output else []))
     raise SystemExit(EXIT_STATUS[comparison.state])
-
-
-def _show(comparison: "Comparison") -> None:
-    from effortgate.gates.compare.left_out import lines_by_arm
-    from effortgate.reports.comparison.sections import legend, sections_of
-
-    say(comparison.summary, lead=True)
-    for section in sections_of(comparison):
-        say()
-        say(section.heading, lead=True)
-        table(*section.arm_table)
-        say()
-        table(*section.difference_table)
-        for note in section.notes:
-            say(note)
-    say()
-    if comparison.cells:
-        _fact("Terms", legend(comparison))
-        for index, line in enumerate(lines_by_arm(comparison.excluded_by_arm)):
-            _fact("" if index else "Left out", line)
-    for warning in comparison.warnings:
-        _fact("Warning", warning)
-    _fact("Next", comparison.next_step)
-    show_client_settings(comparison.client_settings)
-
-
-def _fact(label: str, text: str) -> None:
-    say(text, label.ljust(LABEL_WIDTH))

@@ -1,30 +1,41 @@
-"""`replay`, and `replay mine`."""
+"""`replay mine` and `replay run`."""
 
+import math
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import effortgate
-from effortgate.cli.options import FILE, command, example
-from effortgate.cli.output import progress, say, show_json, suggest, warn
-from effortgate.cli.replay_run import run
-from effortgate.reports.blocks import visible
-from effortgate.tracking.basics.wording import plural
+from effortgate.cli.experiments import EXIT_STATUS, show_readout
+from effortgate.cli.options import FILE, command, example, experiment_names
+from effortgate.cli.output import progress, show, show_json, to_type, warn
+from effortgate.reports.blocks import Block, Code, Facts, Headline, Paragraph, Section, visible
+from effortgate.tracking.basics.wording import dollars, plural
 
 if TYPE_CHECKING:
     from effortgate.api.replay_mine import MineResult
+    from effortgate.gates.replay.outlook import Outlook
+    from effortgate.gates.replay.planning import ReplayPlan
+    from effortgate.gates.replay.standing import Standing
+    from effortgate.runner.replay.loop import Progress
 
 _MINE = "effortgate replay mine --test 'pytest {tests}' -o tasks.toml"
 _EXAMPLE_LINES = 8
 _INTERRUPTED = 130
+_QUIET_SECONDS = 20
+"""After this long with no task back, money that was spent gets a line too."""
+_HALF_BAR = 10
+"""Characters on each side of zero. Each stands for a tenth of a point of reward."""
 
 
 @click.group("replay", epilog=example(_MINE))
 def replay() -> None:
     """Compare arms on tasks from a repository's own history."""
-
-
-replay.add_command(run)
 
 
 @command("mine", _MINE, group=replay)
@@ -54,42 +65,224 @@ def mine(home: str | None, as_json: bool, **options: Any) -> None:
         if result.likely_cause:
             warn(result.likely_cause)
     else:
-        _show(result, options["output"], home)
+        show(*_mined(result, options["output"], home), *_rejections(result))
     if result.interrupted:
         warn("interrupted; the same command goes on from the tasks found so far")
         raise SystemExit(_INTERRUPTED)
 
 
-def _show(result: "MineResult", file: str, home: str | None) -> None:
+def _mined(result: "MineResult", file: str, home: str | None) -> Iterator[Block]:
     tried = result.tasks + sum(result.rejected.values())
     commits = plural(tried, "commit that changes", "commits that change")
     if result.tasks:
         others = f", which holds {result.tasks_in_file:,} in all" if result.tasks_in_file > result.tasks else ""
-        say(f"{plural(result.tasks, 'task')} from {commits} code and tests, in {file}{others}.", lead=True)
+        yield Headline(f"{plural(result.tasks, 'task')} from {commits} code and tests, in {file}{others}.")
     elif tried:
-        say(f"No task came of {commits} code and tests, so nothing was written.", lead=True)
+        yield Headline(f"No task came of {commits} code and tests, so nothing was written.")
     elif not result.interrupted:
-        say("No commit changes both code and tests, so nothing was written.", lead=True)
-        say("Tests are known by their names, such as tests/ or *_test.go. A shallow clone has no history to mine.")
-    _show_rejections(result)
+        yield Headline("No commit changes both code and tests, so nothing was written.")
+        yield Paragraph(
+            "Tests are known by their names, such as tests/ or *_test.go. A shallow clone has no history to mine."
+        )
     if result.likely_cause:
-        say()
-        say(f"Likely cause: {result.likely_cause}")
+        yield Section("", [Paragraph(f"Likely cause: {result.likely_cause}")])
     if result.tasks:
-        say()
-        say("To see what a replay would run and cost:")
         arms = ("--model", "claude-sonnet-5-6", "--control", "high", "--treatment", "medium", "--budget", "50")
-        suggest(
+        dry_run = to_type(
             "replay", "run", "try-medium", "--tasks", file, "--harness", "claude-code", *arms, "--dry-run", home=home
         )
+        yield Section("", [Paragraph("To see what a replay would run and cost:"), dry_run])
 
 
-def _show_rejections(result: "MineResult") -> None:
+def _rejections(result: "MineResult") -> Iterator[Block]:
     from effortgate.runner.tasks.rejections import REASONS
 
     for reason, count in result.rejected.items():
         shown = result.examples[reason]
-        say()
-        say(f"{count:,} rejected, such as {shown['commit'][:10]}: {REASONS[reason]}.")
-        for line in [line for line in shown["output"].splitlines() if line.strip()][-_EXAMPLE_LINES:]:
-            click.echo(f"  | {visible(line)[:160]}")
+        lines = [f"| {line[:160]}" for line in shown["output"].splitlines() if line.strip()][-_EXAMPLE_LINES:]
+        why = f"{count:,} rejected, such as {shown['commit'][:10]}: {REASONS[reason]}."
+        yield Section("", [Paragraph(why), Code(lines)])
+
+
+@command(
+    "run",
+    "effortgate replay run try-medium --tasks tasks.toml --harness claude-code \\",
+    "  --model claude-sonnet-5-6 --control high --treatment medium --budget 50",
+    group=replay,
+)
+@click.argument("name", shell_complete=experiment_names)
+@click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
+@click.option("--tasks", type=FILE, required=True, metavar="FILE", help="The task file, as `replay mine` writes it.")
+@click.option("--harness", help="Such as claude-code. Required unless it is what varies.")
+@click.option("--model", help="Required unless it is what varies.")
+@click.option("--control", required=True, help="What runs today.")
+@click.option("--treatment", "treatments", multiple=True, required=True, help="What to compare with it.")
+@click.option("--budget", type=float, required=True, metavar="USD", help="The total over all runs of this replay.")
+@click.option("--vary", default="effort", show_default=True, help="effort, model, harness, or a tag's name.")
+@click.option("--effort", help="Hold the effort fixed while something else varies.")
+@click.option("--category", help="The category of its sessions. By default replay.")
+@click.option(
+    "--margin", type=float, default=0.10, show_default=True, help="The loss of reward that counts as no worse."
+)
+@click.option("--jobs", type=int, default=1, show_default=True, help="How many attempts run at once.")
+@click.option("--repeats", type=int, default=1, show_default=True, help="How often each arm runs each task.")
+@click.option("--seed", type=int, help="Fix the order of tasks and of arms.")
+@click.option("--timeout", type=float, metavar="SECONDS", help="An attempt's time limit. By default 1800.")
+@click.option("--cost-limit", type=float, metavar="USD", help="Its cost limit, where the client has one. By default 5.")
+@click.option("--retry-wait", type=float, default=5, metavar="SECONDS", help="The first wait for a failing provider.")
+@click.option("--score", metavar="CMD", help="In place of each check: a command whose last line is a reward, 0 to 1.")
+@click.option("--dry-run", is_flag=True, help="Say what it would run and may cost, and start nothing.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before spending.")
+def run(home: str | None, sync: bool, as_json: bool, yes: bool, **options: Any) -> None:
+    """Run every arm on the same tasks, until a verdict.
+
+    It also stops when the budget or the tasks run out, and the same command then goes on where it was. A known harness
+    gets its own command. Any other agent comes after `--`, with {prompt} and the placeholders of `run`.
+
+    The exit status is 0 for a conclusive readout, and 3 for any other.
+    """
+    from effortgate.gates.replay.planning import ReplayPlan
+
+    lines = _ProgressLines(options["budget"])
+    result = effortgate.replay_run(**options, approve=partial(_approve, yes), progress=lines.show, sync=sync, home=home)
+    lines.close()
+    if isinstance(result, ReplayPlan) and not options["dry_run"]:
+        raise click.ClickException("Nothing was started. With --yes it starts without asking.")
+    if as_json:
+        show_json(result)
+    elif isinstance(result, ReplayPlan):
+        show(*_plan(result, dry_run=True))
+    else:
+        show_readout(result)
+    if not isinstance(result, ReplayPlan):
+        raise SystemExit(EXIT_STATUS["conclusive" if result.state == "conclusive" else "inconclusive"])
+
+
+def _approve(yes: bool, plan: "ReplayPlan") -> bool:
+    with redirect_stdout(sys.stderr):  # standard output is for the result
+        show(*_plan(plan, dry_run=False))
+        click.echo()
+        try:
+            return yes or click.confirm("Start?", err=True)
+        except click.Abort:
+            click.echo()
+            return False
+
+
+def _plan(plan: "ReplayPlan", dry_run: bool) -> list[Block]:
+    defined = plan.replay
+    arms = f"{defined.tag or defined.vary} {', '.join(defined.treatments)} against {defined.control}"
+    fixed = ", ".join(name for name in (defined.harness, *defined.models, defined.effort) if name)
+    done = f", with {plan.tasks_done:,} done" if plan.tasks_done else ""
+    headline = (
+        f"{defined.name} {'would run' if dry_run else 'runs'} {arms} ({fixed}) on "
+        f"{plural(plan.total_tasks, 'task')}{done}, within {dollars(plan.budget_usd)}."
+    )
+    cost_limit = f" and {dollars(defined.cost_limit)}" if defined.cost_limit else ", and no cost limit"
+    attempts = (
+        f"Up to {plan.attempts_left:,}, {plan.jobs} at a time, each with a limit of {defined.timeout:g} s{cost_limit}. "
+        "They run on this machine, in no sandbox of effortgate's."
+    )
+    so_far = f"{dollars(plan.spent_usd)} is spent. " if plan.spent_usd else ""
+    budget = (
+        f"{so_far}No attempt starts that would pass it at the costs seen so far. Only what is in flight "
+        f"({plural(plan.jobs, 'attempt')}) can overshoot it."
+    )
+    facts = [("Attempts", attempts), ("Cost", _cost(plan)), ("Budget", budget)]
+    treatments_by_chances: dict[str, list[str]] = {}
+    for treatment, outlook in plan.outlooks.items():
+        treatments_by_chances.setdefault(_chances(outlook, defined.margin), []).append(treatment)
+    for chances, treatments in treatments_by_chances.items():
+        facts.append(("Verdict", f"For {', '.join(treatments)}: {chances}" if len(defined.treatments) > 1 else chances))
+    return [Headline(headline), Section("", [Facts(facts)])]
+
+
+def _cost(plan: "ReplayPlan") -> str:
+    if plan.usd_for_all is None:
+        each = (plan.budget_usd - plan.spent_usd) / max(1, plan.attempts_left)
+        return (
+            f"Unknown until the first attempt ends. The budget covers all if one costs under {dollars(max(0, each))}, "
+            "as the chances below assume."
+        )
+    costs = ", ".join(f"{dollars(cost)} on {arm}" for arm, cost in plan.usd_per_attempt.items() if cost is not None)
+    basis = "your other sessions, whose work may differ" if plan.costs_from_history else "the attempts so far"
+    unseen = [arm for arm, cost in plan.usd_per_attempt.items() if cost is None]
+    assumed = f", and as much on {', '.join(unseen)}" if unseen else ""
+    return f"About {dollars(plan.usd_for_all)} for all, at {costs}{assumed} (going by {basis}). {_reach(plan)}"
+
+
+def _reach(plan: "ReplayPlan") -> str:
+    if plan.tasks_in_budget == plan.total_tasks:
+        return "The budget reaches all of the tasks."
+    if (plan.tasks_in_budget or 0) <= plan.tasks_done:
+        return "The budget, which is the total over all runs, does not cover one more task."
+    return f"The budget reaches about {plan.tasks_in_budget:,} of the tasks."
+
+
+def _chances(outlook: "Outlook", margin: float) -> str:
+    text = (
+        f"With {plural(outlook.tasks, 'task')} the chance of one is {_percent(outlook.chance_if_equal)} if the arms "
+        f"are equal, and {_percent(outlook.chance_if_large_loss)} if the treatment loses 0.25 (simulated, on pass/fail "
+        f"tasks). Such a loss usually shows in {_count(outlook.tasks_if_large_loss)} tasks. Equal arms usually need "
+        f"{_count(outlook.tasks_if_equal)} for no worse at {margin:g}, and {_count(outlook.fewest_tasks, '')} if "
+        "every task is a tie."
+    )
+    if outlook.usual_margin > margin and outlook.tasks:
+        usual, best = (_rounded_up(reached) for reached in (outlook.usual_margin, outlook.best_margin))
+        text += f" So few tasks usually reach a margin of {usual}"
+        text += "." if best == usual else f", and {best} if all are ties."
+    return text
+
+
+def _rounded_up(margin: float) -> str:
+    """Rounded down, it would be a margin that these tasks just fail to reach."""
+    return f"{math.ceil(100 * margin) / 100:.2f}"
+
+
+def _percent(chance: float) -> str:
+    if chance < 0.01:
+        return "under 1%"
+    return "over 99%" if chance > 0.99 else f"about {chance:.0%}"
+
+
+def _count(tasks: int | None, about: str = "about ") -> str:
+    return "over 500" if tasks is None else f"{about}{tasks:,}"
+
+
+class _ProgressLines:
+    """A line on standard error for each task that comes back, so that the interval is seen closing in."""
+
+    def __init__(self, budget: float) -> None:
+        self._budget = budget
+        self._tasks_shown: dict[str, int] = {}
+        self._spent_shown = 0.0
+        self._shown_at = time.monotonic()
+
+    def show(self, progress: "Progress") -> None:
+        name_width = max(len(standing.treatment) for standing in progress.standings)
+        money_is_due = progress.spent_usd != self._spent_shown and time.monotonic() > self._shown_at + _QUIET_SECONDS
+        for standing in progress.standings:
+            n_tasks = len(standing.pairs)
+            if n_tasks == self._tasks_shown.get(standing.treatment) and (standing.is_decided or not money_is_due):
+                continue
+            self._spent_shown, self._shown_at = progress.spent_usd, time.monotonic()
+            self._tasks_shown[standing.treatment] = n_tasks
+            total = str(progress.total_tasks)
+            line = (
+                f"{n_tasks:>{len(total)}}/{total} tasks {dollars(progress.spent_usd):>7} of {dollars(self._budget)}  "
+                f"{standing.treatment:<{name_width}} {_interval(standing)}"
+            )
+            click.echo(visible(line), err=True)
+
+    def close(self) -> None:
+        if self._tasks_shown:
+            click.echo(err=True)
+
+
+def _interval(standing: "Standing") -> str:
+    """The difference in reward, and a picture of it from −1 to +1."""
+    low, high = standing.interval[1:] if standing.interval else (-1.0, 1.0)
+    inside = range(round(low * _HALF_BAR), round(high * _HALF_BAR) + 1)
+    bar = "".join("|" if step == 0 else "=" if step in inside else " " for step in range(-_HALF_BAR, _HALF_BAR + 1))
+    verdict = f" {standing.verdict.replace('_', ' ')}" if standing.is_decided else ""
+    return f"{low:+.2f} [{bar}] {high:+.2f}{verdict}"

@@ -26,10 +26,10 @@ COMMANDS = {
         "compare": "compare",
         "ui": "viewing",
         "replay": "replay",
-        "experiment": "experiment",
-        "gate": "gate",
+        "experiment": "experiments",
+        "gate": "experiments",
         "report": "viewing",
-        "arms": "arms",
+        "arms": "spend",
         "select": "routing",
     },
     "Check the measurement": {

@@ -1,1 +1,1 @@
-"""Reports as HTML and Markdown."""
+"""Showing results: as a list of blocks, which is written for a terminal, as Markdown or as HTML."""

@@ -12,6 +12,10 @@ Tone = Literal["", "good", "warn", "bad", "busy"]
 
 NOTHING = "-"
 """Stands for a figure that is unknown."""
+UNPRICED_MARK = "*"
+UNPRICED_NOTE = f"A cost marked {UNPRICED_MARK} leaves out sessions whose cost is unknown."
+MAIN_VIEW = "all"
+"""The anchor of a page's own blocks."""
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _COMMAND = re.compile(r"`(effortgate [^`<>]*)`")
 
@@ -241,6 +245,35 @@ Block = (
 )
 
 
+class View(NamedTuple):
+    """What a page shows in place of its own blocks when the address ends in `#anchor`."""
+
+    anchor: str
+    group: str
+    """Its heading in the menu."""
+    name: str
+    blocks: Sequence[Block]
+
+
+class Page(NamedTuple):
+    title: str
+    blocks: Sequence[Block]
+    """The first is the headline."""
+    simulated: bool = False
+    links: Sequence[Span] = ()
+    """To other pages."""
+    views: Sequence[View] = ()
+    """Only HTML has them."""
+    framed: bool = False
+    """Whether it is for the frame in which MLflow shows an artifact, where no link works."""
+
+    @property
+    def summary(self) -> str:
+        headline = self.blocks[0]
+        assert isinstance(headline, Headline)
+        return headline.text
+
+
 def visible(text: object) -> str:
     """Control characters, which could recolour or rewrite a terminal, as escapes."""
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
@@ -251,6 +284,8 @@ def spans(text: Text | int | float | None) -> Iterator[Span]:
     for part in text if isinstance(text, list) else [text]:
         if isinstance(part, Span):
             yield part
+        elif isinstance(part, str) and "`" not in part:
+            yield Span(part)
         else:
             # Splitting on a group puts its matches at the odd places.
             for index, words in enumerate(_COMMAND.split(NOTHING if part is None else str(part))):

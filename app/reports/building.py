@@ -1,22 +1,26 @@
-"""Making a report from what a home holds."""
+"""Making pages from what a home holds."""
 
 from collections.abc import Sequence
 
-from effortgate.experiments.definition import Experiment, Replay
-from effortgate.reports import render
-from effortgate.reports.content import Page, experiment_page
-from effortgate.reports.overview import render as overview_render
+from effortgate.experiments.definition import Experiment
+from effortgate.gates.readout.results import Readout
+from effortgate.gates.replay.results import ReplayReadout
+from effortgate.gates.spend.expenses import decode_expense
+from effortgate.reports.blocks import Block, Page, Span
+from effortgate.reports.html import to_html
+from effortgate.reports.markdown import to_markdown
 from effortgate.reports.overview.advice import Gate
-from effortgate.reports.overview.page import Overview, overview_of
+from effortgate.reports.overview.page import overview_of
+from effortgate.reports.replay import task_blocks
+from effortgate.reports.result import result_page
 from effortgate.reports.savings import savings_of
-from effortgate.tracking.basics.errors import NotFoundError
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import now
+from effortgate.tracking.mirror.pages import OVERVIEW_PATH, Pages
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.workspace.experiments import all_experiments, evaluate, find_experiment
 from effortgate.workspace.opening import Workspace
-from effortgate.workspace.replays import replay_folder
-from effortgate.workspace.spending import expenses_in
+from effortgate.workspace.replays import replay_folder, task_subjects
 
 
 class Report(Result):
@@ -30,34 +34,48 @@ class Report(Result):
 
 
 def experiment_report(workspace: Workspace, name: str) -> Report:
-    page = _page_of(workspace, find_experiment(workspace, name))
-    return Report(summary=page.summary, html=render.to_html(page), markdown=render.to_markdown(page))
-
-
-def experiment_page_by_id(workspace: Workspace, experiment_id: str) -> Page:
-    for experiment in all_experiments(workspace):
-        if experiment.id == experiment_id:
-            return _page_of(workspace, experiment)
-    raise NotFoundError("this home has no such experiment")
-
-
-def _page_of(workspace: Workspace, experiment: Experiment) -> Page:
-    sessions = workspace.ledger.briefs(deleted=True)
-    (readout,) = evaluate(workspace, [experiment], sessions)
-    page = experiment_page(experiment, readout, sessions, now(), workspace.home.simulated)
-    return page._replace(diffs=replay_folder(workspace.home, experiment)) if isinstance(experiment, Replay) else page
+    return _report_of(experiment_page(workspace, name))
 
 
 def overview_report(workspace: Workspace, named_home: str | None = None) -> Report:
-    overview = overview_in(workspace, named_home)
-    return Report(
-        summary=overview.summary, html=overview_render.to_html(overview), markdown=overview_render.to_markdown(overview)
-    )
+    return _report_of(overview_page(workspace, named_home))
 
 
-def overview_in(
-    workspace: Workspace, named_home: str | None = None, sessions: Sequence[SessionBrief] | None = None
-) -> Overview:
+def experiment_page(workspace: Workspace, name: str, pages: Pages | None = None) -> Page:
+    """For this machine, so a replay's page names its commits and its diffs. `name` may also be the id.
+
+    With `pages`, those of the server that serves it, it links to the overview and to its run. It then does not link
+    to the diffs, since a browser would not follow a link from a server to a file.
+    """
+    by_id = (experiment for experiment in all_experiments(workspace) if experiment.id == name)
+    experiment = next(by_id, None) or find_experiment(workspace, name)
+    sessions = workspace.ledger.briefs(deleted=True)
+    (readout,) = evaluate(workspace, [experiment], sessions)
+    tasks = []
+    if isinstance(readout, ReplayReadout):
+        diffs = replay_folder(workspace.home, experiment)
+        tasks = task_blocks(experiment, readout, diffs, task_subjects(experiment), links_to_files=not pages)
+    page = _result_page(workspace, experiment, readout, sessions, tasks)
+    if not pages:
+        return page
+    links = [Span("Overview", link=OVERVIEW_PATH), Span("Its run in MLflow", link=pages.readout(experiment.id))]
+    return page._replace(links=links)
+
+
+def mirrored_page(
+    workspace: Workspace, experiment: Experiment, readout: Readout, sessions: Sequence[SessionBrief]
+) -> Page:
+    """An experiment's page for MLflow, which says nothing of this machine or its repositories."""
+    tasks = task_blocks(experiment, readout) if isinstance(readout, ReplayReadout) else []
+    return _result_page(workspace, experiment, readout, sessions, tasks)._replace(framed=True)
+
+
+def overview_page(
+    workspace: Workspace,
+    named_home: str | None = None,
+    sessions: Sequence[SessionBrief] | None = None,
+    pages: Pages | None = None,
+) -> Page:
     """`named_home` goes into the page's commands. `sessions` are all of them, if the caller has them already."""
     if sessions is None:
         sessions = workspace.ledger.briefs(deleted=True)
@@ -66,6 +84,25 @@ def overview_in(
         Gate(experiment, readout, savings_of(experiment, readout, sessions, now()))
         for experiment, readout in zip(experiments, evaluate(workspace, experiments, sessions), strict=True)
     ]
-    return overview_of(
-        sessions, expenses_in(workspace), gates, workspace.settings, workspace.home.simulated, named_home
-    )
+    expenses = workspace.ledger.decoded(decode_expense)
+    page = overview_of(sessions, expenses, gates, workspace.settings, named_home, pages)
+    return page._replace(simulated=workspace.home.simulated)
+
+
+def _result_page(
+    workspace: Workspace,
+    experiment: Experiment,
+    readout: Readout,
+    sessions: Sequence[SessionBrief],
+    tasks: Sequence[Block],
+) -> Page:
+    savings = [saving.in_words for saving in savings_of(experiment, readout, sessions, now())]
+    return result_page(readout, experiment, savings, tasks)._replace(simulated=workspace.home.simulated)
+
+
+def _report_of(page: Page) -> Report:
+    return Report(summary=page.summary, html=to_html(page), markdown=to_markdown(page))
+
+
+overview_in = overview_page  # TEMP
+experiment_page_by_id = experiment_page  # TEMP

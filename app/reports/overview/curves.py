@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from effortgate.gates.means import means_of
+from effortgate.gates.means import Means
 from effortgate.tracking.basics.names import effort_order, is_known
 from effortgate.tracking.sessions.brief import SessionBrief
 
@@ -23,6 +23,7 @@ class EffortMeans(NamedTuple):
     high: float | None
     cost: float | None
     partial_costs: int
+    unpriced: int
 
     @property
     def label(self) -> str:
@@ -63,7 +64,7 @@ def curves_of(sessions: Iterable[SessionBrief]) -> list[Curve]:
 
     curves = []
     for (harness, model, where), by_effort in grouped.items():
-        efforts = [EffortMeans(effort, **means_of(by_effort[effort])._asdict()) for effort in in_order(by_effort)]
+        efforts = [EffortMeans(effort, **Means.of(by_effort[effort])._asdict()) for effort in in_order(by_effort)]
         curves.append(Curve(harness, model, where, efforts, where is None and _did_different_work(by_effort)))
     return sorted(curves, key=lambda curve: (len(curve.efforts) == 1, -curve.n, curve.model, curve.harness))
 

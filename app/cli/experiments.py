@@ -1,13 +1,14 @@
-"""`experiment start`, `list`, `show`, `extend` and `stop`."""
+"""`gate`, and `experiment start`, `list`, `show`, `extend` and `stop`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import effortgate
-from effortgate.cli.gate import NO_EXPERIMENT, show_readout
 from effortgate.cli.options import FILE, command, example, experiment_names
-from effortgate.cli.output import say, show_json, suggest, table
+from effortgate.cli.output import say, show, show_json, to_type
+from effortgate.reports.blocks import Block, Bullets, Facts, Headline, Paragraph, Section, Table
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import dollars, plural
 
@@ -15,8 +16,59 @@ if TYPE_CHECKING:
     from effortgate.api.experiment import StartedExperiment
     from effortgate.experiments.definition import Experiment
     from effortgate.gates.readout.planning import Plan
+    from effortgate.gates.readout.results import Readout
 
-name_argument = click.argument("name", shell_complete=experiment_names)
+EXIT_STATUS = {"conclusive": 0, "inconclusive": 3, "observing": 4, "not_started": 5}
+_NO_EXPERIMENT = Paragraph("There is no experiment yet. `effortgate experiment start --help` shows how to start one.")
+_name_argument = click.argument("name", shell_complete=experiment_names)
+
+
+@command("gate", "effortgate gate triage-medium", "effortgate gate triage-medium --at 2026-03-01T00:00:00Z")
+@click.argument("name", required=False, shell_complete=experiment_names)
+@click.option("--at", metavar="TIME", help="Use the sessions that had ended by then, and store nothing.")
+def gate(home: str | None, as_json: bool, name: str | None, at: str | None) -> None:
+    """Say what an experiment lets you conclude, or list all gates.
+
+    With NAME the exit status is 0 for conclusive, 3 for inconclusive, 4 for observing and 5 for not started.
+    """
+    if name is None:
+        readouts = effortgate.gate(at=at, home=home)
+        if as_json:
+            show_json(readouts)
+        elif readouts:
+            show_gates(readouts)
+        else:
+            show(_NO_EXPERIMENT)
+        return
+
+    readout = effortgate.gate(name, at=at, home=home)
+    if as_json:
+        show_json(readout)
+    else:
+        show_readout(readout)
+    raise SystemExit(EXIT_STATUS[readout.state])
+
+
+def show_gates(readouts: Sequence["Readout"]) -> None:
+    """Each readout in two lines."""
+    for readout in readouts:
+        labels = [readout.state.replace("_", " ")]
+        if readout.design == "observational" and readout.opened_at:
+            labels.append("observational")
+        if readout.first_given:
+            labels.append("changed since first given")
+        if readout.alarms:
+            labels.append("grader alarm")
+        say(f"{readout.experiment}: {', '.join(labels)}", lead=True)
+        say(readout.summary, "  ")
+
+
+def show_readout(readout: "Readout", preface: str = "") -> None:
+    from effortgate.reports.result import result_page
+
+    headline, *rest = result_page(readout).blocks
+    assert isinstance(headline, Headline)
+    show(headline._replace(text=preface + headline.text), *rest)
 
 
 @click.group(epilog=example("effortgate experiment list"))
@@ -73,25 +125,32 @@ def start(home: str | None, sync: bool, as_json: bool, **definition: Any) -> Non
         show_json(started)
         return
     verb = "Would start" if definition["dry_run"] else "Started"
-    say(f"{verb} {started.name}: {_question(started)}.", lead=True)
-    say(
+    window = (
         f"Its window opens when the first attributable session ends, and releases {started.days:g} days later or at "
         f"{started.per_cell} sessions for every arm."
     )
-    say()
-    _show_plan(started)
-    if not definition["dry_run"]:
-        say()
-        say("Read it out with:")
-        suggest("gate", started.name, home=home)
+    steps = [] if definition["dry_run"] else [_how_to_go_on(started, home)]
+    show(Headline(f"{verb} {started.name}: {_question(started)}."), Paragraph(window), *steps, _plan(started))
 
 
-def _show_plan(started: "StartedExperiment") -> None:
+def _how_to_go_on(started: "Experiment", home: str | None) -> Block:
+    category = started.categories[0] if started.categories else "CATEGORY"
+    options = ["--category", category, "--check", "YOUR_TESTS", *(["--home", home] if home else [])]
+    steps: list[Block] = [
+        Paragraph("Start each session with `effortgate run`, which picks its arm at random:"),
+        to_type("run", *options, "--", "YOUR_AGENT"),
+        Paragraph("Read it out with:"),
+        to_type("gate", started.name, home=home),
+    ]
+    return Section("", steps)
+
+
+def _plan(started: "StartedExperiment") -> Block:
     plan = started.plan
     basis = "as in your history" if plan.from_history else "assumed, for want of history"
-    say(f"What to expect, if rewards have a standard deviation of {plan.reward_sd:.2f} ({basis}):")
-    for line in [*_sessions_expected(started), _dollars_expected(plan), _days_expected(plan)]:
-        say(line, "  - ")
+    intro = f"What to expect, if rewards have a standard deviation of {plan.reward_sd:.2f} ({basis}):"
+    expected = [*_sessions_expected(started), _dollars_expected(plan), _days_expected(plan)]
+    return Section("", [Paragraph(intro), Bullets(expected)])
 
 
 def _sessions_expected(started: "StartedExperiment") -> list[str]:
@@ -139,48 +198,41 @@ def list_(home: str | None, as_json: bool) -> None:
     if as_json:
         show_json(found)
     elif found:
-        table(["Name", "Started", "Compares"], [_list_row(defined) for defined in found])
+        show(Table(["Name", "Started", "Compares"], [_list_row(defined) for defined in found]))
     else:
-        say(NO_EXPERIMENT)
+        show(_NO_EXPERIMENT)
 
 
 def _list_row(defined: "Experiment") -> list[str]:
-    from effortgate.experiments.definition import Replay
-
-    replayed = f"; a replay of {plural(len(defined.tasks), 'task')}" if isinstance(defined, Replay) else ""
+    replayed = f"; a replay of {plural(len(defined.tasks), 'task')}" if defined.kind == "replay" else ""
     stopped = "; stopped" if defined.stopped_at else ""
     return [defined.name, f"{defined.started_at:%Y-%m-%d}", _question(defined) + replayed + stopped]
 
 
 @command("show", "effortgate experiment show triage-medium", group=experiment)
-@name_argument
-def show(home: str | None, as_json: bool, name: str) -> None:
+@_name_argument
+def show_(home: str | None, as_json: bool, name: str) -> None:
     """Show one definition."""
     found = effortgate.experiment_show(name, home=home)
     if as_json:
         show_json(found)
         return
-    say(f"{found.name}: {_question(found)}.", lead=True)
     facts = {
         "Started": minute(found.started_at),
         "History since": minute(found.since) if found.since else None,
         **_how_it_ends(found),
-        "Margin": found.margin,
+        "Margin": str(found.margin),
         "Reward source": found.reward_source,
         "Trusts hints": "yes" if found.trust_hint else None,
         "Assigned only": "yes" if found.assigned_only else None,
         "Extended": ", ".join(map(minute, found.extensions)),
         "Stopped": minute(found.stopped_at) if found.stopped_at else None,
     }
-    for label, value in facts.items():
-        if value:
-            say(value, f"  {label:<15}")
+    show(Headline(f"{found.name}: {_question(found)}."), Facts(list(facts.items())))
 
 
 def _how_it_ends(defined: "Experiment") -> dict[str, str]:
-    from effortgate.experiments.definition import Replay
-
-    if not isinstance(defined, Replay):
+    if defined.kind != "replay":
         return {"Releases": f"after {defined.days:g} days, or at {defined.per_cell} sessions for every arm"}
     cost_limit = f" and {dollars(defined.cost_limit)}" if defined.cost_limit else ""
     return {
@@ -191,7 +243,7 @@ def _how_it_ends(defined: "Experiment") -> dict[str, str]:
 
 
 @command("extend", "effortgate experiment extend triage-medium", group=experiment)
-@name_argument
+@_name_argument
 @click.option("--tasks", type=FILE, metavar="FILE", help="A replay's task file, if not the one that it last had.")
 def extend(home: str | None, sync: bool, as_json: bool, name: str, tasks: str | None) -> None:
     """Reopen the undecided cells until the next planned look.
@@ -203,7 +255,7 @@ def extend(home: str | None, sync: bool, as_json: bool, name: str, tasks: str | 
 
 
 @command("stop", "effortgate experiment stop triage-medium", group=experiment)
-@name_argument
+@_name_argument
 def stop(home: str | None, sync: bool, as_json: bool, name: str) -> None:
     """End an experiment with a last, unplanned look."""
     changed = effortgate.experiment_stop(name, sync=sync, home=home)

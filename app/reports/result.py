@@ -1,0 +1,411 @@
+"""The one page of a result: a live gate's, a replay's or `compare`'s. It shows verdicts, and reaches none."""
+
+import math
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+
+from effortgate.experiments.definition import POOLED, Experiment
+from effortgate.gates.arms import frontier
+from effortgate.gates.compare.left_out import lines_by_arm
+from effortgate.gates.compare.results import ComparedCell, Findings
+from effortgate.gates.readout.results import TOO_FEW_COSTS, CellResult, Readout
+from effortgate.gates.readout.sentences import break_even_in_words
+from effortgate.gates.replay.results import ReplayReadout
+from effortgate.reports.blocks import (
+    NOTHING,
+    UNPRICED_MARK,
+    UNPRICED_NOTE,
+    Block,
+    Bullets,
+    Card,
+    Caution,
+    Code,
+    Columns,
+    CostChart,
+    Facts,
+    Finding,
+    Headline,
+    Interval,
+    Look,
+    LooksChart,
+    Only,
+    Page,
+    Paragraph,
+    Point,
+    Progress,
+    Section,
+    Span,
+    Table,
+    Text,
+    Tone,
+    joined,
+)
+from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.names import UNCATEGORIZED
+from effortgate.tracking.basics.notices import Notice
+from effortgate.tracking.basics.text_files import write_atomically
+from effortgate.tracking.basics.times import minute
+from effortgate.tracking.basics.wording import dollars, plural, times
+
+_PAGES = ("html", "markdown")
+_VERDICT_TONES: dict[str | None, Tone] = {"better": "good", "no_worse": "good", "worse": "bad", "inconclusive": "warn"}
+_STATE_TONES: dict[str, Tone] = {"conclusive": "good", "inconclusive": "warn", "observing": "busy", "not_started": ""}
+_MOST_VERDICTS_ON_TOP = 8
+"""A longer table of verdicts would push the next step out of sight, and so follows it."""
+_MOST_LOOKS_IN_MARKDOWN = 6
+
+
+class Comparison(Findings):
+    """What one look at finished sessions lets you conclude. In a notebook it shows as its report."""
+
+    notices: list[Notice] = []  # noqa: RUF012
+    """Everything that was wrong with the files read. `warnings` has the first few."""
+
+    @classmethod
+    def of(cls, findings: Findings, first_warnings: Sequence[str], notices: Sequence[Notice] = ()) -> "Comparison":
+        """The findings, with what there is to say about where their sessions came from."""
+        added = {"warnings": [*first_warnings, *findings.warnings], "notices": notices}
+        return cls.model_validate(dict(findings) | added)
+
+    def to_html(self) -> str:
+        """The report, as one self-contained page."""
+        from effortgate.reports.html import to_html  # a terminal needs no charts
+
+        return to_html(result_page(self))
+
+    def to_markdown(self) -> str:
+        """The report, without its charts."""
+        from effortgate.reports.markdown import to_markdown
+
+        return to_markdown(result_page(self))
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """Write the report: as Markdown if the name ends in `.md`, and otherwise as HTML."""
+        path = Path(path)
+        text = self.to_markdown() if path.suffix.lower() in (".md", ".markdown") else self.to_html()
+        try:
+            write_atomically(path, text.encode())
+        except OSError as error:
+            raise InputError(f"cannot be written: {error.strerror}", path) from None
+
+    def _repr_html_(self) -> str:
+        return to_notebook(self)
+
+
+def to_notebook(result: Readout | Findings) -> str:
+    from effortgate.reports.html import to_fragment
+
+    return to_fragment(result_page(result))
+
+
+def result_page(
+    result: Readout | Findings,
+    experiment: Experiment | None = None,
+    savings: Sequence[str] | None = None,
+    tasks: Sequence[Block] = (),
+) -> Page:
+    """The answer, the next step, and then the evidence.
+
+    `savings` replace those that the result alone gives, which know no monthly rate. `tasks` are a replay's blocks.
+    """
+    title = "Comparison of finished results"
+    if isinstance(result, Readout):
+        title = f"{'Replay' if isinstance(result, ReplayReadout) else 'Experiment'} {result.experiment}"
+    groups = _groups(result.cells)
+    verdicts = _verdicts([cell for group in groups for cell in group], result.margin)
+    next_step = _next_step(result, savings or ())
+    cautions = Section("", [Caution(warning) for warning in result.warnings])
+    is_short = len(result.cells) <= _MOST_VERDICTS_ON_TOP
+    blocks = [
+        Headline(result.summary, _about(title, result)),
+        *([*verdicts, next_step, cautions] if is_short else [next_step, cautions, *verdicts]),
+        *_evidence(result, groups),
+        *tasks,
+        *_left_out(result),
+        *_record(result, experiment),
+    ]
+    return Page(title, blocks)
+
+
+def finding(cell: CellResult, margin: float, reach: float, place: str = "", link: str | None = None) -> Finding:
+    """One treatment against its control: its progress, or once it has one its interval. `link` leads to its runs."""
+    subject: Text = [Span(cell.treatment, "strong"), f" against {cell.control}"]
+    if cell.low is None and cell.target and not cell.verdict:
+        done = min(cell.n_control, cell.target) + min(cell.n_treatment, cell.target)
+        counts = f"{cell.treatment} {cell.n_treatment:,} of {cell.target:,}, {cell.control} {cell.n_control:,}"
+        outcome = f"{done:,} of {plural(2 * cell.target, 'session')}"
+        return Finding(subject, Progress(done, 2 * cell.target), outcome, place, f"{counts} of {cell.target:,}")
+
+    size = plural(cell.n_tasks, "task") if cell.n_tasks else plural(cell.n_control + cell.n_treatment, "session")
+    where = joined(place, Span(size, link=link))
+    verdict = _verdict(cell, margin)
+    if cell.low is None or cell.high is None:
+        return Finding(subject, None, verdict, where, cell.reason or "")
+    cost = f"at {times(cell.cost_ratio)} the cost" if cell.cost_ratio else ""
+    difference = "unknown" if cell.difference is None else f"{cell.difference:+z.3f}"
+    detail = joined(f"reward {difference} ({cell.low:+.3f} to {cell.high:+.3f})", cell.reason, by="; ")
+    interval = Interval(cell.low, cell.difference, cell.high, margin, max(reach, 1.5 * margin), _tone(cell))
+    return Finding(subject, interval, joined(verdict, cost, by=", "), where, detail)
+
+
+def reach_of(cells: Iterable[CellResult]) -> float:
+    """The largest difference on the axis that these cells' intervals share."""
+    return max((abs(end or 0.0) for cell in cells for end in (cell.low, cell.high)), default=0.0)
+
+
+def interval_legend(cells: Iterable[CellResult]) -> list[Block]:
+    legend = (
+        "Each bar is the likely range of the difference in reward. The solid line is no difference, and the dashed "
+        "one the largest loss that still counts as no worse."
+    )
+    return [Only(["html"], [Paragraph(legend, "quiet")])] if any(cell.low is not None for cell in cells) else []
+
+
+def state_badge(state: str) -> Span:
+    return Span(state.replace("_", " "), "badge", _STATE_TONES[state])
+
+
+def work_of(cell: CellResult) -> str:
+    """What both arms have in common, such as `triage · gpt-5.5`."""
+    parts = [None if cell.category in (POOLED, UNCATEGORIZED) else cell.category, cell.model]
+    if isinstance(cell, ComparedCell):
+        parts += [cell.effort and f"{cell.effort} effort", cell.harness]
+    return " · ".join(filter(None, parts)) or "All work"
+
+
+def mean_cost(cost: float | None, unpriced: int = 0, partial: int = 0) -> str:
+    """Marked where it is too low, and where it leaves sessions out."""
+    if cost is None:
+        return "unknown"
+    return f"{'≥ ' if partial else ''}{dollars(cost)}{UNPRICED_MARK if unpriced else ''}"
+
+
+def _about(title: str, result: Readout | Findings) -> Text:
+    if not isinstance(result, Readout):
+        return joined(title, state_badge(result.state))
+    return joined(title, result.design + (", retrospective" if result.retrospective else ""), state_badge(result.state))
+
+
+def _tone(cell: CellResult) -> Tone:
+    return _VERDICT_TONES.get(cell.verdict, "")
+
+
+def _verdict(cell: CellResult, margin: float) -> list[str | Span]:
+    words: list[str | Span] = [Span((cell.verdict or "no verdict yet").replace("_", " "), "strong", _tone(cell))]
+    if cell.is_worse_within(margin):
+        words.append(f", by less than the margin of {margin:g}")
+    if cell.first_verdict:
+        words.append(f" (first given as {cell.first_verdict.replace('_', ' ')})")
+    return words
+
+
+def _groups(cells: Iterable[CellResult]) -> list[list[CellResult]]:
+    """Each control with its treatments. Those with a verdict come first, and those without even an interval last."""
+    groups: dict[object, list[CellResult]] = {}
+    for cell in cells:
+        fixed = (cell.harness, cell.effort) if isinstance(cell, ComparedCell) else None
+        groups.setdefault((cell.key, fixed), []).append(cell)
+    return sorted(
+        groups.values(),
+        key=lambda group: (all(c.verdict == "inconclusive" for c in group), all(c.low is None for c in group)),
+    )
+
+
+def _verdicts(cells: Sequence[CellResult], margin: float) -> list[Block]:
+    """Several verdicts at a glance. The work is named by only what differs."""
+    if len(cells) < 2 or not any(cell.verdict for cell in cells):
+        return []
+    works = [work_of(cell).split(" · ") for cell in cells]
+    shared = set(works[0]).intersection(*works)
+    names = [" · ".join(part for part in work if part not in shared) for work in works]
+    rows: list[list[Text]] = [
+        [
+            name or "all work",
+            f"{cell.treatment} against {cell.control}",
+            _verdict(cell, margin),
+            times(cell.cost_ratio) if cell.cost_ratio else NOTHING,
+        ]
+        for name, cell in zip(names, cells, strict=True)
+    ]
+    first = 0 if any(names) else 1
+    table = Table(("For", "Arms", "Verdict", ">Cost")[first:], [row[first:] for row in rows])
+    return [Section("", [table], "verdicts")]
+
+
+def _next_step(result: Readout | Findings, savings: Sequence[str]) -> Section:
+    blocks: list[Block] = [Paragraph(result.next_step), *map(Paragraph, savings)]
+    for setting in result.client_settings:
+        blocks += [Paragraph(setting.instruction), Code([setting.line])]
+    return Section("What to do next", blocks, "next")
+
+
+def _evidence(result: Readout | Findings, groups: Sequence[Sequence[CellResult]]) -> list[Block]:
+    if not groups:
+        return []
+    reach = reach_of(result.cells)
+    cards = []
+    for cells in groups:
+        blocks: list[Block] = []
+        for cell in cells:
+            blocks += [finding(cell, result.margin, reach), _figures(cell, result)]
+        pictures = _arms(cells)
+        if isinstance(result, ReplayReadout):
+            pictures[:0] = [_narrowing(cell, result.margin) for cell in cells if cell.looks]
+        if pictures:
+            blocks.append(Only(_PAGES, [Columns(pictures, "pictures")]))
+        cards.append(Card(work_of(cells[0]), blocks))
+    terms = (
+        f"The verdicts hold together with {100 * result.confidence:.4g}% confidence. A loss of up to "
+        f"{result.margin:g} counts as no worse, once there is enough data to rule out rare failures."
+    )
+    if any(_unpriced(cell) != (0, 0) for cell in result.cells):
+        terms += f" {UNPRICED_NOTE}"
+    return [Section("The evidence", [Paragraph(terms, "quiet"), *cards, *interval_legend(result.cells)])]
+
+
+def _unpriced(cell: CellResult) -> tuple[int, int]:
+    return 0, 0  # TEMP
+
+
+def _figures(cell: CellResult, result: Readout | Findings) -> Facts:
+    """Before its release a live gate has none, and a replay's may be read at any time."""
+    if cell.verdict is None and cell.low is None:
+        return Facts([])
+    is_replay = isinstance(result, ReplayReadout)
+    flagged = f"{cell.flagged_treatment or 0:.0%} against {cell.flagged_control or 0:.0%}"
+    needed = f"about {cell.sessions_needed} more sessions for each arm" if cell.sessions_needed else None
+    return Facts(
+        [
+            ("Reward", _reward(cell)),
+            ("Cost", _cost(cell, "an attempt" if is_replay else "a session")),
+            ("Break-even", _break_even(cell)),
+            ("Worst case", _worst_case(cell.low) if is_replay and cell.low is not None else None),
+            ("Tasks", _tasks(cell, result.total_tasks if isinstance(result, ReplayReadout) else None)),
+            ("Sessions", _figure(f"{cell.n_treatment:,}", f"against {cell.n_control:,}")),
+            ("Flagged", flagged if cell.flagged_control or cell.flagged_treatment else None),
+            ("Needed", needed),
+        ]
+    )
+
+
+def _figure(value: str, detail: str) -> Text:
+    return [Span(value, "strong"), f" {detail}"]
+
+
+def _reward(cell: CellResult) -> Text | None:
+    if cell.mean_treatment is not None and cell.mean_control is not None:
+        return _figure(f"{cell.mean_treatment:.3f}", f"against {cell.mean_control:.3f}")
+    return None if cell.low is None else _figure("unknown", "as every task lost an attempt")
+
+
+def _cost(cell: CellResult, each: str) -> Text | None:
+    if cell.cost_treatment is None or cell.cost_control is None:
+        return None if cell.low is None else _figure("unknown", "for at least one arm, and so is the break-even")
+    unpriced_control, unpriced_treatment = _unpriced(cell)
+    detail = f"against {mean_cost(cell.cost_control, unpriced_control)} {each}"
+    if cell.cost_ratio:
+        ends = f"from {' to '.join(map(times, cell.cost_range))}" if cell.cost_range else TOO_FEW_COSTS
+        detail += f": {times(cell.cost_ratio)}, {ends}"
+    return _figure(mean_cost(cell.cost_treatment, unpriced_treatment), detail)
+
+
+def _break_even(cell: CellResult) -> Text | None:
+    words = break_even_in_words(cell)
+    if words is None:
+        return None
+    value = "none" if cell.break_even_usd is None else dollars(cell.break_even_usd)
+    return _figure(value, f"({words.removeprefix('none, ')})")
+
+
+def _worst_case(low: float) -> Text:
+    if low >= 0:
+        return _figure("no loss", "as the interval lies above zero")
+    most_lost = math.ceil(-1000 * low) / 1000  # rounded down, it could seem to be within the margin
+    if most_lost >= 1:
+        return _figure("all lost", "as these tasks rule out no loss yet")
+    return _figure(f"{most_lost:.3f}", "of reward lost a task, at the interval's low end")
+
+
+def _tasks(cell: CellResult, total: int | None) -> Text | None:
+    if not cell.n_tasks:
+        return None
+    won, lost, tied = cell.tasks_won or 0, cell.tasks_lost or 0, cell.tasks_tied or 0
+    detail = f"{f'of {total:,}' if total else 'that both ran'}: {won:,} won, {lost:,} lost, {tied:,} tied"
+    if unfinished := cell.n_tasks - won - lost - tied:
+        detail += f"; {unfinished:,} had an attempt that is lost for good"
+    return _figure(f"{cell.n_tasks:,}", detail)
+
+
+def _arms(cells: Sequence[CellResult]) -> list[Block]:
+    """Reward against cost. Treatments may stand at different looks, so the control is shown at the latest."""
+    last = max(cells, key=lambda cell: cell.n_control)
+    arms = [
+        (last.control, last.n_control, last.mean_control, last.cost_control, _unpriced(last)[0]),
+        *((c.treatment, c.n_treatment, c.mean_treatment, c.cost_treatment, _unpriced(c)[1]) for c in cells),
+    ]
+    rewarded = [(name, n, reward, cost, unpriced) for name, n, reward, cost, unpriced in arms if reward is not None]
+    if not rewarded:
+        return []
+    priced = [(cost, reward, name) for name, _, reward, cost, _ in rewarded if cost is not None]
+    unbeaten = frontier((cost, reward) for cost, reward, _ in priced)
+    rows = [
+        (f"{name} ★" if (cost, reward) in unbeaten else name, f"{n:,}", f"{reward:.3f}", mean_cost(cost, unpriced))
+        for name, n, reward, cost, unpriced in rewarded
+    ]
+    table: list[Block] = [Table(("Arm", ">Sessions", ">Reward", ">Cost"), rows)]
+    if unbeaten:
+        table.append(Paragraph("No other arm beats a ★ on both. These are plain means, and no verdict.", "quiet"))
+    chart = CostChart([Point(name, reward, cost) for cost, reward, name in sorted(priced)])
+    return [Section("", [chart]), Section("", table)] if len(priced) > 1 else [Section("", table)]
+
+
+def _narrowing(cell: CellResult, margin: float) -> Block:
+    looks = [
+        Look(look.n, look.low, None if cell.difference is None else look.difference, look.high) for look in cell.looks
+    ]
+    caption = (
+        f"The band is the interval of {cell.treatment} after each task. All of it above the solid line is better, all "
+        "below it worse, and all above the dashed margin no worse."
+    )
+    some = looks[:: -math.ceil(len(looks) / _MOST_LOOKS_IN_MARKDOWN)][::-1]
+    table = Table(
+        (">After tasks", ">Low", ">High"), [(f"{n:,}", f"{low:+.3f}", f"{high:+.3f}") for n, low, _, high in some]
+    )
+    return Section(
+        "",
+        [
+            Only(["html"], [LooksChart(looks, margin, _tone(cell)), Paragraph(caption, "quiet")]),
+            Only(["markdown"], [Paragraph(f"The interval of {cell.treatment} as it narrowed:"), table]),
+        ],
+    )
+
+
+def _left_out(result: Readout | Findings) -> list[Block]:
+    lines = lines_by_arm(result.excluded_by_arm)
+    if isinstance(result, ReplayReadout) and result.dropped_tasks:
+        lines.append(f"No agent could be started on: {', '.join(result.dropped_tasks)}")
+    return [Section("Left out", [Bullets(lines)])] if lines else []
+
+
+def _record(result: Readout | Findings, experiment: Experiment | None) -> list[Block]:
+    """When and how an experiment ran."""
+    if not isinstance(result, Readout):
+        return []
+    rows: list[tuple[str, Text | None]] = []
+    if experiment:
+        fixed = " · ".join(filter(None, (experiment.harness, *experiment.models, experiment.effort)))
+        rows += [("Runs on", fixed), ("Defined", minute(experiment.started_at))]
+        rows += [("Extended", ", ".join(map(minute, experiment.extensions)))]
+        rows += [("Stopped", minute(experiment.stopped_at) if experiment.stopped_at else None)]
+    if result.opened_at:
+        end = f"to {minute(result.released_at)}" if result.released_at else "and still open"
+        latest = f", until {minute(result.releases_by)} at the latest" if result.releases_by else ""
+        rows.append(("Window", f"from {minute(result.opened_at)} {end}{latest}"))
+    if result.released_at and result.sessions_since_release:
+        rows.append(("Since", f"{plural(result.sessions_since_release, 'session')} ended after the release"))
+    if isinstance(result, ReplayReadout):
+        rows.append(("Spent", f"{dollars(result.spent_usd)}, with any retries and attempts that were cut short"))
+        rows.append(("Seed", str(experiment.seed) if experiment else None))
+    rows.append(("Digest", result.digest if experiment else None))
+    return [Section("The record", [Facts(rows)])] if any(value for _, value in rows) else []
