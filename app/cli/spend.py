@@ -26,7 +26,7 @@ from effortgate.tracking.basics.names import UNKNOWN, effort_order
 from effortgate.tracking.basics.wording import plural
 
 if TYPE_CHECKING:
-    from effortgate.gates.readout.arm_table import ArmSummary, DefaultEffort
+    from effortgate.gates.arms import ArmSummary, DefaultEffort
     from effortgate.gates.spend.results import Spend, SpendGroup
 
 SHORT_FORM_GROUPS = 5

@@ -1,0 +1,2 @@
+"""Names that have moved."""  # FORWARD
+from effortgate.cli.spend import arms as arms  # noqa  # FORWARD
