@@ -5,12 +5,15 @@ import shutil
 import signal
 import subprocess
 from contextlib import contextmanager
+from itertools import product
+from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
 from support import EFFORTGATE, free_port
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+PAGE_FAULTS = Path(__file__).with_name("page_faults.js").read_text(encoding="utf-8")
 
 
 @contextmanager
@@ -40,3 +43,13 @@ def chromium(width=1600, height=1000):
         page.set_default_timeout(90_000)
         yield page
         browser.close()
+
+
+def faults_in(page):
+    """What is clipped, broken, hidden, too faint or a dead anchor, on a phone and on a laptop, light and dark."""
+    faults = []
+    for width, scheme in product((390, 1280), ("dark", "light")):
+        page.set_viewport_size({"width": width, "height": 900})
+        page.emulate_media(color_scheme=scheme)
+        faults += [f"{width} px, {scheme}: {fault}" for fault in page.evaluate(PAGE_FAULTS)]
+    return faults

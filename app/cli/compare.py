@@ -6,7 +6,6 @@ import click
 
 import effortgate
 from effortgate.cli.experiments import EXIT_STATUS
-from effortgate.cli.guard import EXIT_STATUS
 from effortgate.cli.options import FILE, command
 from effortgate.cli.output import show, show_json
 from effortgate.cli.reading import table_options

@@ -84,7 +84,7 @@ def overview_page(
         Gate(experiment, readout, savings_of(experiment, readout, sessions, now()))
         for experiment, readout in zip(experiments, evaluate(workspace, experiments, sessions), strict=True)
     ]
-    expenses = workspace.ledger.decoded(decode_expense)
+    expenses = workspace.ledger.decoded(decode_expense, None, None)
     page = overview_of(sessions, expenses, gates, workspace.settings, named_home, pages)
     return page._replace(simulated=workspace.home.simulated)
 

@@ -153,7 +153,7 @@ def test_a_report_leads_with_the_verdict_and_prices_the_switch():
     markdown, html = Path("report-trial.md").read_text(), Path("report-trial.html").read_text()
     assert markdown.startswith("## medium is better than high for triage, at 0.5× the cost.\n")
     assert "saves $1.00 a session. No recent, regular work says what that makes a month." in Page(html).text
-    assert (html.count("<svg"), "medium ★" in html, "high ★" in html, "://" in html) == (2, True, False, False)
+    assert (html.count("<svg"), "medium ★" in html, "high ★" in html, "://" in html) == (1, True, False, False)
 
 
 def test_the_demo_shows_everything_and_never_mixes_with_a_real_store(home, monkeypatch):

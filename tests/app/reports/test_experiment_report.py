@@ -45,7 +45,7 @@ def test_the_advice_and_the_saving_come_before_the_evidence():
     start(since=at())
     report = effortgate.report("trial")
     for text in (report.html, report.markdown):
-        top, evidence = text.split("Difference in reward")
+        top, evidence = text.split("The evidence")
         assert "Use medium for triage." in top
         assert "180 a month" in top
         assert "at the recent rate of 180 sessions a month" in top

@@ -66,9 +66,8 @@ def test_the_means_are_those_of_arms():
     history({"low": [0.0, 0.2]}, category="hard", name="hard.csv")
     log("unrewarded", category="easy", effort="low", cost=50)
     for category in (None, "easy", "hard"):
-        shown = re.findall(
-            r"(\w+)\s*(\d\.\d\d)(\d\.\d\d)–(\d\.\d\d)\$(\d\.\d\d)(\d+)\n", rows_of(view(category=category))
-        )
+        rows = view(category=category).select(".curves tbody tr")
+        shown = [tuple(re.split(r"[\s$–]+", words(row))) for row in rows]
         assert shown == [
             (
                 arm.effort,
@@ -80,10 +79,6 @@ def test_the_means_are_those_of_arms():
         ]
     assert "did different kinds of work" in words(view())
     assert "did different kinds of work" not in words(view(category="easy"))
-
-
-def rows_of(element):
-    return element.select_one("figure table").get_text().replace("Sessions", "")
 
 
 def test_each_category_gets_its_own_verdict_and_the_setting_for_a_switch():
@@ -129,7 +124,7 @@ def test_a_benchmark_gets_the_verdict_of_compare_but_not_in_one_category():
     benchmark(MEDIUM_WINS)
     (cell,) = effortgate.compare().cells
     assert effortgate.report().summary == "Use medium effort on tasks like those compared."
-    assert f"({cell.low:+.2f} to {cell.high:+.2f})" in words(view().select_one(".benchmark"))
+    assert f"({cell.low:+.3f} to {cell.high:+.3f})" in words(view().select_one(".benchmark"))
     assert words(view(category="kind-0").h1).startswith("No verdict yet")
 
 

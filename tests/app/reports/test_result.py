@@ -27,14 +27,29 @@ def rows_of(page):
     return [[cell.text for cell in row.find_all("td")] for row in page.find_all("tr")]
 
 
-def test_the_page_leads_with_the_sentence_and_has_both_charts():
+def words(page):
+    return " ".join(page.text.split())
+
+
+def assert_it_has_the_figures(page, arm):
+    assert [f"{arm} ★", "40", "0.500", "$1.00"] in rows_of(page)
+    for figure in (
+        "worse, at 0.5× the cost",
+        "reward -0.500 (-0.588 to -0.412)",
+        "0 won, 40 lost, 0 tied",
+        "$1.00 against $2.00 a session: 0.5×, from 0.5× to 0.5×",
+        f"{arm} pays unless one failure costs you more than $1.70",
+    ):
+        assert figure in words(page)
+
+
+def test_the_page_leads_with_the_sentence_and_has_both_pictures():
     comparison = compare(results(), output="report.html")
     page = BeautifulSoup(Path("report.html").read_text(), "html.parser")
-    assert page.body.find(["h1", "p"]).text == comparison.summary
-    assert len(page.find_all("svg")) == 2
-    assert not page.find_all(["script", "link", "img"])
-    assert ["cheap", "-0.500", "[-0.588, -0.412]", "0/40/0", "worse"] in rows_of(page)
-    assert ["2", "cheap", "40", "0.500", "$1.00", "0.5× [0.5, 0.5]", "$1.70"] in rows_of(page)
+    assert page.h1.text == comparison.summary
+    assert len(page.select("svg, div.interval")) == 2
+    assert not page.select("script, img, link:not([href='data:,'])")
+    assert_it_has_the_figures(page, "cheap")
     assert "needs an experiment" in page.text
 
 
@@ -43,7 +58,7 @@ def test_the_suffix_chooses_markdown():
     text = Path("report.MD").read_text()
     assert text.startswith("## cheap is worse than dear")
     page = BeautifulSoup(MarkdownIt("js-default").render(text), "html.parser")
-    assert ["cheap", "-0.500", "[-0.588, -0.412]", "0/40/0", "worse"] in rows_of(page)
+    assert_it_has_the_figures(page, "cheap")
     assert "needs an experiment" in page.text
 
 
@@ -53,9 +68,9 @@ def test_users_text_stays_text_in_a_notebook_and_in_markdown():
     for html in (comparison._repr_html_(), markdown):
         page = BeautifulSoup(html, "html.parser")
         assert not page.find_all(["img", "em", "html"])
-        assert [HOSTILE, "-0.500", "[-0.588, -0.412]", "0/40/0", "worse"] in rows_of(page)
+        assert_it_has_the_figures(page, HOSTILE)
 
 
 @pytest.mark.parametrize(("frame", "charts"), [(results(cost=None), 1), (results(tasks=3), 1), (results().head(40), 0)])
 def test_a_chart_with_nothing_to_show_is_left_out(frame, charts):
-    assert compare(frame).to_html().count("<svg") == charts
+    assert len(BeautifulSoup(compare(frame).to_html(), "html.parser").select("svg, div.interval")) == charts
