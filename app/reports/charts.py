@@ -16,8 +16,8 @@ import leather
 from effortgate.reports.blocks import CostChart, LooksChart, Point, visible
 from effortgate.tracking.basics.wording import dollars
 
-_WIDTH, _HEIGHT = 400, 260
-_CROP_LEFT, _CROP_RIGHT, _CROP_BOTTOM = 34, 2, 32
+_WIDTH, _HEIGHT = 380, 250
+_CROP_LEFT, _CROP_RIGHT, _CROP_BOTTOM = 32, 2, 31
 """Of leather's wide margins."""
 _LOG_FROM = 30
 """Costs that differ by more than this factor get a logarithmic axis."""
@@ -28,7 +28,7 @@ _POINT_GAP = 2 * _RADIUS + 3
 _LINE_HEIGHT = 16
 _LETTER_WIDTH = 8
 """A generous mean. A browser draws the text, so its true width is not known here."""
-_WIDEST_LABEL = 220
+_WIDEST_LABEL = 210
 _STYLED_BY_THE_PAGE = ("fill", "stroke", "stroke-width", "font-family", "font-size")
 
 

@@ -121,7 +121,7 @@ class _Task(NamedTuple):
 
     @property
     def title(self) -> str:
-        return f"{self.name} ({self.subject})" if self.subject else self.name
+        return f"“{self.subject}” ({self.name})" if self.subject else self.name
 
 
 def task_blocks(

@@ -273,6 +273,7 @@ def _figures(cell: CellResult, result: Readout | Findings) -> Facts:
     if cell.verdict is None and cell.low is None:
         return Facts([])
     is_replay = isinstance(result, ReplayReadout)
+    sessions = _figure(f"{cell.n_treatment:,}", f"against {cell.n_control:,}")
     flagged = f"{cell.flagged_treatment or 0:.0%} against {cell.flagged_control or 0:.0%}"
     needed = f"about {cell.sessions_needed} more sessions for each arm" if cell.sessions_needed else None
     return Facts(
@@ -282,7 +283,7 @@ def _figures(cell: CellResult, result: Readout | Findings) -> Facts:
             ("Break-even", _break_even(cell)),
             ("Worst case", _worst_case(cell.low) if is_replay and cell.low is not None else None),
             ("Tasks", _tasks(cell, result.total_tasks if isinstance(result, ReplayReadout) else None)),
-            ("Sessions", _figure(f"{cell.n_treatment:,}", f"against {cell.n_control:,}")),
+            ("Sessions", None if cell.n_treatment == cell.n_control == cell.n_tasks else sessions),
             ("Flagged", flagged if cell.flagged_control or cell.flagged_treatment else None),
             ("Needed", needed),
         ]
@@ -296,7 +297,7 @@ def _figure(value: str, detail: str) -> Text:
 def _reward(cell: CellResult) -> Text | None:
     if cell.mean_treatment is not None and cell.mean_control is not None:
         return _figure(f"{cell.mean_treatment:.3f}", f"against {cell.mean_control:.3f}")
-    return None if cell.low is None else _figure("unknown", "as every task lost an attempt")
+    return None if cell.low is None else _figure("unknown", "(every task lost an attempt)")
 
 
 def _cost(cell: CellResult, each: str) -> Text | None:
@@ -320,10 +321,10 @@ def _break_even(cell: CellResult) -> Text | None:
 
 def _worst_case(low: float) -> Text:
     if low >= 0:
-        return _figure("no loss", "as the interval lies above zero")
+        return _figure("no loss", "(the interval lies above zero)")
     most_lost = math.ceil(-1000 * low) / 1000  # rounded down, it could seem to be within the margin
     if most_lost >= 1:
-        return _figure("all lost", "as these tasks rule out no loss yet")
+        return _figure("all lost", "(these tasks rule out no loss yet)")
     return _figure(f"{most_lost:.3f}", "of reward lost a task, at the interval's low end")
 
 
