@@ -29,6 +29,8 @@ _LINE_HEIGHT = 16
 _LETTER_WIDTH = 8
 """A generous mean. A browser draws the text, so its true width is not known here."""
 _WIDEST_LABEL = 210
+_TIDY_ROWS = 5
+"""How many lines away from its point a label may lie to keep clear of all lines."""
 _STYLED_BY_THE_PAGE = ("fill", "stroke", "stroke-width", "font-family", "font-size")
 
 
@@ -264,39 +266,41 @@ def _place_labels(
     """Each label covers no point and no other label. If it can do so near its point, it also touches no line."""
     dots = [_Box(x, y, x, y).grown(_RADIUS, _RADIUS) for x, y in centres]
     placed: dict[int, _Label] = {}
-    # The outermost points choose first, since each has a side that no other wants.
+    # From the right, so that the labels of a crowd rise like stairs, and no leader has to cross one.
     from_right = sorted(range(len(centres)), key=lambda index: -centres[index][0])
-    for index in dict.fromkeys([from_right[-1], *from_right]):
+    for index in from_right:
         (x, y), width = centres[index], text_width(texts[index])
-        taken = [label.box.grown(6) for label in placed.values()]
+        written = [label.box for label in placed.values()]
+        taken = dots + [box.grown(6) for box in written]
         other_dots = dots[:index] + dots[index + 1 :]
         # The line between efforts mostly rises, which leaves room above on the left and below on the right.
-        left = _Box(x - _RADIUS - 3 - width, y - _LINE_HEIGHT, x - _RADIUS - 3, y)
-        right = _Box(x + _RADIUS + 3, y, x + _RADIUS + 3 + width, y + _LINE_HEIGHT)
-        sides = (right, left) if index == from_right[0] else (left, right)
+        on_left = _Box(x - _RADIUS - 3 - width, y - _LINE_HEIGHT, x - _RADIUS - 3, y)
+        on_right = _Box(x + _RADIUS + 3, y, x + _RADIUS + 3 + width, y + _LINE_HEIGHT)
+        sides = (on_right, on_left) if index == from_right[0] else (on_left, on_right)
         beside = [_Label(box) for box in sides if not box.grown(6, _LINE_HEIGHT / 2).overlaps_any(other_dots)]
+        lefts = (x - 4, x + 4 - width, min(max(x - width / 2, frame.left), frame.right - width - 1))
+        near = (_above_and_below(x, y, width, [left], range(_TIDY_ROWS)) for left in lefts)
         tidy = (
             label
-            for label in chain(beside, _above_and_below(x, y, width, frame, range(4)))
-            if not label.box.overlaps_any(lines) and not (label.leader and label.leader.overlaps_any(taken))
+            for label in chain(beside, *near)
+            if not label.box.overlaps_any(lines) and not (label.leader and label.leader.overlaps_any(written))
         )
         placed[index] = label = next(
             label
-            for label in chain(tidy, beside, _above_and_below(x, y, width, frame, count()))
+            for label in chain(tidy, beside, _above_and_below(x, y, width, lefts, count()))
             if frame.left <= label.box.left and label.box.right <= frame.right and label.box.bottom <= frame.bottom
-            if not label.box.overlaps_any(dots + taken)
+            if not label.box.overlaps_any(taken)
         )
         lines = [*lines, label.leader] if label.leader else lines
     return [placed[index] for index in range(len(centres))]
 
 
-def _above_and_below(x: float, y: float, width: float, frame: _Box, rows: Iterable[int]) -> Iterator[_Label]:
+def _above_and_below(x: float, y: float, width: float, lefts: Sequence[float], rows: Iterable[int]) -> Iterator[_Label]:
     """Places ever further from the point."""
-    centred = min(max(x - width / 2, frame.left), frame.right - width - 1)
     for row in rows:
         rise = _RADIUS + 5 + row * _LINE_HEIGHT
         above = y - rise - _LINE_HEIGHT, _Box(x - 1, y - rise, x + 1, y - _RADIUS)
         below = y + rise, _Box(x - 1, y + _RADIUS, x + 1, y + rise)
         for top, leader in (above, below):
-            for left in (x - 4, x + 4 - width, centred):
+            for left in lefts:
                 yield _Label(_Box(left, top, left + width, top + _LINE_HEIGHT), leader)

@@ -85,6 +85,16 @@ def test_points_move_apart_evenly_and_only_where_they_must():
     assert "Near-equal costs are drawn apart" in "".join(chart.itertext())
 
 
+def test_in_a_crowd_no_leader_crosses_a_label():
+    costs = {"low": 0.57, "medium": 0.66, "high": 0.6, "max": 1.45, "unknown": 0.42}
+    chart = drawn(*(Point(name, 1.0, cost, 0.14, 1.0) for name, cost in costs.items()))
+    leaders = [path.get("d")[1:].replace(",", " ").split() for path in chart.iterfind(".//path[@class='leader']")]
+    assert len(leaders) >= 2
+    for x, top, _, bottom in (map(float, leader) for leader in leaders):
+        labels = boxes_of(chart)[len(costs) :]
+        assert not [box for box in labels if box[0] < x < box[2] and box[1] < bottom and top < box[3]]
+
+
 def test_a_label_that_is_cut_says_so_and_keeps_its_whole_name_for_the_pointer():
     name = "a-model-with-a-very-long-name-indeed@medium"
     (mark,) = drawn(point(name, 0.5, 1.0)).iter("a")
