@@ -10,7 +10,7 @@ from effortgate.cli.options import FILE, command
 from effortgate.cli.output import show, show_json
 from effortgate.cli.reading import table_options
 from effortgate.reports.blocks import Paragraph, Section
-from effortgate.tracking.basics.values import REWARD_SOURCES
+from effortgate.tracking.basics.rewards import REWARD_SOURCES
 
 
 @command("compare", "effortgate compare results.csv", "effortgate compare results.csv --vary model -o report.html")

@@ -18,11 +18,11 @@ from effortgate.reports.blocks import Block, Code, Facts, Headline, Paragraph, S
 from effortgate.tracking.basics.wording import dollars, plural
 
 if TYPE_CHECKING:
-    from effortgate.api.replay_mine import MineResult
+    from effortgate.api.replay import MineResult
     from effortgate.gates.replay.outlook import Outlook
     from effortgate.gates.replay.planning import ReplayPlan
     from effortgate.gates.replay.standing import Standing
-    from effortgate.runner.replay.loop import Progress
+    from effortgate.runner.replay.loop import ReplayProgress as Progress
 
 _MINE = "effortgate replay mine --test 'pytest {tests}' -o tasks.toml"
 _EXAMPLE_LINES = 8
@@ -95,7 +95,7 @@ def _mined(result: "MineResult", file: str, home: str | None) -> Iterator[Block]
 
 
 def _rejections(result: "MineResult") -> Iterator[Block]:
-    from effortgate.runner.tasks.rejections import REASONS
+    from effortgate.runner.tasks.mining import REASONS
 
     for reason, count in result.rejected.items():
         shown = result.examples[reason]
