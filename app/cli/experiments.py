@@ -9,6 +9,7 @@ import effortgate
 from effortgate.cli.options import FILE, command, example, experiment_names
 from effortgate.cli.output import say, show, show_json, to_type
 from effortgate.reports.blocks import Block, Bullets, Facts, Headline, Paragraph, Section, Table
+from effortgate.tracking.basics.rewards import REWARD_SOURCES
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import dollars, plural
 
@@ -110,7 +111,7 @@ def _question(defined: "Experiment") -> str:
     "--margin", type=float, default=0.10, show_default=True, help="The loss of reward that counts as no worse."
 )
 @click.option("--trust-hint", is_flag=True, help="Count sessions whose effort was selected but not confirmed.")
-@click.option("--reward-source", help="Count only explicit, check, checkpoints or journal rewards.")
+@click.option("--reward-source", help=f"Count only one kind of reward: {', '.join(REWARD_SOURCES)}.")
 @click.option("--assigned-only", is_flag=True, help="Count only sessions that `select` or `run` assigned.")
 @click.option("--dry-run", is_flag=True, help="Say what to expect, and start nothing.")
 def start(home: str | None, sync: bool, as_json: bool, **definition: Any) -> None:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from effortgate.gates.replay.outlook import Outlook
     from effortgate.gates.replay.planning import ReplayPlan
     from effortgate.gates.replay.standing import Standing
-    from effortgate.runner.replay.loop import ReplayProgress as Progress
+    from effortgate.runner.replay.loop import ReplayProgress
 
 _MINE = "effortgate replay mine --test 'pytest {tests}' -o tasks.toml"
 _EXAMPLE_LINES = 8
@@ -258,7 +258,7 @@ class _ProgressLines:
         self._spent_shown = 0.0
         self._shown_at = time.monotonic()
 
-    def show(self, progress: "Progress") -> None:
+    def show(self, progress: "ReplayProgress") -> None:
         name_width = max(len(standing.treatment) for standing in progress.standings)
         money_is_due = progress.spent_usd != self._spent_shown and time.monotonic() > self._shown_at + _QUIET_SECONDS
         for standing in progress.standings:

@@ -192,7 +192,8 @@ def _how_to_read(replay: Experiment, tasks: Sequence[_Task], folder: Path | None
 
 
 def _task_tables(arms: Sequence[str], tasks: Sequence[_Task], links: Mapping[str, str]) -> list[Block]:
-    differing, others = [], []
+    differing: list[_Task] = []
+    others: list[_Task] = []
     for task in tasks:
         (others if math.isclose(task.gap, 0, abs_tol=1e-9) else differing).append(task)
     shows_others = len(tasks) <= _MOST_TASKS_UNFOLDED or not differing

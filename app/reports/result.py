@@ -48,7 +48,6 @@ from effortgate.tracking.basics.text_files import write_atomically
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import dollars, plural, times
 
-_PAGES = ("html", "markdown")
 _VERDICT_TONES: dict[str | None, Tone] = {"better": "good", "no_worse": "good", "worse": "bad", "inconclusive": "warn"}
 _STATE_TONES: dict[str, Tone] = {"conclusive": "good", "inconclusive": "warn", "observing": "busy", "not_started": ""}
 _MOST_VERDICTS_ON_TOP = 8
@@ -253,7 +252,7 @@ def _evidence(result: Readout | Findings, groups: Sequence[Sequence[CellResult]]
         if isinstance(result, ReplayReadout):
             pictures[:0] = [_narrowing(cell, result.margin) for cell in cells if cell.looks]
         if pictures:
-            blocks.append(Only(_PAGES, [Columns(pictures, "pictures")]))
+            blocks.append(Only(["html", "markdown"], [Columns(pictures, "pictures")]))
         cards.append(Card(work_of(cells[0]), blocks))
     terms = (
         f"The verdicts hold together with {100 * result.confidence:.4g}% confidence. A loss of up to "

@@ -1,4 +1,4 @@
-"""The overview in a browser: its figures, its links to MLflow and back, and how it looks."""
+"""The overview in a browser: its figures, and its links to MLflow and back."""
 
 import re
 
@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import effortgate
-from browser import chromium, served_ui
+from browser import chromium, faults_in, served_ui
 from services import mlflow_server
 from support import SONNET, at, cli_json, history, log, start, write_csv
 
@@ -14,13 +14,6 @@ pytestmark = pytest.mark.services
 expect.set_options(timeout=120_000)
 
 HOSTILE = "<img src=x onerror=alert(1)> it's </style> & #all"
-HIDDEN_IN_CHARTS = """() => [...document.querySelectorAll('svg.chart')].filter(chart => chart.checkVisibility())
-  .flatMap(chart => {
-    const parts = [...chart.querySelectorAll('circle, text')].map(part => [part.outerHTML, part.getBBox()]);
-    const overlap = (a, b) => Math.min(a.x + a.width, b.x + b.width) > Math.max(a.x, b.x)
-      && Math.min(a.y + a.height, b.y + b.height) > Math.max(a.y, b.y) + 1;
-    return parts.flatMap(([name, a], i) => parts.slice(i + 1).filter(([, b]) => overlap(a, b)).map(([b]) => [name, b]));
-  })"""
 
 
 def headline(page):
@@ -33,21 +26,13 @@ def runs_listed(page, count):
     expect(page.locator(".ag-row [col-id='metrics.`cost_usd`']").first).to_contain_text(re.compile(r"\d"))
 
 
-def assert_looks_right(page):
-    """Wide and narrow, nothing sticks out, and nothing in a chart hides anything."""
-    for width in (360, 1400):
-        page.set_viewport_size({"width": width, "height": 900})
-        assert page.evaluate("document.documentElement.scrollWidth") == width
-        assert page.evaluate(HIDDEN_IN_CHARTS) == []
-
-
 def test_an_empty_home_and_then_costs_only_are_current_at_each_reload(mlflow):
     with served_ui() as (_, links), chromium() as page:
         requests = []
         page.on("request", lambda request: requests.append(request.url))
         page.goto(links["Open"])
         expect(headline(page)).to_have_text("There are no sessions yet.")
-        assert_looks_right(page)
+        assert faults_in(page) == []
         assert requests == [links["Open"]]
 
         log("a", effort="high", cost=30)
@@ -56,7 +41,7 @@ def test_an_empty_home_and_then_costs_only_are_current_at_each_reload(mlflow):
         page.reload()
         expect(headline(page)).to_have_text(f"3 sessions cost $41.88, 76% of it on {SONNET} at high effort.")
         assert page.locator("pre:visible").first.inner_text() == effortgate.spend().worth_trying.command
-        assert_looks_right(page)
+        assert faults_in(page) == []
 
         effortgate.sync()
         page.locator("nav").get_by_role("link", name=HOSTILE).click()
@@ -79,15 +64,15 @@ def test_the_demo_links_both_ways_and_survives_reload_and_back(home):
         page.goto(links["Open"])
         expect(headline(page)).to_contain_text("use medium effort for triage")
         expect(page.locator("header")).to_contain_text("Simulated data")
-        assert page.locator(".gate:visible").count() == len(effortgate.experiment_list())
-        assert_looks_right(page)
+        assert page.locator(".gates .card:visible").count() == len(effortgate.experiment_list())
+        assert faults_in(page) == []
 
         page.locator("nav").get_by_role("link", name="triage").press("Enter")
         assert page.url.endswith("#category=triage")
         page.reload()
         expect(headline(page)).to_contain_text("use medium effort for triage.")
         assert page.evaluate("scrollY") == 0
-        row = page.locator("figure:visible tr", has_text="medium").first
+        row = page.locator(".curves .card:visible tr", has_text="medium").first
         assert row.locator("td").nth(1).inner_text() == f"{medium.mean_reward:.2f}"
 
         count = min(medium.n, 100)  # MLflow loads a hundred at a time
@@ -131,10 +116,10 @@ def test_effort_runs(samples, mlflow):
         anchors = page.locator("nav a").evaluate_all("links => links.map(link => link.hash)")
         for anchor in anchors:
             page.goto(links["Open"] + anchor)
-            assert_looks_right(page)
+            assert faults_in(page) == []
 
         page.locator("nav").get_by_role("link", name="gpt-5.2").click()
-        assert page.locator("figure:visible tr").nth(1).inner_text().split() == [
+        assert page.locator(".curves .card:visible tr").nth(1).inner_text().split() == [
             "low",
             "0.47",
             "0.30–0.65",
@@ -156,9 +141,9 @@ def test_200_categories_in_a_file_by_keyboard_and_in_the_dark(tmp_path):
     effortgate.import_(write_csv("many.csv", rows))
     (tmp_path / "overview.html").write_text(effortgate.report().html, encoding="utf-8")
     with chromium() as page:
-        page.emulate_media(color_scheme="dark")
         page.goto((tmp_path / "overview.html").as_uri())
-        assert_looks_right(page)
+        assert faults_in(page) == []
+        page.emulate_media(color_scheme="dark")
         assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 23, 26)"
         page.keyboard.press("Tab")
         category = page.locator(":focus").inner_text()
