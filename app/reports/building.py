@@ -16,7 +16,7 @@ from effortgate.reports.result import result_page
 from effortgate.reports.savings import savings_of
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import now
-from effortgate.tracking.mirror.pages import OVERVIEW_PATH, Pages
+from effortgate.tracking.mirror.views import OVERVIEW_PATH, Pages
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.workspace.experiments import all_experiments, evaluate, find_experiment
 from effortgate.workspace.opening import Workspace

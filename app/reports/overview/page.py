@@ -42,7 +42,7 @@ from effortgate.reports.overview.spending import Breakdown, Spent, Total, breakd
 from effortgate.reports.result import finding, interval_legend, mean_cost, reach_of, state_badge, work_of
 from effortgate.tracking.basics.names import is_known
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.mirror.pages import Pages
+from effortgate.tracking.mirror.views import Pages
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.settings import Settings
 
