@@ -4,7 +4,8 @@ Blocks hold plain text and never markup, and the writers escape all of it, so us
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 Form = Literal["terminal", "markdown", "html"]
@@ -279,18 +280,19 @@ def visible(text: object) -> str:
     return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
-def spans(text: Text | int | float | None) -> Iterator[Span]:
+def spans(text: Text | int | float | None) -> Sequence[Span]:
     """The parts of a text, in which a command of ours between backticks is code."""
-    for part in text if isinstance(text, list) else [text]:
-        if isinstance(part, Span):
-            yield part
-        elif isinstance(part, str) and "`" not in part:
-            yield Span(part)
-        else:
-            # Splitting on a group puts its matches at the odd places.
-            for index, words in enumerate(_COMMAND.split(NOTHING if part is None else str(part))):
-                if words:
-                    yield Span(words, "code" if index % 2 else "")
+    if isinstance(text, Span):
+        return (text,)
+    if isinstance(text, list):
+        return [span for part in text for span in spans(part)]
+    return _spans_in(NOTHING if text is None else str(text))
+
+
+@lru_cache(maxsize=4096)  # an overview's views repeat most of their words
+def _spans_in(text: str) -> Sequence[Span]:
+    # Splitting on a group puts its matches at the odd places.
+    return tuple(Span(words, "code" if index % 2 else "") for index, words in enumerate(_COMMAND.split(text)) if words)
 
 
 def joined(*parts: Text | None, by: str = " · ") -> list[str | Span]:

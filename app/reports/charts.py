@@ -1,15 +1,17 @@
 """The charts, as inline SVG that takes its colours from the page.
 
-They are drawn by leather, which takes under a millisecond for one where matplotlib and Vega take 60: an overview has
-hundreds. It lays out the frame and the axes. It has no labelled points and no bands, so those are shapes of our own.
+leather lays out the frame and the axes: it takes under a millisecond where matplotlib and Vega take 60, and an overview
+has hundreds of charts. It has no bands and no labelled points, so those are drawn here.
 """
 
 import math
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from html import escape
 from itertools import chain, count
-from typing import Any, NamedTuple
-from xml.etree.ElementTree import Element, SubElement, tostring
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, tostring
 
 import leather
 
@@ -17,7 +19,7 @@ from effortgate.reports.blocks import CostChart, LooksChart, Point, visible
 from effortgate.tracking.basics.wording import dollars
 
 _WIDTH, _HEIGHT = 380, 250
-_CROP_LEFT, _CROP_RIGHT, _CROP_BOTTOM = 32, 2, 31
+_CROP_TOP, _CROP_LEFT, _CROP_RIGHT, _CROP_BOTTOM = 10, 32, 2, 31
 """Of leather's wide margins."""
 _LOG_FROM = 30
 """Costs that differ by more than this factor get a logarithmic axis."""
@@ -36,23 +38,51 @@ _STYLED_BY_THE_PAGE = ("fill", "stroke", "stroke-width", "font-family", "font-si
 
 def cost_chart(chart: CostChart, has_links: bool = True) -> str:
     """No point or label hides another."""
-    across, places = _cost_axis([point.cost for point in chart.points])
-    low, high = chart.rewards or reward_range(chart.points)
-    quarters = [quarter / 4 for quarter in range(round(4 * low), round(4 * high) + 1)]
-    arms = _Arms(chart, places, has_links)
-    group = _draw(arms, across, _Axis("Reward", low - 0.04 * (high - low), high, quarters, "{:g}".format))
-    note = '<p class="quiet">Near-equal costs are drawn apart.</p>' if arms.moved else ""
-    return _svg(group, arms.top) + note
+    points = chart.points
+    across, places = _cost_axis([point.cost for point in points])
+    frame = _frame(across, _reward_axis(*chart.rewards or reward_range(points)))
+    wanted = [frame.x(place) for place in places]
+    xs = _spread(wanted, _RADIUS, frame.width)
+    centres = [(x, frame.y(point.reward)) for x, point in zip(xs, points, strict=True)]
+    intervals = [
+        _Box(x, frame.y(point.high), x, frame.y(point.low))
+        for x, point in zip(xs, points, strict=True)
+        if point.low is not None and point.high is not None
+    ]
+    texts = [_shortened(visible(point.label)) for point in points]
+    room = _Box(0, -math.inf, frame.width + 12, frame.height)
+    labels = _place_labels(centres, texts, [interval.grown(3) for interval in intervals], room)
+
+    joined = [centre for centre, point in zip(centres, points, strict=True) if chart.line and point.style != "hollow"]
+    marks = [_path(chart.line, joined), *(_path("interval", [box[:2], box[2:]]) for box in intervals)]
+    for point, centre, text, label in zip(points, centres, texts, labels, strict=True):
+        marks.append(_point(point if has_links else point._replace(link=None), *centre, text, label))
+    svg = frame.around(marks, top=min(0, *(label.box.top for label in labels)))
+    moved = any(abs(x - place) > 1 for x, place in zip(xs, wanted, strict=True))
+    return f'{svg}<p class="quiet">Near-equal costs are drawn apart.</p>' if moved else svg
 
 
 def looks_chart(chart: LooksChart) -> str:
     """The early intervals may run off the axis, and are cut at its edge."""
-    last = chart.looks[-1]
-    needed = 2 * max(abs(last.low), abs(last.high), chart.margin)  # so that both stay legible
+    looks, margin, tone = chart
+    last = looks[-1]
+    needed = 2 * max(abs(last.low), abs(last.high), margin)  # so that both stay legible
     reach = next((reach for reach in (0.25, 0.5) if reach >= needed), 1.0)
-    tasks = _Axis("Tasks", 0, last.n, range(0, last.n + 1, math.ceil(_round_step(last.n / 6))), "{:,}".format)
-    difference = _Axis("Difference in reward", -reach, reach, [-reach, 0, reach], lambda at: f"{at:+g}" if at else "0")
-    return _svg(_draw(_Band(chart), tasks, difference))
+    counts = range(0, last.n + 1, math.ceil(_round_step(last.n / 6)))
+    frame = _frame(
+        _Axis("Tasks", 0, last.n, tuple((n, f"{n:,}") for n in counts)),
+        _Axis("Difference in reward", -reach, reach, ((-reach, f"-{reach:g}"), (0, "0"), (reach, f"+{reach:g}"))),
+    )
+    highs = [(0, 1.0), *((look.n, look.high) for look in looks)]
+    lows = [(0, -1.0), *((look.n, look.low) for look in looks)]
+    paths = {
+        "band": highs + lows[::-1],
+        "zero": [(0, 0.0), (last.n, 0.0)],
+        "margin": [(0, -margin), (last.n, -margin)],
+        f"last {tone}": [highs[-1], lows[-1]],
+        "solid": [(look.n, look.estimate) for look in looks if look.estimate is not None],
+    }
+    return frame.around(_path(style, [(frame.x(n), frame.y(at)) for n, at in steps]) for style, steps in paths.items())
 
 
 def reward_range(points: Iterable[Point]) -> tuple[float, float]:
@@ -63,11 +93,13 @@ def reward_range(points: Iterable[Point]) -> tuple[float, float]:
     return min(low, high - _LEAST_REWARD_SPAN), high
 
 
-class _Axis(leather.Scale):  # type: ignore[misc]
-    """A linear scale with given ticks. leather's own takes ten times as long to choose them as to draw a chart."""
+class _Axis(NamedTuple):
+    """A scale as leather takes it, with given ticks: its own needs far longer to choose them than to draw a chart."""
 
-    def __init__(self, title: str, low: float, high: float, ticks: Sequence[float], words: Callable[[Any], str]):
-        self.title, self.low, self.high, self._ticks, self._words = title, low, high, ticks, words
+    title: str
+    low: float
+    high: float
+    labelled_ticks: tuple[tuple[float, str], ...]
 
     def contains(self, value: float) -> bool:
         return True
@@ -76,28 +108,36 @@ class _Axis(leather.Scale):  # type: ignore[misc]
         share = (min(max(value, self.low), self.high) - self.low) / (self.high - self.low)
         return round(start + share * (end - start), 1)
 
-    def ticks(self) -> Sequence[float]:
-        return self._ticks
+    def ticks(self) -> list[float]:
+        return [value for value, _ in self.labelled_ticks]
 
-    def format_tick(self, value: float, *_: int) -> str:
-        return self._words(value)
+    def format_tick(self, value: float, index: int, count: int) -> str:
+        return self.labelled_ticks[index][1]
+
+
+def _reward_axis(low: float, high: float) -> _Axis:
+    quarters = [quarter / 4 for quarter in range(round(4 * low), round(4 * high) + 1)]
+    return _Axis("Reward", low - 0.04 * (high - low), high, tuple((at, f"{at:g}") for at in quarters))
 
 
 def _cost_axis(costs: Sequence[float | None]) -> tuple[_Axis, list[float]]:
-    """The axis, and each cost's place on it."""
+    """The axis, and each cost's place on it. Its ends are round, so that many charts can share one frame."""
     known = [cost for cost in costs if cost is not None]
     if len(known) < len(costs):
         why = "not every cost is known" if known else "no cost is known"
-        return _Axis(f"In order: {why}", -0.5, len(costs) - 0.5, [], str), list(range(len(costs)))
+        return _Axis(f"In order: {why}", -0.5, len(costs) - 0.5, ()), list(range(len(costs)))
     if min(known) > 0 and max(known) > _LOG_FROM * min(known):
         places = [math.log10(cost) for cost in known]
-        low, high = min(places) - 0.3, max(places) + 0.3
-        powers = range(math.ceil(low), math.floor(high) + 1, math.ceil((high - low) / 3))
-        return _Axis("Cost of a session (log scale)", low, high, powers, lambda at: _round_dollars(10.0**at)), places
-    reach = 1.25 * max(known) or 1.0  # from zero, so that half the cost lies half as far along
-    step = _round_step(reach / 4)
-    ticks = [step * steps for steps in range(int(reach / step) + 1)]
-    return _Axis("Cost of a session", -0.05 * reach, 1.05 * reach, ticks, _round_dollars), known
+        low, high = math.floor(4 * min(places) - 1) / 4, math.ceil(4 * max(places) + 1) / 4
+        powers = range(math.ceil(low), math.floor(high) + 1, math.ceil((high - low) / 4))
+        ticks = tuple((float(power), _round_dollars(10.0**power)) for power in powers)
+        return _Axis("Cost of a session (log scale)", low, high, ticks), places
+    least_reach = 1.2 * max(known) or 1.0  # from zero, so that half the cost lies half as far along
+    step = _round_step(least_reach / 4)
+    quarter_steps = math.ceil(4 * least_reach / step)
+    ticks = tuple((step * steps, _round_dollars(step * steps)) for steps in range(quarter_steps // 4 + 1))
+    reach = step * quarter_steps / 4
+    return _Axis("Cost of a session", -0.05 * reach, 1.08 * reach, ticks), known
 
 
 def _round_step(least: float) -> float:
@@ -109,55 +149,58 @@ def _round_dollars(amount: float) -> str:
     return dollars(amount).removesuffix(".00")
 
 
-def _draw(shape: Any, across: _Axis, up: _Axis) -> Element:
-    chart = leather.Chart()
+class _Frame(NamedTuple):
+    """Empty axes, with the size of the plot between them."""
+
+    across: _Axis
+    up: _Axis
+    width: float
+    height: float
+    svg: str
+
+    def x(self, value: float) -> float:
+        return self.across.project(value, 0, self.width)
+
+    def y(self, value: float) -> float:
+        return self.up.project(value, self.height, 0)
+
+    def around(self, marks: Iterable[str], top: float = 0) -> str:
+        """`top` is negative where marks reach above the plot. The text beside a chart gives the same figures."""
+        top += _CROP_TOP
+        box = f"{_CROP_LEFT} {top:g} {_WIDTH - _CROP_LEFT - _CROP_RIGHT} {_HEIGHT - _CROP_BOTTOM - top:g}"
+        content = self.svg.replace("<plot />", "".join(marks))
+        return f'<svg class="chart" viewBox="{box}" aria-hidden="true">{content}</svg>'
+
+
+class _EmptyPlot(leather.Shape):  # type: ignore[misc]
+    size: tuple[float, float]
+
+    def validate_series(self, series: object) -> None:
+        """Any will do."""
+
+    def to_svg(self, width: float, height: float, *_: object) -> Element:
+        self.size = width, height
+        return Element("plot")
+
+
+@lru_cache(maxsize=256)
+def _frame(across: _Axis, up: _Axis) -> _Frame:
+    chart, plot = leather.Chart(), _EmptyPlot()
     chart.set_x_scale(across)
     chart.set_y_scale(up)
     chart.add_x_axis(name=across.title)
     chart.add_y_axis(name=up.title)
-    chart.add_series(leather.Series([(0, 0)]), shape)  # our shapes hold their own data
-    group: Element = chart.to_svg_group(_WIDTH, _HEIGHT)
+    chart.add_series(leather.Series([(0, 0)]), plot)
+    group = chart.to_svg_group(_WIDTH, _HEIGHT)
     del group[0]  # its background
     for element in group.iter():
-        for name in _STYLED_BY_THE_PAGE:
-            element.attrib.pop(name, None)
-    return group
+        element.attrib = {name: value for name, value in element.items() if value and name not in _STYLED_BY_THE_PAGE}
+    return _Frame(across, up, *plot.size, tostring(group, encoding="unicode"))
 
 
-def _svg(group: Element, top: float = 0) -> str:
-    """`top` is negative where labels reach above the plot. The text beside a chart gives the same figures."""
-    box = f"{_CROP_LEFT} {top + 10:g} {_WIDTH - _CROP_LEFT - _CROP_RIGHT} {_HEIGHT - _CROP_BOTTOM - top - 10:g}"
-    return f'<svg class="chart" viewBox="{box}" aria-hidden="true">{tostring(group, encoding="unicode")}</svg>'
-
-
-def _path(parent: Element, style: str, places: Iterable[tuple[float, float]]) -> None:
-    if steps := " ".join(f"{x:g},{y:g}" for x, y in places):
-        SubElement(parent, "path", {"class": style, "d": f"M{steps}"})
-
-
-class _Shape(leather.Shape):  # type: ignore[misc]
-    def validate_series(self, series: object) -> None:
-        """Any will do."""
-
-
-class _Band(_Shape):
-    def __init__(self, chart: LooksChart) -> None:
-        self._chart = chart
-
-    def to_svg(self, width: float, height: float, across: _Axis, up: _Axis, *_: object) -> Element:
-        def at(n_tasks: int, difference: float) -> tuple[float, float]:
-            return across.project(n_tasks, 0, width), up.project(difference, height, 0)
-
-        looks, margin, tone = self._chart
-        highs = [at(0, 1), *(at(look.n, look.high) for look in looks)]
-        lows = [at(0, -1), *(at(look.n, look.low) for look in looks)]
-        group = Element("g")
-        _path(group, "band", highs + lows[::-1])
-        _path(group, "zero", [at(0, 0), at(looks[-1].n, 0)])
-        _path(group, "margin", [at(0, -margin), at(looks[-1].n, -margin)])
-        _path(group, f"last {tone}", [highs[-1], lows[-1]])
-        _path(group, "solid", [at(look.n, look.estimate) for look in looks if look.estimate is not None])
-        return group
+def _path(style: str, places: Sequence[Sequence[float]]) -> str:
+    steps = " ".join([f"{x:g},{y:g}" for x, y in places])
+    return f'<path class="{style}" d="M{steps}"/>' if places else ""
 
 
 class _Box(NamedTuple):
@@ -168,7 +211,10 @@ class _Box(NamedTuple):
 
     def overlaps_any(self, others: Iterable["_Box"]) -> bool:
         left, top, right, bottom = self
-        return any(left < box.right and box.left < right and top < box.bottom and box.top < bottom for box in others)
+        for box in others:  # noqa: SIM110  # the inner loop, where `any` is slower
+            if left < box.right and box.left < right and top < box.bottom and box.top < bottom:
+                return True
+        return False
 
     def grown(self, across: float, up: float = 0) -> "_Box":
         return _Box(self.left - across, self.top - up, self.right + across, self.bottom + up)
@@ -180,53 +226,19 @@ class _Label(NamedTuple):
     """The line that leads from the point to a label that is not right beside it."""
 
 
-class _Arms(_Shape):
-    """Points with their intervals, labels and links."""
-
-    def __init__(self, chart: CostChart, places: Sequence[float], has_links: bool) -> None:
-        self._chart, self._places, self._has_links = chart, places, has_links
-        self.moved = False
-        self.top = 0.0
-
-    def to_svg(self, width: float, height: float, across: _Axis, up: _Axis, *_: object) -> Element:
-        points = self._chart.points
-        wanted = [across.project(place, 0, width) for place in self._places]
-        xs = _spread(wanted, _RADIUS, width)
-        self.moved = any(abs(x - place) > 1 for x, place in zip(xs, wanted, strict=True))
-        centres = [(x, up.project(point.reward, height, 0)) for x, point in zip(xs, points, strict=True)]
-
-        group = Element("g")
-        if self._chart.line:
-            _path(group, self._chart.line, [at for at, p in zip(centres, points, strict=True) if p.style != "hollow"])
-        intervals = []
-        for x, point in zip(xs, points, strict=True):
-            if point.low is not None and point.high is not None:
-                top, bottom = up.project(point.high, height, 0), up.project(point.low, height, 0)
-                _path(group, "interval", [(x, top), (x, bottom)])
-                intervals.append(_Box(x - 3, top, x + 3, bottom))
-
-        texts = [_shortened(visible(point.label)) for point in points]
-        labels = _place_labels(centres, texts, intervals, _Box(0, -math.inf, width + 12, height))
-        self.top = min(0, *(label.box.top for label in labels))
-        for point, centre, text, label in zip(points, centres, texts, labels, strict=True):
-            group.append(self._point(point, *centre, text, label))
-        return group
-
-    def _point(self, point: Point, x: float, y: float, text: str, label: _Label) -> Element:
-        group = Element("a", {"class": f"point {point.style}".strip()})
-        if point.link and self._has_links:
-            group.attrib |= {"href": point.link, "tabindex": "-1"}
-        SubElement(group, "title").text = visible(point.label)
-        if label.leader:
-            _path(group, "leader", [(x, label.leader.top), (x, label.leader.bottom)])
-        SubElement(group, "circle", cx=f"{x:g}", cy=f"{y:g}", r=str(_RADIUS))
-        # The end at the point is the one that is fixed, since the text's true width is not known.
-        box = label.box
-        anchor, at = ("start", box.left) if box.left + box.right > 2 * x else ("end", box.right)
-        if box.left + _LETTER_WIDTH < x < box.right - _LETTER_WIDTH:
-            anchor, at = "middle", (box.left + box.right) / 2
-        SubElement(group, "text", {"x": f"{at:g}", "y": f"{box.bottom - 4:g}", "text-anchor": anchor}).text = text
-        return group
+def _point(point: Point, x: float, y: float, text: str, label: _Label) -> str:
+    box = label.box
+    # The label's end at the point is the one that is fixed, since the text's true width is not known.
+    anchor, at = ("start", box.left) if box.left + box.right > 2 * x else ("end", box.right)
+    if box.left + _LETTER_WIDTH < x < box.right - _LETTER_WIDTH:
+        anchor, at = "middle", (box.left + box.right) / 2
+    link = f' href="{escape(point.link)}" tabindex="-1"' if point.link else ""
+    leader = _path("leader", [(x, label.leader.top), (x, label.leader.bottom)]) if label.leader else ""
+    return (
+        f'<a class="{f"point {point.style}".strip()}"{link}><title>{escape(visible(point.label))}</title>{leader}'
+        f'<circle cx="{x:g}" cy="{y:g}" r="{_RADIUS}"/>'
+        f'<text x="{at:g}" y="{box.bottom - 4:g}" text-anchor="{anchor}">{escape(text)}</text></a>'
+    )
 
 
 def _spread(places: Sequence[float], low: float, high: float) -> list[float]:
@@ -245,6 +257,7 @@ def _spread(places: Sequence[float], low: float, high: float) -> list[float]:
     return [round((one + other) / 2, 1) for one, other in zip(rightward, leftward, strict=True)]
 
 
+@lru_cache(maxsize=256)
 def text_width(text: str) -> float:
     def letters(letter: str) -> float:
         if unicodedata.east_asian_width(letter) in "WF":
@@ -261,7 +274,7 @@ def _shortened(text: str) -> str:
 
 
 def _place_labels(
-    centres: Sequence[tuple[float, float]], texts: Sequence[str], lines: list[_Box], frame: _Box
+    centres: Sequence[tuple[float, float]], texts: Sequence[str], lines: list[_Box], room: _Box
 ) -> list[_Label]:
     """Each label covers no point and no other label. If it can do so near its point, it also touches no line."""
     dots = [_Box(x, y, x, y).grown(_RADIUS, _RADIUS) for x, y in centres]
@@ -278,7 +291,7 @@ def _place_labels(
         on_right = _Box(x + _RADIUS + 3, y, x + _RADIUS + 3 + width, y + _LINE_HEIGHT)
         sides = (on_right, on_left) if index == from_right[0] else (on_left, on_right)
         beside = [_Label(box) for box in sides if not box.grown(6, _LINE_HEIGHT / 2).overlaps_any(other_dots)]
-        lefts = (x - 4, x + 4 - width, min(max(x - width / 2, frame.left), frame.right - width - 1))
+        lefts = (x - 4, x + 4 - width, min(max(x - width / 2, room.left), room.right - width - 1))
         near = (_above_and_below(x, y, width, [left], range(_TIDY_ROWS)) for left in lefts)
         tidy = (
             label
@@ -288,7 +301,7 @@ def _place_labels(
         placed[index] = label = next(
             label
             for label in chain(tidy, beside, _above_and_below(x, y, width, lefts, count()))
-            if frame.left <= label.box.left and label.box.right <= frame.right and label.box.bottom <= frame.bottom
+            if room.left <= label.box.left and label.box.right <= room.right and label.box.bottom <= room.bottom
             if not label.box.overlaps_any(taken)
         )
         lines = [*lines, label.leader] if label.leader else lines

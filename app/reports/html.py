@@ -250,7 +250,7 @@ def _columns_needed(table: Table) -> int:
     return needed
 
 
-@lru_cache(maxsize=4096)  # an overview's views repeat most of their words
+@lru_cache(maxsize=4096)
 def _span(span: Span, has_links: bool) -> str:
     html = _words(span.text)
     if span.link and has_links:
@@ -261,6 +261,7 @@ def _span(span: Span, has_links: bool) -> str:
     return f"<{tag}{_classes(span.style if tag == 'span' else '', span.tone)}>{html}</{tag}>"
 
 
+@lru_cache(maxsize=4096)
 def _words(text: str) -> str:
     """Escaped, and marked so that no line breaks at the hyphens of a model's name or an option."""
     text = visible(text)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 from effortgate.reports.blocks import (
     Bars,
@@ -20,6 +21,7 @@ from effortgate.reports.blocks import (
     Page,
     Paragraph,
     Section,
+    Span,
     Table,
     Text,
     joined,
@@ -91,12 +93,13 @@ def _table(table: Table) -> str:
 
 def _text(text: Text | int | float | None, in_table: bool = False) -> str:
     """Text that Markdown shows as it is, with no emphasis, link, HTML or mention but ours."""
-    parts = []
-    for span in spans(text):
-        words = visible(span.text)
-        if span.style == "code" and "`" not in words and not in_table:  # where a bar would end the cell
-            parts.append(f"`{words}`")
-        else:
-            words = _MARKUP.sub(r"\\\g<0>", words).translate(_ENTITIES)
-            parts.append(f"**{words}**" if span.style in ("strong", "badge") else words)
-    return "".join(parts)
+    return "".join([_span(span, in_table) for span in spans(text)])
+
+
+@lru_cache(maxsize=4096)
+def _span(span: Span, in_table: bool) -> str:
+    words = visible(span.text)
+    if span.style == "code" and "`" not in words and not in_table:  # where a bar would end the cell
+        return f"`{words}`"
+    words = _MARKUP.sub(r"\\\g<0>", words).translate(_ENTITIES)
+    return f"**{words}**" if span.style in ("strong", "badge") else words
