@@ -13,8 +13,6 @@ from itertools import chain, count
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, tostring
 
-import leather
-
 from effortgate.reports.blocks import CostChart, LooksChart, Point, visible
 from effortgate.tracking.basics.wording import dollars
 
@@ -172,7 +170,9 @@ class _Frame(NamedTuple):
         return f'<svg class="chart" viewBox="{box}" aria-hidden="true">{content}</svg>'
 
 
-class _EmptyPlot(leather.Shape):  # type: ignore[misc]
+class _EmptyPlot:
+    """A shape as leather takes it, which only notes the room that it is given."""
+
     size: tuple[float, float]
 
     def validate_series(self, series: object) -> None:
@@ -185,6 +185,8 @@ class _EmptyPlot(leather.Shape):  # type: ignore[misc]
 
 @lru_cache(maxsize=256)
 def _frame(across: _Axis, up: _Axis) -> _Frame:
+    import leather  # most syncs draw no chart
+
     chart, plot = leather.Chart(), _EmptyPlot()
     chart.set_x_scale(across)
     chart.set_y_scale(up)
