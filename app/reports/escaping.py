@@ -3,3 +3,4 @@
 from effortgate.reports.blocks import (
     visible as visible,  # FORWARD  # FORWARD  # FORWARD  # FORWARD  # FORWARD  # FORWARD
 )
+from effortgate.reports.blocks import visible as visible  # noqa  # FORWARD

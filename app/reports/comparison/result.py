@@ -3,3 +3,4 @@
 from effortgate.reports.result import (
     Comparison as Comparison,  # FORWARD  # FORWARD  # FORWARD  # FORWARD  # FORWARD  # FORWARD
 )
+from effortgate.reports.result import Comparison as Comparison  # noqa  # FORWARD
