@@ -22,7 +22,6 @@ from .api.hook import HookChange as HookChange
 from .api.hook import hook_install as hook_install
 from .api.hook import hook_uninstall as hook_uninstall
 from .api.importing import import_ as import_
-from .api.lessons import Suggestion as Suggestion
 from .api.lessons import lessons_match as lessons_match
 from .api.lessons import lessons_report as lessons_report
 from .api.lessons import lessons_restore as lessons_restore
@@ -50,8 +49,8 @@ from .gates.diagnosis.doctor import Diagnosis as Diagnosis
 from .gates.diagnosis.trace import Trace as Trace
 from .gates.grader.audit import Audit as Audit
 from .gates.grader.survey import GradeSurvey as GradeSurvey
+from .gates.guard.checkpoint import Checkpoint as Checkpoint
 from .gates.guard.history import KindReport as KindReport
-from .gates.guard.judging import Checkpoint as Checkpoint
 from .gates.guard.judging import Judgement as Judgement
 from .gates.guard.judging import judge as judge
 from .gates.guard.verification import Verification as Verification
@@ -77,5 +76,6 @@ from .tracking.scoring.journal.grading import Grade as Grade
 from .tracking.sessions.session import Session as Session
 from .tracking.sessions.settings import GuardPolicy as GuardPolicy
 from .workspace.guarding import Guard as Guard
+from .workspace.lesson_decisions import Suggestion as Suggestion
 from .workspace.lessons import LessonMatch as LessonMatch
 from .workspace.regrading import Regrade as Regrade

@@ -9,8 +9,9 @@ import argparse
 import numpy as np
 
 from common import finish, table, target
+from effortgate.gates.guard.checkpoint import Checkpoint
 from effortgate.gates.guard.history import Finished, history_of
-from effortgate.gates.guard.judging import Checkpoint, History, Judgement, judge
+from effortgate.gates.guard.judging import History, Judgement, judge
 from effortgate.tracking.sessions.settings import GuardPolicy
 
 CHECKPOINTS = 12

@@ -10,7 +10,8 @@ from effortgate.gates.grader.audit import Audit
 from effortgate.gates.grader.survey import GradeSurvey, survey
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.home import Home, HomeLike
-from effortgate.tracking.scoring.journal.grading import Grade, grade_journal, read_journal
+from effortgate.tracking.scoring.journal.grading import Grade, grade_journal
+from effortgate.tracking.scoring.journal.reading import read_journal
 from effortgate.tracking.sessions.settings import load_settings
 from effortgate.workspace.auditing import audit_in
 from effortgate.workspace.journal_files import read_journals

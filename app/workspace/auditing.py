@@ -6,7 +6,8 @@ from pathlib import Path
 
 from effortgate.gates.grader.audit import Audit, audit
 from effortgate.tracking.basics.errors import InputError
-from effortgate.tracking.scoring.journal.grading import read_journal, rubric_version, unknown_headings
+from effortgate.tracking.scoring.journal.grading import rubric_version, unknown_headings
+from effortgate.tracking.scoring.journal.reading import read_journal
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.record import SessionKey
 from effortgate.workspace.opening import Workspace

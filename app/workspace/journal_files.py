@@ -6,7 +6,7 @@ from pathlib import Path
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.importing.finding_files import JOURNAL_SUFFIXES, find_files
-from effortgate.tracking.scoring.journal.grading import Journal, read_journal
+from effortgate.tracking.scoring.journal.reading import Journal, read_journal
 
 
 def read_journals(paths: Sequence[Path]) -> tuple[dict[str, Journal], list[Notice]]:
