@@ -1,4 +1,4 @@
-"""The six links from a selection to an experiment's clock, followed for one session."""
+"""`trace`: the six links that `doctor` checks, followed for one session."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -8,7 +8,7 @@ from effortgate.experiments.assignment import Assignment
 from effortgate.experiments.definition import Experiment
 from effortgate.experiments.replay.marks import REPLAY_TAG, is_replayed
 from effortgate.experiments.routing.learner import Learner, Outcome, arms_of
-from effortgate.gates.diagnosis.links import LINKS, Link
+from effortgate.gates.diagnosis.doctor import LINKS, Link
 from effortgate.gates.readout.attribution import gather
 from effortgate.gates.readout.window import replay
 from effortgate.tracking.basics.result import Result
@@ -86,7 +86,7 @@ def trace(
 
 def _trace_of_attempt(session: SessionBrief) -> Trace:
     """Only the first three links apply to a replay's session."""
-    reason = f"it is of the replay {session.tags.get(REPLAY_TAG)}, which feeds neither routing nor a live experiment"
+    reason = f"it comes from the replay {session.tags.get(REPLAY_TAG)}, and counts only there"
     links = [_selected(session), _recorded(session), _graded(session)]
     links += [Link(link=name, ok=True, applies=False, reason=reason) for name in list(LINKS)[len(links) :]]
     ok = all(link.ok for link in links)
@@ -95,21 +95,18 @@ def _trace_of_attempt(session: SessionBrief) -> Trace:
 
 def _selected(session: SessionBrief) -> Link:
     if not (session.assignment or session.selected_effort):
-        return Link(
-            link="selected", ok=False, reason="no assignment or selected effort was logged; it was only observed"
-        )
-    by = f"by assignment {session.assignment}" if session.assignment else "by --selected-effort"
-    return Link(link="selected", ok=True, reason=f"{session.selected_effort or 'the default effort'} was selected {by}")
+        reason = "its effort was not chosen by `effortgate run` or `select`, nor logged as --selected-effort"
+        return Link(link="selected", ok=False, reason=reason)
+    by = f"by effortgate (assignment {session.assignment})" if session.assignment else "by you (--selected-effort)"
+    return Link(link="selected", ok=True, reason=f"{session.selected_effort or 'the default'} effort was chosen {by}")
 
 
 def _recorded(session: SessionBrief) -> Link:
     if gap := session.model_gap or session.effort_gap:
         return Link(link="recorded", ok=False, reason=REASONS[gap])
-    reason = f"{session.model} ran at {session.effort} ({session.effort_source})"
+    reason = f"{session.model} ran at {session.effort} effort (source: {session.effort_source})"
     if session.effort_mismatch:
-        reason += (
-            f", not the {session.selected_effort or 'effort'} that was asked for; it is credited as {session.effort}"
-        )
+        reason += f", not the {session.selected_effort or 'effort'} that was chosen; it counts as {session.effort}"
     if session.effort_override:
         reason += f"; an environment variable forced {session.effort_override}"
     return Link(link="recorded", ok=True, reason=reason)
@@ -117,44 +114,44 @@ def _recorded(session: SessionBrief) -> Link:
 
 def _graded(session: SessionBrief) -> Link:
     if session.reward is not None:
-        reason = f"reward {session.reward:g} ({session.reward_source})"
+        reason = f"its reward is {session.reward:g} (source: {session.reward_source})"
         if session.denied_edits:
-            reason += f"; it was denied {plural(session.denied_edits, 'edit')}"
+            reason += f"; the agent was not allowed to make {plural(session.denied_edits, 'edit')}"
         return Link(link="graded", ok=True, reason=reason)
     if session.status == "infra_failure":
-        reason = "an infrastructure failure has no reward"
+        reason = "it failed for a cause outside the model, such as a login or a quota, so it gets no reward"
     elif session.journal:
-        reason = "its journal is ungraded"
+        reason = "its journal could not be graded; `effortgate grade FILE` says why"
     else:
-        reason = "no reward, check, checkpoint or journal was logged"
+        reason = "it has no reward; `effortgate rate` or `effortgate log --session-id ID --reward R` adds one"
     return Link(link="graded", ok=False, reason=reason)
 
 
 def _learned(session: SessionBrief, outcome: Outcome) -> Link:
     reason = {
-        "no_reward": "its run was deleted in MLflow" if session.deleted else "there is no reward to learn from",
-        "no_model": "the model is not known, so no arm takes the reward",
-        "held_back": "the grade is at the floor, so routing holds it back unless a streak follows",
+        "no_reward": "its run was deleted in MLflow" if session.deleted else "it has no reward",
+        "no_model": "its model is not known, so its reward is credited to none",
+        "held_back": "its journal's grade is so low that it counts only if several such follow in a row",
     }.get(outcome)
     if reason is None and session.effort_gap in ("unknown_effort", "mixed_effort"):
-        reason = "the reward reached only the parent arm, because no one effort is known"
+        reason = "no single effort is known, so the reward is credited only to the model"
     if reason:
         return Link(link="learned", ok=False, reason=reason)
-    what = "the floor-streak penalty" if outcome == "penalised" else "the reward"
-    return Link(link="learned", ok=True, reason=f"{what} reached the learner with the effort {session.effort}")
+    what = "a penalty for several very low grades in a row" if outcome == "penalised" else "a reward"
+    return Link(link="learned", ok=True, reason=f"it has {what}, and the effort {session.effort}")
 
 
 def _arm_changed(session: SessionBrief, counters: list[CounterChange], settings: Settings) -> Link:
     if not counters or counters[-1].updates_after == counters[-1].updates_before:
-        return Link(link="arm_changed", ok=False, reason="no arm changed")
+        return Link(link="arm_changed", ok=False, reason="nothing was credited")
     if len(counters) == 2:
-        return Link(link="arm_changed", ok=True, reason=f"{counters[1].arm} and its parent changed, once each")
+        return Link(link="arm_changed", ok=True, reason=f"credited to {counters[1].arm}, and to its model as a whole")
     if session.effort is not None and session.effort == settings.default_effort_of(
         session.harness, session.model or ""
     ):
-        reason = f"{session.effort} is the default effort, which has no arm of its own; the parent changed"
+        reason = f"{session.effort} is the model's default effort, so the reward is credited to the model as a whole"
         return Link(link="arm_changed", ok=True, applies=False, reason=reason)
-    return Link(link="arm_changed", ok=False, reason="only the parent changed")
+    return Link(link="arm_changed", ok=False, reason="credited only to the model as a whole")
 
 
 def _clock(
@@ -173,11 +170,11 @@ def _clock(
         if window.released_at and window.cutoff and seen.entered > window.cutoff:  # it came after the readout
             continue
         if seen.reason:
-            left_out.append(f"{experiment.name} leaves it out: {REASONS[seen.reason]}")
+            left_out.append(f"the experiment {experiment.name} leaves it out: {REASONS[seen.reason]}")
         elif window.opened_at:
-            counts.append(f"it counts in {experiment.name}, whose window opened on {minute(window.opened_at)}")
+            counts.append(f"it counts in {experiment.name}, which began counting on {minute(window.opened_at)}")
     if session.running and session.reward is None:
-        return Link(link="clock_started", ok=False, reason="`run` has not taken its reward yet")
+        return Link(link="clock_started", ok=False, reason="`effortgate run` is still waiting for its reward")
     if not counts and not left_out:
-        return Link(link="clock_started", ok=True, applies=False, reason="no experiment was open in its cell")
+        return Link(link="clock_started", ok=True, applies=False, reason="no experiment covered it when it ended")
     return Link(link="clock_started", ok=bool(counts), reason="; ".join(counts + left_out))

@@ -1,23 +1,31 @@
 """What the logged sessions say about each lesson, allowing for the categories that it fires in."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
 from scipy.special import ndtr, ndtri
 
 from effortgate.experiments.normalisation import Baselines
-from effortgate.gates.lessons.design import MIN_SESSIONS, Design, count_discoveries
+from effortgate.gates.stats.intervals import PRIOR_SQUARES
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.sessions.brief import SessionBrief
 
 LessonStatus = Literal["helpful", "harmful", "unclear", "probation", "archived"]
-
+Array = NDArray[np.float64]
+MIN_SESSIONS = 5
+"""How many sessions a lesson needs before anything is said about it."""
 REPORT_FDR = 0.05
+SUSPECT_FDR = 0.10
 NEARLY_ALWAYS = 0.9
 NOTICEABLE = 0.03
 """The smallest difference in reward that a note remarks on."""
+RIDGE = 10.0
+NO_VARIATION = 1e-6
 SMALLEST_WEIGHT = 1e-12
+SMALLEST_VARIANCE = 1e-12
 
 
 class LessonReport(Result):
@@ -54,39 +62,76 @@ class _Effect(NamedTuple):
         return "unclear"
 
 
+class _Matrices:
+    """The rewarded sessions as matrices: which lessons fired, and in which category."""
+
+    def __init__(self, sessions: Sequence[SessionBrief]) -> None:
+        self.sessions = [session for session in sessions if session.reward is not None]
+        self.lessons = sorted({name for session in self.sessions for name in session.lessons})
+        self.rewards = np.array([session.reward for session in self.sessions], dtype=float)
+        self.fired = _indicators([session.lessons for session in self.sessions], self.lessons)
+        """Sessions by lessons: 1 where the lesson was injected."""
+
+        categories = sorted({session.category for session in self.sessions})
+        in_category = _indicators([(session.category,) for session in self.sessions], categories)
+        self.category_sizes = np.asarray(in_category.sum(axis=0)).ravel()
+        category_means = in_category.T @ self.rewards / self.category_sizes
+        self.residuals = self.rewards - in_category @ category_means
+        """Each session's reward, less its category's mean."""
+        squares = in_category.T @ self.residuals**2
+        self.category_variances = (squares + PRIOR_SQUARES) / np.maximum(self.category_sizes - 1, 1)
+
+        self.counts = (self.fired.T @ in_category).toarray()
+        """Lessons by categories: the number of sessions in which the lesson fired there."""
+        self.together = (self.fired.T @ self.fired).toarray()
+        """Lessons by lessons: the number of sessions in which both fired."""
+
+    def sum_by_lesson(self, values: Array) -> Array:
+        """For each lesson, the sum of one value for each session, over the sessions in which it fired."""
+        return np.asarray(self.fired.T @ values)
+
+
+def _indicators(labels_of_sessions: Sequence[Sequence[str]], names: list[str]) -> Any:
+    """A sparse matrix of sessions by names, with 1 where the session has that label."""
+    column_of = {name: column for column, name in enumerate(names)}
+    columns = np.array([column_of[label] for labels in labels_of_sessions for label in labels], dtype=np.int64)
+    starts = np.cumsum([0, *map(len, labels_of_sessions)])
+    return sparse.csr_array((np.ones(len(columns)), columns, starts), shape=(len(labels_of_sessions), len(names)))
+
+
 def report(
-    sessions: Sequence[SessionBrief], standing: Mapping[str, LessonStatus], known: Iterable[str] = ()
+    sessions: Sequence[SessionBrief], statuses: Mapping[str, LessonStatus], known: Iterable[str] = ()
 ) -> list[LessonReport]:
     """Each lesson's effect, the most harmful first.
 
-    `standing` names the lessons on probation or archived, and `known` those that exist, whether or not they fired.
+    `statuses` names the lessons on probation or archived, and `known` those that exist, whether or not they fired.
     """
-    design = Design(sessions)
-    reports = _measured(design, standing) if design.lessons else []
+    matrices = _Matrices(sessions)
+    reports = _measured(matrices, statuses) if matrices.lessons else []
     drawn = {name for session in sessions for name in (*session.lessons, *session.lessons_withheld)}
-    unmeasured = {*known, *standing, *drawn} - set(design.lessons)
+    unmeasured = {*known, *statuses, *drawn} - set(matrices.lessons)
     for name in sorted(unmeasured):
         note = "has no session with a reward yet" if name in drawn else "never fires"
-        reports.append(LessonReport(lesson=name, n=0, status=standing.get(name, "unclear"), notes=[note]))
+        reports.append(LessonReport(lesson=name, n=0, status=statuses.get(name, "unclear"), notes=[note]))
     return sorted(reports, key=lambda found: (found.effect is None, found.effect or 0, found.lesson))
 
 
-def _measured(design: Design, standing: Mapping[str, LessonStatus]) -> list[LessonReport]:
+def _measured(matrices: _Matrices, statuses: Mapping[str, LessonStatus]) -> list[LessonReport]:
     """The reports on the lessons that fired in a rewarded session."""
-    baselines = Baselines.of(design.sessions)
-    normalised = [baselines.normalise(session.reward or 0.0, session.category) for session in design.sessions]
-    n = design.counts.sum(axis=1)
-    raw_means = design.sum_by_lesson(design.rewards) / n
-    normalised_means = design.sum_by_lesson(np.array(normalised)) / n
-    means_of_their_categories = raw_means - design.sum_by_lesson(design.residuals) / n
+    baselines = Baselines.of(matrices.sessions)
+    normalised = [baselines.normalise(session.reward or 0.0, session.category) for session in matrices.sessions]
+    n = matrices.counts.sum(axis=1)
+    raw_means = matrices.sum_by_lesson(matrices.rewards) / n
+    normalised_means = matrices.sum_by_lesson(np.array(normalised)) / n
+    means_of_their_categories = raw_means - matrices.sum_by_lesson(matrices.residuals) / n
 
     reports = []
-    for index, (name, effect) in enumerate(zip(design.lessons, _effects(design), strict=True)):
+    for index, (name, effect) in enumerate(zip(matrices.lessons, _effects(matrices), strict=True)):
         notes = []
         if n[index] >= MIN_SESSIONS:
             apparent = raw_means[index] - baselines.overall
             from_categories = means_of_their_categories[index] - baselines.overall
-            notes = _category_notes(apparent, from_categories, effect) + _overlap_notes(design, index, effect)
+            notes = _category_notes(apparent, from_categories, effect) + _overlap_notes(matrices, index, effect)
         reports.append(
             LessonReport(
                 lesson=name,
@@ -96,22 +141,22 @@ def _measured(design: Design, standing: Mapping[str, LessonStatus]) -> list[Less
                 effect=effect.value,
                 low=effect.low,
                 high=effect.high,
-                status=standing.get(name, effect.status),
+                status=statuses.get(name, effect.status),
                 notes=notes,
             )
         )
     return reports
 
 
-def _effects(design: Design) -> list[_Effect]:
+def _effects(matrices: _Matrices) -> list[_Effect]:
     """Each lesson's differences in means within categories, averaged with the weights n_with · n_without / n."""
-    n_with = design.counts
-    n_without = design.category_sizes - design.counts
-    weights = n_with * n_without / design.category_sizes
+    n_with = matrices.counts
+    n_without = matrices.category_sizes - matrices.counts
+    weights = n_with * n_without / matrices.category_sizes
     total_weights = weights.sum(axis=1)
     divisors = np.maximum(total_weights, SMALLEST_WEIGHT)
-    estimates = design.sum_by_lesson(design.residuals) / divisors
-    errors = np.sqrt(weights @ design.category_variances) / divisors
+    estimates = matrices.sum_by_lesson(matrices.residuals) / divisors
+    errors = np.sqrt(weights @ matrices.category_variances) / divisors
 
     comparable = weights > 0
     smaller_side = np.minimum((n_with * comparable).sum(axis=1), (n_without * comparable).sum(axis=1))
@@ -141,17 +186,57 @@ def _category_notes(apparent: float, from_categories: float, effect: _Effect) ->
     return []
 
 
-def _overlap_notes(design: Design, index: int, effect: _Effect) -> list[str]:
+def _overlap_notes(matrices: _Matrices, index: int, effect: _Effect) -> list[str]:
     """Warn where a lesson's sessions are nearly those of another lesson, of its categories or of the whole home."""
     notes = []
-    n = design.counts.sum(axis=1)
-    both = design.together[index]
+    n = matrices.counts.sum(axis=1)
+    both = matrices.together[index]
     either = n[index] + n - both
-    partners = [design.lessons[other] for other in np.flatnonzero(both / either >= NEARLY_ALWAYS) if other != index]
+    partners = [matrices.lessons[other] for other in np.flatnonzero(both / either >= NEARLY_ALWAYS) if other != index]
     if partners:
         notes.append(f"always fires together with {', '.join(partners)}")
-    if n[index] >= NEARLY_ALWAYS * len(design.sessions):
+    if n[index] >= NEARLY_ALWAYS * len(matrices.sessions):
         notes.append("fires in nearly every session")
     elif effect.value is None:
         notes.append("fires in every session of its categories, so there is nothing to compare with")
     return notes
+
+
+def suspects(sessions: Sequence[SessionBrief]) -> dict[str, float]:
+    """Each lesson that seems harmful even allowing for all the others, with its effect, the surest first."""
+    matrices = _Matrices(sessions)
+    if not matrices.lessons:
+        return {}
+    gram = (
+        matrices.together - (matrices.counts / matrices.category_sizes) @ matrices.counts.T
+    )  # centred within categories
+    effects, errors = _ridge_regression(matrices, gram)
+
+    fired_enough = np.diag(matrices.together) >= MIN_SESSIONS
+    varies_within_a_category = np.diag(gram) > NO_VARIATION
+    tested = np.flatnonzero(fired_enough & varies_within_a_category)
+    p_values = ndtr(effects[tested] / errors[tested])  # one-sided: only harm makes a suspect
+    surest_first = tested[np.argsort(p_values)]
+    found = surest_first[: count_discoveries(p_values, SUSPECT_FDR)]
+    return {matrices.lessons[index]: float(effects[index]) for index in found}
+
+
+def _ridge_regression(matrices: _Matrices, gram: Array) -> tuple[Array, Array]:
+    """Each lesson's effect and its standard error, from one regression on all lessons at once."""
+    inverse = np.linalg.inv(gram + RIDGE * np.eye(len(gram)))
+    effects = inverse @ matrices.sum_by_lesson(matrices.residuals)
+
+    fitted_parameters = float(np.trace(inverse @ gram))
+    freedom = max(1.0, len(matrices.sessions) - len(matrices.category_sizes) - fitted_parameters)
+    unexplained = matrices.residuals @ matrices.residuals - effects @ gram @ effects - 2 * RIDGE * effects @ effects
+    noise = (unexplained + PRIOR_SQUARES) / freedom
+    variances = noise * np.diag(inverse @ gram @ inverse)
+    return effects, np.sqrt(np.maximum(variances, SMALLEST_VARIANCE))
+
+
+def count_discoveries(p_values: Array, rate: float) -> int:
+    """How many of the smallest p-values the Benjamini–Hochberg procedure accepts at this false discovery rate."""
+    # scipy.stats has this too, but importing it would add a second to every sync.
+    ranks = np.arange(1, len(p_values) + 1)
+    passing = ranks[np.sort(p_values) * (len(p_values) / ranks) <= rate]
+    return int(passing.max(initial=0))

@@ -61,16 +61,16 @@ def last_decisions(events: Iterable[Event]) -> dict[str, LastDecision]:
     return {event.subject: LastDecision(event.body["action"], event.at, event.body["n"]) for event in events}
 
 
-def review(sessions: Sequence[SessionBrief], standing: Mapping[str, LastDecision]) -> list[LessonDecision]:
+def review(sessions: Sequence[SessionBrief], decided: Mapping[str, LastDecision]) -> list[LessonDecision]:
     """What to do now about each lesson that is on probation or should be. `sessions` come in order of ending."""
-    from effortgate.gates.lessons.suspects import suspects  # scipy would slow `lessons match`
+    from effortgate.gates.lessons.effects import suspects  # scipy would slow `lessons match`
 
     rewarded = [session for session in sessions if session.reward is not None]
     counts = Counter(name for session in rewarded for name in session.lessons)
-    trials = _trials(sessions, standing)
+    trials = _trials(sessions, decided)
     decisions = [_judge_trial(name, counts[name], trials[name]) for name in sorted(trials)]
     for name, effect in suspects(rewarded).items():
-        if _may_go_on_probation(standing.get(name), counts[name]):
+        if _may_go_on_probation(decided.get(name), counts[name]):
             reason = f"its sessions score {-effect:.2f} lower, allowing for category and the other lessons"
             decisions.append(
                 LessonDecision(lesson=name, action="probation", reason=reason, n=counts[name], effect=effect)
@@ -85,15 +85,15 @@ def _may_go_on_probation(last: LastDecision | None, n: int) -> bool:
     return last.action in ("clear", "restore") and n >= REOPENING_FACTOR * last.n
 
 
-def _trials(sessions: Sequence[SessionBrief], standing: Mapping[str, LastDecision]) -> dict[str, list[_TrialSession]]:
+def _trials(sessions: Sequence[SessionBrief], decided: Mapping[str, LastDecision]) -> dict[str, list[_TrialSession]]:
     """For each lesson on probation, the rewarded sessions for which its coin was tossed since then."""
     baselines = Baselines.of(sessions)
-    trials: dict[str, list[_TrialSession]] = {name: [] for name, last in standing.items() if last.action == "probation"}
+    trials: dict[str, list[_TrialSession]] = {name: [] for name, last in decided.items() if last.action == "probation"}
     for session in sessions:
         if session.reward is None or session.ended_at is None:
             continue
         for name in session.lessons_on_trial:
-            if name in trials and session.ended_at >= standing[name].at:
+            if name in trials and session.ended_at >= decided[name].at:
                 reward = baselines.normalise(session.reward, session.category)
                 trials[name].append(_TrialSession(name not in session.lessons_withheld, reward))
     return trials
