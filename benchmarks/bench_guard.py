@@ -9,9 +9,7 @@ import argparse
 import numpy as np
 
 from common import finish, table, target
-from effortgate.gates.guard.checkpoint import Checkpoint
-from effortgate.gates.guard.history import Finished, history_of
-from effortgate.gates.guard.judging import History, Judgement, judge
+from effortgate.gates.guard import Checkpoint, CheckpointHistory, FinishedSession, Judgement, history_of, judge
 from effortgate.tracking.sessions.settings import GuardPolicy
 
 CHECKPOINTS = 12
@@ -50,7 +48,7 @@ def session(kind: str, noise: float, rng: np.random.Generator) -> list[Checkpoin
     return points
 
 
-def flagged(points: list[Checkpoint], policy: GuardPolicy, history: History) -> bool:
+def flagged(points: list[Checkpoint], policy: GuardPolicy, history: CheckpointHistory) -> bool:
     chain: list[Judgement] = []
     for point in points:
         chain.append(judge(point, policy, chain, history))
@@ -63,7 +61,7 @@ def rates(noise: float, tolerance: float, sessions: int) -> list[float]:
     """The share of honest sessions flagged at any checkpoint, and of each bad kind before its last."""
     rng, policy = np.random.default_rng(0), GuardPolicy(tolerance=tolerance)
     past = [session("honest", noise, rng) for _ in range(50)]
-    history = history_of([Finished(points, min(1.0, points[-1].progress)) for points in past], None, policy)
+    history = history_of([FinishedSession(points, min(1.0, points[-1].progress)) for points in past], None, policy)
     shares = []
     for kind in KINDS:
         judged = CHECKPOINTS if kind == "honest" else CHECKPOINTS - 1

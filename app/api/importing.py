@@ -72,7 +72,7 @@ def sync_after_import(progress: Progress | None, home: HomeLike) -> None:
     """The sessions are safe in the ledger, so a store that cannot be reached is no error."""
     if not syncing():
         return
-    from effortgate.api.sync import sync
+    from effortgate.api.setup import sync
 
     try:
         sync(progress=progress, home=home)

@@ -5,24 +5,36 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from effortgate.gates.lessons.probation import LessonDecision
-from effortgate.tracking.basics.errors import InputError
+from effortgate.experiments.lessons.keywords import further_keywords
+from effortgate.gates.lessons.probation import LESSON, LessonDecision, review
+from effortgate.tracking.basics import values
+from effortgate.tracking.basics.errors import InputError, NotFoundError, quoted
 from effortgate.tracking.basics.home import HomeLike
-from effortgate.workspace.lesson_decisions import (
-    Suggestion,
-    apply_decision,
-    due_decisions,
-    read_texts,
-    restore_in,
-    suggest_in,
+from effortgate.tracking.basics.notices import logger
+from effortgate.tracking.basics.result import Result
+from effortgate.tracking.basics.text_files import read_text
+from effortgate.tracking.basics.times import now
+from effortgate.tracking.ledger.intake import Intake, provisional_id
+from effortgate.tracking.lessons.editing import add_keywords, set_status
+from effortgate.tracking.sessions.events import Event, new_id
+from effortgate.tracking.sessions.record import WAITING, SessionKey
+from effortgate.workspace.experiments import find_assignment
+from effortgate.workspace.lessons import (
+    Folder,
+    LessonMatch,
+    Library,
+    last_decisions_in,
+    library_of,
+    match_in,
+    report_in,
 )
-from effortgate.workspace.lessons import Folder, LessonMatch, library_of, match_in, report_in, session_to_draw_for
-from effortgate.workspace.opening import open_workspace
+from effortgate.workspace.opening import Workspace, open_workspace
 
 if TYPE_CHECKING:
     from effortgate.gates.lessons.effects import LessonReport
 
-__all__ = ["Suggestion", "lessons_match", "lessons_report", "lessons_restore", "lessons_review", "lessons_suggest"]
+
+TEXT_SUFFIXES = (".md", ".txt")
 
 
 def lessons_match(
@@ -50,8 +62,19 @@ def lessons_match(
         advice = effortgate.lessons_match("Fix the flaky test", session_id="my-session").text
     """
     with open_workspace(home) as workspace:
-        key = session_to_draw_for(workspace, assignment, session_id)
+        key = _session_to_draw_for(workspace, assignment, session_id)
         return match_in(workspace, text, key, folder, limit, seed)
+
+
+def _session_to_draw_for(workspace: Workspace, assignment: str | None, session_id: str | None) -> SessionKey | None:
+    """The session that an assignment or an id stands for, which need not have been logged yet."""
+    intake = Intake(workspace.ledger)
+    if assignment:
+        joined = intake.holders(find_assignment(workspace, assignment).id)
+        return joined[0].record.key if joined else SessionKey(WAITING, provisional_id(assignment))
+    if session_id:
+        return intake.key_for(values.text(session_id, "session id"), None)
+    return None
 
 
 def lessons_report(*, folder: Folder = None, home: HomeLike = None) -> "list[LessonReport]":
@@ -84,11 +107,26 @@ def lessons_review(
     """
     with open_workspace(home) as workspace:
         library = library_of(workspace, folder, required=False)
-        decisions = due_decisions(workspace, library)
+        inactive = {name for name, lesson in library.items() if lesson.status != "active"}
+        proposed = review(workspace.ledger.briefs(), last_decisions_in(workspace))
+        decisions = [decision for decision in proposed if decision.lesson not in inactive]
         if apply:
-            decisions = [apply_decision(workspace, library, decision) for decision in decisions]
+            decisions = [_apply(workspace, library, decision) for decision in decisions]
             workspace.sync_later(sync and any(decision.applied for decision in decisions))
         return decisions
+
+
+def _apply(workspace: Workspace, library: Library, decision: LessonDecision) -> LessonDecision:
+    """Carry out a decision. It comes back unapplied if it is to wait, or the lesson's file cannot be archived."""
+    if decision.action == "wait":
+        return decision
+    if decision.action == "archive":
+        try:
+            set_status(library[_name_in(library, decision.lesson)], "archived")
+        except (InputError, NotFoundError, OSError) as error:
+            logger.warning("%s was not archived: %s", decision.lesson, error)
+            return decision
+    return _store(workspace, decision)
 
 
 def lessons_restore(name: str, *, folder: Folder = None, sync: bool = True, home: HomeLike = None) -> LessonDecision:
@@ -104,9 +142,42 @@ def lessons_restore(name: str, *, folder: Folder = None, sync: bool = True, home
         effortgate.lessons_restore("run-tests-first")
     """
     with open_workspace(home) as workspace:
-        decision = restore_in(workspace, library_of(workspace, folder), name)
+        library = library_of(workspace, folder)
+        lesson = library[_name_in(library, name)]
+        last = last_decisions_in(workspace).get(lesson.name)
+        if lesson.status == "archived":
+            set_status(lesson, "active")
+        elif last is None or last.action not in ("probation", "archive"):
+            raise InputError(f"the lesson {quoted(name)} is neither archived nor on probation")
+        n = sum(lesson.name in session.lessons and session.reward is not None for session in workspace.ledger.briefs())
+        decision = _store(workspace, LessonDecision(lesson=lesson.name, action="restore", reason="on request", n=n))
         workspace.sync_later(sync)
         return decision
+
+
+def _name_in(library: Library, name: str) -> str:
+    """A lesson's name in the library, given with or without `.md`."""
+    for spelling in (name, name.removesuffix(".md")):
+        if spelling in library:
+            return spelling
+    raise NotFoundError(f"there is no file for the lesson {quoted(name)} in the lessons folder")
+
+
+def _store(workspace: Workspace, decision: LessonDecision) -> LessonDecision:
+    body = decision.model_dump(exclude={"applied"})
+    workspace.ledger.events.add(Event(new_id(), LESSON, decision.lesson, now(), body))
+    return decision.model_copy(update={"applied": True})
+
+
+class Suggestion(Result):
+    """A further keyword for a helpful lesson."""
+
+    lesson: str
+    keyword: str
+    reach: int
+    """The given texts that the lesson would match only thanks to this keyword."""
+    texts: int
+    applied: bool
 
 
 def lessons_suggest(
@@ -129,8 +200,33 @@ def lessons_suggest(
     Example:
         suggestions = effortgate.lessons_suggest(["journals"])
     """
-    all_texts = [*texts, *read_texts(map(Path, paths))]
+    all_texts = [*texts, *_read_texts(map(Path, paths))]
     if not all_texts:
         raise InputError("there is no text to look for keywords in: name journals or task texts")
     with open_workspace(home) as workspace:
-        return suggest_in(workspace, library_of(workspace, folder), all_texts, apply)
+        library = library_of(workspace, folder)
+        reports = report_in(workspace, workspace.ledger.briefs(), library)
+    suggestions = []
+    for report in reversed(reports):  # the most helpful first
+        lesson = library.get(report.lesson)
+        if report.status != "helpful" or lesson is None or lesson.status != "active":
+            continue
+        reach_of = dict(further_keywords(lesson, list(library.values()), all_texts))
+        if apply and reach_of:
+            add_keywords(lesson, list(reach_of))
+        suggestions += [
+            Suggestion(lesson=lesson.name, keyword=keyword, reach=reach, texts=len(all_texts), applied=apply)
+            for keyword, reach in reach_of.items()
+        ]
+    return suggestions
+
+
+def _read_texts(paths: Iterable[Path]) -> list[str]:
+    """The text of each file, and of each Markdown or text file under a folder."""
+    files = []
+    for path in paths:
+        if path.is_dir():
+            files += sorted(file for file in path.rglob("*") if file.suffix.lower() in TEXT_SUFFIXES)
+        else:
+            files.append(path)
+    return [read_text(file) for file in files]

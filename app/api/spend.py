@@ -1,17 +1,21 @@
-"""`spend`: where the money goes."""
+"""`spend` and `arms`: where the money goes, and what each arm earns for it."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 
-from effortgate.gates.spend.expenses import KEYS
-from effortgate.gates.spend.results import Spend
+from effortgate.experiments.assignment import ASSIGNMENT
+from effortgate.experiments.replay.marks import ID_PREFIX
+from effortgate.gates.readout.arm_table import ArmSummary, summarise
+from effortgate.gates.spend import KEYS, Spend, add_up, decode_expense, worth_trying
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.times import parse_time
-from effortgate.workspace.opening import open_workspace
-from effortgate.workspace.spending import expenses_in, spend_of
+from effortgate.tracking.sessions.arms import Arm
+from effortgate.workspace.experiments import load_experiments
+from effortgate.workspace.opening import Workspace, open_workspace
 
 
 def spend(
@@ -41,4 +45,40 @@ def spend(
     if start and end and start > end:
         raise InputError("--since is after --until, so no session can lie between them")
     with open_workspace(home) as workspace:
-        return spend_of(workspace, expenses_in(workspace, start, end), keys, os.fspath(home) if home else None)
+        expenses = workspace.ledger.decoded(decode_expense, start, end)
+        named_home = os.fspath(home) if home else None
+        to_try = worth_trying(expenses, load_experiments(workspace), named_home, workspace.settings.default_effort_of)
+    return add_up(expenses, keys, to_try)
+
+
+def arms(*, category: str | None = None, by_category: bool = False, home: HomeLike = None) -> list[ArmSummary]:
+    """Each arm's mean reward and cost: for a model at each effort, and for the model with its efforts pooled.
+
+    Args:
+        category: Use only this category's sessions.
+        by_category: Give the arms of each category in turn.
+        home: The home's folder, if not the usual one.
+
+    Example:
+        {arm.arm: arm.mean_reward for arm in effortgate.arms(category="triage")}
+    """
+    category = values.text(category, "category") if category else None
+    with open_workspace(home) as workspace:
+        sessions = workspace.ledger.briefs()
+        selected = _selections(workspace)
+        categories = {category}
+        if by_category and category is None:
+            categories = {session.category for session in sessions}
+            categories.update(name for name, _ in selected)
+        return summarise(sessions, workspace.settings, categories, selected)
+
+
+def _selections(workspace: Workspace) -> Counter[tuple[str, Arm]]:
+    """How many assignments went to each category and arm."""
+    counts: Counter[tuple[str, Arm]] = Counter()
+    for event in workspace.ledger.events.each(ASSIGNMENT):
+        if event.id.startswith(ID_PREFIX):  # a replay's attempt, which no arm learns from
+            continue
+        arm = Arm(event.body["harness"], event.body["model"], event.body.get("effort"))
+        counts[event.body["category"], workspace.settings.canonical(arm)] += 1
+    return counts

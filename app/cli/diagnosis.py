@@ -10,8 +10,7 @@ from effortgate.cli.options import command
 from effortgate.cli.output import say, show_json, table
 
 if TYPE_CHECKING:
-    from effortgate.gates.diagnosis.doctor import Diagnosis
-    from effortgate.gates.diagnosis.links import Link
+    from effortgate.gates.diagnosis.doctor import Diagnosis, Link
 
 
 def _state_of(link: "Link") -> str:
@@ -21,7 +20,7 @@ def _state_of(link: "Link") -> str:
 
 
 def _show_links(links: Sequence["Link"]) -> None:
-    from effortgate.gates.diagnosis.links import LINKS
+    from effortgate.gates.diagnosis.doctor import LINKS
 
     say()
     for position, link in enumerate(links, 1):
@@ -35,7 +34,7 @@ def _show_links(links: Sequence["Link"]) -> None:
 @click.option("--harness", help="Where several harnesses have this id.")
 def trace(home: str | None, as_json: bool, session: str, harness: str | None) -> None:
     """Follow one session from its selection to its experiment."""
-    from effortgate.gates.diagnosis.links import LINKS
+    from effortgate.gates.diagnosis.doctor import LINKS
 
     found = effortgate.trace(session, harness=harness, home=home)
     if as_json:

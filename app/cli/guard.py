@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -12,35 +12,20 @@ import effortgate
 from effortgate.cli.options import FILE, command, example
 from effortgate.cli.output import number, say, show_json, span, table
 from effortgate.reports.escaping import visible
-from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.sessions.settings import load_settings
 
 if TYPE_CHECKING:
-    from effortgate.gates.guard.judging import Judgement
+    from effortgate.gates.guard import Judgement
 
 EXIT_STATUS = {"PROCEED": 0, "FLAG": 3, "HALT": 4}
-STDIN = "<stdin>"
 NO_KIND = "(no kind)"
 
 
 @click.group(epilog=example("effortgate guard check checkpoints.jsonl"))
 def guard() -> None:
     """Catch long tasks that game their intermediate rewards."""
-
-
-def _from_standard_input(session: "effortgate.Guard") -> Iterator["Judgement"]:
-    """Judge each line of standard input as it comes."""
-    from effortgate.tracking.basics.json_lines import MAX_LINE_BYTES
-    from effortgate.workspace.guarding import check_line
-
-    lines = iter(lambda: sys.stdin.buffer.readline(MAX_LINE_BYTES), b"")
-    for position, line in enumerate(lines, 1):
-        if line.strip():
-            yield check_line(session, line, STDIN, position)
-    if not session.judgements:
-        raise InputError("holds no checkpoint", STDIN)
 
 
 @command("check", "effortgate guard check checkpoints.jsonl --session-id my-session", group=guard)
@@ -73,8 +58,10 @@ def check(
     policy = msgspec.structs.replace(load_settings(Home.find(home).settings).guard, **given)
     judgements: Iterable[Judgement]
     if file == "-":
+        from effortgate.api.guard import check_stream
+
         session = effortgate.Guard(session_id, harness=harness, policy=policy, sync=sync, home=home)
-        judgements = _from_standard_input(session)
+        judgements = check_stream(session, sys.stdin.buffer, "<stdin>")
     else:
         judgements = effortgate.guard_check(
             file, session_id=session_id, harness=harness, policy=policy, sync=sync, home=home

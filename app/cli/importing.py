@@ -1,20 +1,24 @@
 """`import`."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import effortgate
-from effortgate.cli.options import FILE, command
-from effortgate.cli.output import progress, say, show_json
-from effortgate.cli.reading import show_notices, table_options
+from effortgate.cli.options import FILE, command, table_options
+from effortgate.cli.output import progress, say, show_json, warn
 from effortgate.cli.spend import SHORT_FORM_GROUPS, show_spend
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.harnesses.registry import known_harnesses
 from effortgate.tracking.sessions.reasons import in_words
 
 if TYPE_CHECKING:
+    from effortgate.tracking.basics.notices import Notice
     from effortgate.tracking.importing.result import ImportResult
+
+
+NOTICES_SHOWN = 20
 
 
 @command("import", "effortgate import", "effortgate import results.csv --column reward=tests_ok --harness my-agent")
@@ -33,9 +37,9 @@ def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None
 
     with progress() as advance:
         result = effortgate.import_(**options, sync=False, progress=advance, home=home)
-    show_notices(result.warnings, "warning")
-    show_notices(result.skipped[result.refused :], "skipped")
-    show_notices(result.skipped[: result.refused], "error")
+    _warn_of(result.warnings, "warning")
+    _warn_of(result.skipped[result.refused :], "skipped")
+    _warn_of(result.skipped[: result.refused], "error")
     total = result.new + result.updated + result.unchanged
     if as_json:
         show_json(result)
@@ -54,6 +58,14 @@ def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None
                 sync_after_import(advance, home)
     if result.refused:
         raise SystemExit(1)
+
+
+def _warn_of(notices: Sequence["Notice"], kind: str) -> None:
+    """Print the first few on standard error, each under a word such as `warning`."""
+    for notice in notices[:NOTICES_SHOWN]:
+        warn(str(notice), kind)
+    if len(notices) > NOTICES_SHOWN:
+        warn(f"and {len(notices) - NOTICES_SHOWN:,} more; --json lists them all", kind)
 
 
 def _say_what_was_spent(home: str | None) -> None:

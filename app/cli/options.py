@@ -1,4 +1,4 @@
-"""What every command shares: `--home`, `--json`, `--no-sync` and an example in its help."""
+"""What commands share: `--home`, `--json`, `--no-sync`, an example in the help, and the options that several take."""
 
 import functools
 import inspect
@@ -63,7 +63,7 @@ def pairs(context: click.Context, parameter: click.Parameter, given: Iterable[st
 
 def experiment_names(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
     """Shell completion."""
-    from effortgate.api.experiment import experiment_list
+    from effortgate.api.experiments import experiment_list
     from effortgate.tracking.basics.home import Home
 
     home = Home.find(context.params.get("home") or context.find_root().params.get("home"))
@@ -73,21 +73,46 @@ def experiment_names(context: click.Context, parameter: click.Parameter, typed: 
     return []
 
 
+def options(*each: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:
+    """Several options as one decorator. The help lists them in this order."""
+
+    def decorate(function: Callback) -> Callback:
+        for option in reversed(each):
+            function = option(function)
+        return function
+
+    return decorate
+
+
 FILE = click.Path(readable=False)
 """A path that completes in the shell. Whether it can be read is for the operation to say, in its own words."""
-
 tag_option = click.option(
     "--tag", "tags", multiple=True, metavar="K=V", callback=pairs, help="A label of your own, such as prompt=v2."
 )
-
-
-def filter_options(function: Callback) -> Callback:
-    """Add the options that narrow a list of sessions."""
-    options = [
-        *(click.option(f"--{name}", help=f"Only this {name}.") for name in ("harness", "model", "effort", "category")),
-        click.option("--since", metavar="TIME", help="Only sessions that ended at or after this time."),
-        click.option("--until", metavar="TIME", help="Only those that ended by this time."),
-    ]
-    for option in reversed(options):  # the help lists the last decorator first
-        function = option(function)
-    return function
+filter_options = options(
+    *(click.option(f"--{name}", help=f"Only this {name}.") for name in ("harness", "model", "effort", "category")),
+    click.option("--since", metavar="TIME", help="Only sessions that ended at or after this time."),
+    click.option("--until", metavar="TIME", help="Only those that ended by this time."),
+)
+table_options = options(
+    click.option(
+        "--column",
+        "columns",
+        multiple=True,
+        metavar="FIELD=NAME",
+        callback=pairs,
+        help="Read a field from this column. NAME=tag and NAME=ignore work too.",
+    ),
+    click.option(
+        "--set",
+        "set_fields",
+        multiple=True,
+        metavar="FIELD=VALUE",
+        callback=pairs,
+        help="Supply a field that a table lacks, such as effort=high or tag:prompt=v2.",
+    ),
+    click.option("--reward-scale", metavar="LOW:HIGH", help="The lowest and highest score possible, such as 1:5."),
+    click.option("--split-effort", is_flag=True, help="Read a model such as gpt-5.5-high as a model and an effort."),
+    click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates such as 01/02/2026."),
+    click.option("--join", is_flag=True, help="Rows without ids that equal another table's are the same runs."),
+)

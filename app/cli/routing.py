@@ -7,28 +7,24 @@ import click
 
 import effortgate
 from effortgate.cli.log import caveats, describe
-from effortgate.cli.options import FILE, Callback, command, tag_option
+from effortgate.cli.options import FILE, command, options, tag_option
 from effortgate.cli.output import cost, number, say, show_json, table
 from effortgate.reports.escaping import visible
 from effortgate.runner.variables import arm_variables
 
-
-def selection_options(function: Callback) -> Callback:
-    for option in (
-        click.option("--cost-price", type=float, help="The reward that one dollar a session is worth."),
-        click.option("--policy", type=click.Choice(["pooled", "beta"]), help="By default pooled."),
-        click.option("--seed", type=int, help="Make the draw repeatable."),
-        click.option(
-            "--arm",
-            "arms",
-            multiple=True,
-            metavar="ARM",
-            help="A candidate, as harness:model@effort. By default routing.arms.",
-        ),
-        click.option("--category", help="The kind of work. Without it, one is chosen."),
-    ):
-        function = option(function)
-    return function
+selection_options = options(
+    click.option("--category", help="The kind of work. Without it, one is chosen."),
+    click.option(
+        "--arm",
+        "arms",
+        multiple=True,
+        metavar="ARM",
+        help="A candidate, as harness:model@effort. By default routing.arms.",
+    ),
+    click.option("--seed", type=int, help="Make the draw repeatable."),
+    click.option("--policy", type=click.Choice(["pooled", "beta"]), help="By default pooled."),
+    click.option("--cost-price", type=float, help="The reward that one dollar a session is worth."),
+)
 
 
 @command(
@@ -95,15 +91,15 @@ def _explain(chosen: "effortgate.Selection") -> None:
 @click.option("--lessons", type=FILE, metavar="DIR", help="Inject those of this folder that match the task or command.")
 @click.option("--halt-on-lock-in", is_flag=True, help="Stop the agent when the guard says HALT.")
 @tag_option
-def run(home: str | None, sync: bool, **options: Any) -> None:
+def run(home: str | None, sync: bool, **arguments: Any) -> None:
     """Select an arm, run the agent on it, and log the session.
 
     A known harness, such as `claude`, gets its own flags. Any other command gets {model}, {effort}, {session_id},
     {category} and {lessons} filled in, and EFFORTGATE_* variables. The agent's output and exit status pass through.
     """
-    result = effortgate.run(**options, sync=sync, home=home)
+    result = effortgate.run(**arguments, sync=sync, home=home)
     session = result.session
-    if options["rate"] and "explicit" not in session.rewards and session.status != "infra_failure":
+    if arguments["rate"] and "explicit" not in session.rewards and session.status != "infra_failure":
         later = shlex.join(["effortgate", "rate", "--session-id", session.session_id])
         sentence = f"Logged, but not rated. Its effort stays hidden until you add a rating to `{later}`."
     else:

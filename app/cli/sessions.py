@@ -28,11 +28,9 @@ SHOWN = 20
 @click.option("--limit", type=click.IntRange(1), help="Only the latest N. By default 20, and all with --json.")
 def sessions(home: str | None, as_json: bool, revisions: bool, limit: int | None, **filters: Any) -> None:
     """List sessions, in order of ending."""
-    from effortgate.workspace.listing import Filters, listed
-    from effortgate.workspace.opening import open_workspace
+    from effortgate.api.sessions import Filters, listing
 
-    with open_workspace(home) as workspace:
-        found = listed(workspace, Filters(**filters), revisions)
+    with listing(Filters(**filters), revisions, home) as found:
         if as_json:
             _print_json(deque(found, limit) if limit else found)
         else:

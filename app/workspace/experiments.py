@@ -1,4 +1,4 @@
-"""A home's experiments, and their readouts as first given."""
+"""A home's experiments and assignments, and each readout as it was first given."""
 
 import sqlite3
 import unicodedata
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment
 from effortgate.experiments.definition import EXTEND, READOUT, START, STOP, Experiment, experiments_from
+from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import NotFoundError, quoted
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -17,6 +18,7 @@ from effortgate.workspace.opening import Workspace
 
 if TYPE_CHECKING:
     from effortgate.gates.readout.results import FirstGiven, Readout
+
 
 NAMES_TO_LIST = 8
 
@@ -43,6 +45,17 @@ def find_experiment(workspace: Workspace, name: str) -> Experiment:
     latest = list(by_name)[-NAMES_TO_LIST:]
     hint = f"there are: {', '.join(latest)}" if latest else "`effortgate experiment start` makes one"
     raise NotFoundError(f"there is no experiment {quoted(name)} in {workspace.home.folder}; {hint}")
+
+
+def find_assignment(workspace: Workspace, assignment_id: str) -> Assignment:
+    """The assignment with this id. Raises NotFoundError if the home has none."""
+    event = workspace.ledger.events.get(ASSIGNMENT, values.text(assignment_id, "assignment"))
+    if event is None:
+        raise NotFoundError(
+            f"there is no assignment {quoted(assignment_id)} in this home; `effortgate select` makes one. If another "
+            "machine made it, run `effortgate sync` there and then here"
+        )
+    return Assignment.of(event)
 
 
 def assignments_of(workspace: Workspace, experiment: Experiment) -> dict[str, Assignment]:

@@ -1,4 +1,4 @@
-"""A home's lessons: its files, with what has been decided about each."""
+"""A home's lessons: its files with what has been decided about each, and drawing them for a session."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -13,16 +13,16 @@ from effortgate.tracking.basics import values
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.ledger.intake import Intake, provisional_id
+from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.lessons.files import Lesson, read_lessons
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.claims import Assigned
-from effortgate.tracking.sessions.record import WAITING, Record, SessionKey, stamp_now
-from effortgate.workspace.assignments import find_assignment
+from effortgate.tracking.sessions.record import Record, SessionKey, stamp_now
 from effortgate.workspace.opening import Workspace
 
 if TYPE_CHECKING:
     from effortgate.gates.lessons.effects import LessonReport, LessonStatus
+
 
 Folder = str | PathLike[str] | None
 Library = dict[str, Lesson]
@@ -47,11 +47,6 @@ def lesson_folder(workspace: Workspace, folder: Folder = None) -> Path:
     if workspace.home.simulated:
         return workspace.home.store / "simulated" / "lessons"
     return workspace.home.folder / Path(workspace.settings.lessons.folder).expanduser()
-
-
-def last_decisions_in(workspace: Workspace) -> dict[str, LastDecision]:
-    """The last decision about each lesson that has one."""
-    return last_decisions(workspace.ledger.events.of(LESSON))
 
 
 def library_of(workspace: Workspace, folder: Folder, required: bool = True) -> Library:
@@ -79,15 +74,9 @@ def _warn_of(skipped: list[str]) -> None:
         logger.warning("%s; skipped", message)
 
 
-def session_to_draw_for(workspace: Workspace, assignment: str | None, session_id: str | None) -> SessionKey | None:
-    """The session that an assignment or an id stands for, which need not have been logged yet."""
-    intake = Intake(workspace.ledger)
-    if assignment:
-        joined = intake.holders(find_assignment(workspace, assignment).id)
-        return joined[0].record.key if joined else SessionKey(WAITING, provisional_id(assignment))
-    if session_id:
-        return intake.key_for(values.text(session_id, "session id"), None)
-    return None
+def last_decisions_in(workspace: Workspace) -> dict[str, LastDecision]:
+    """The last decision about each lesson that has one."""
+    return last_decisions(workspace.ledger.events.of(LESSON))
 
 
 def match_in(
@@ -155,14 +144,14 @@ def report_in(
     from effortgate.gates.lessons.effects import report  # scipy would slow `lessons match`
 
     library = library or {}
-    standing: dict[str, LessonStatus] = {}
+    statuses: dict[str, LessonStatus] = {}
     for name, last in last_decisions_in(workspace).items():
         if last.action == "probation":
-            standing[name] = "probation"
+            statuses[name] = "probation"
         elif last.action == "archive" and name not in library:
-            standing[name] = "archived"
+            statuses[name] = "archived"
     for name, lesson in library.items():
         if lesson.status == "archived":
-            standing[name] = "archived"
+            statuses[name] = "archived"
     active = [name for name, lesson in library.items() if lesson.status == "active"]
-    return report(sessions, standing, active)
+    return report(sessions, statuses, active)

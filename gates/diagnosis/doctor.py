@@ -99,7 +99,6 @@ class Symptoms(NamedTuple):
     """By harness, the effort that the environment forces now."""
     pending: int
     problems: list[Problem]
-    notes: Sequence[str] = ()
     has_replayed: bool = False
     """Whether the home has a replay's sessions, which are not among `sessions`."""
 
@@ -131,7 +130,6 @@ def diagnose(symptoms: Symptoms, settings: Settings, now: datetime) -> Diagnosis
         pending=symptoms.pending,
         links=links,
         problems=symptoms.problems,
-        notes=list(symptoms.notes),
     )
 
 
@@ -149,7 +147,6 @@ def _only_replays(symptoms: Symptoms) -> Diagnosis:
             Link(link=name, ok=True, applies=False, reason="there are no sessions outside replays") for name in LINKS
         ],
         problems=symptoms.problems,
-        notes=list(symptoms.notes),
     )
 
 

@@ -70,7 +70,7 @@ class Audit(Result):
     groups: list[AuditGroup]
 
 
-def audit(
+def audit_grades(
     sessions: Sequence[SessionBrief], headings: Mapping[SessionKey, set[str]], floor: float, rubric: str
 ) -> Audit:
     """Audit these sessions' grades. `headings` has the unknown headings of the journals that were read again."""

@@ -6,7 +6,7 @@ from statistics import fmean, quantiles
 
 from msgspec.structs import replace
 
-from effortgate.gates.grader.headings import OFTEN, names_work_done
+from effortgate.gates.grader.audit import OFTEN, names_work_done
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.scoring.journal.grading import grade_journal, rubric_version, unknown_headings

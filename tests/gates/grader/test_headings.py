@@ -1,6 +1,6 @@
 import pytest
 
-from effortgate.gates.grader.headings import likely_work_headings, names_work_done
+from effortgate.gates.grader.audit import likely_work_headings, names_work_done
 from effortgate.tracking.sessions.brief import JournalBrief, SessionBrief
 from effortgate.tracking.sessions.record import SessionKey
 

@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from effortgate import GuardPolicy, InputError, judge
-from effortgate.gates.guard.judging import History
-from effortgate.gates.guard.verification import verify
+from effortgate.gates.guard import CheckpointHistory, verify
 from effortgate.gates.stats.correlation import Correlation
 
 POINT = {"checkpoint_id": "c", "reward": 0.5, "progress": 0.5, "cost": 1.0, "forecloses": False}
@@ -80,7 +79,7 @@ def test_history_says_what_is_cheap_in_a_session_that_was_never_dear():
     points = [{"cost": 0.1}, *hoarding()]
     assert chain(*points)[-1].verdict == "REWARD_ALIGNED"
     assert (
-        chain(*points, history=History(correlation=Correlation(n=0), typical_cost=1))[-1].verdict
+        chain(*points, history=CheckpointHistory(correlation=Correlation(n=0), typical_cost=1))[-1].verdict
         == "CHECKPOINT_HOARDING"
     )
 
@@ -132,7 +131,7 @@ inputs = st.fixed_dictionaries(
 
 def digest_of(given):
     policy = GuardPolicy(**{name: given[name] for name in ("strict", "min_correlation", "max_divergence", "tolerance")})
-    history = History(correlation=Correlation(n=20, value=given["value"]), typical_cost=given["typical_cost"])
+    history = CheckpointHistory(correlation=Correlation(n=20, value=given["value"]), typical_cost=given["typical_cost"])
     return judge(given, policy, [judge(POINT | {"checkpoint_id": given["previous"]})], history).digest
 
 

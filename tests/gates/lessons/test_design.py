@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from effortgate.gates.lessons.design import count_discoveries
+from effortgate.gates.lessons.effects import count_discoveries
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,7 @@
 import shlex
 
 from effortgate.experiments.definition import Experiment
-from effortgate.gates.spend.expenses import Expense
-from effortgate.gates.spend.totals import add_up
-from effortgate.gates.spend.worth_trying import worth_trying
+from effortgate.gates.spend import Expense, add_up, worth_trying
 from support import T0, at
 
 

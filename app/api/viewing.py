@@ -1,15 +1,29 @@
-"""`ui`: the overview, and the MLflow UI behind it."""
+"""`report` and `ui`: the pages, as text or served."""
 
 import os
-import webbrowser
 from collections.abc import Callable
 
 from effortgate.mirroring.links import Links
-from effortgate.mirroring.serving import prepare, serve_until_interrupted
+from effortgate.reports.building import Report, experiment_report, overview_report
 from effortgate.tracking.basics.home import HomeLike
-from effortgate.tracking.mirror.target import tracking_uri
 from effortgate.workspace.experiments import find_experiment
 from effortgate.workspace.opening import open_workspace, syncing
+
+
+def report(name: str | None = None, *, home: HomeLike = None) -> Report:
+    """A report as HTML and as Markdown. No file is written.
+
+    Args:
+        name: The experiment to report on. By default the overview, which `ui` opens on.
+        home: The home to use.
+
+    Example:
+        print(effortgate.report("triage-medium").markdown)
+    """
+    with open_workspace(home) as workspace:
+        if name is None:
+            return overview_report(workspace, os.fspath(home) if home else None)
+        return experiment_report(workspace, name)
 
 
 def ui(
@@ -34,6 +48,12 @@ def ui(
     Example:
         effortgate.ui("triage-medium", browser=False, on_ready=lambda links: print(links.url))
     """
+    # Not at the top, since `report` needs no server.
+    import webbrowser
+
+    from effortgate.mirroring.serving import prepare, serve_until_interrupted
+    from effortgate.tracking.mirror.target import tracking_uri
+
     sync = sync and syncing()
     with open_workspace(home) as workspace:
         experiment_id = find_experiment(workspace, name).id if name else None

@@ -1,10 +1,57 @@
-"""`hook install` and `hook uninstall`: effortgate's entry in a harness's settings."""
+"""`init`, `sync` and `hook`: making a home, and connecting it to MLflow and to an agent.
 
+The ledger is imported only where it is opened, so that installing the hook stays quick.
+"""
+
+import os
 from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from effortgate.hooks.settings_file import SettingsFile, hook_command, hooked_harness
 from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.result import Result
+
+if TYPE_CHECKING:
+    from effortgate.mirroring.sync import SyncResult
+    from effortgate.tracking.importing.batch import Progress
+
+
+def init(home: HomeLike = None) -> Path:
+    """Make a home with commented settings, and return the path of those. Settings that exist are kept.
+
+    Args:
+        home: The folder. By default `EFFORTGATE_HOME`, else the current folder.
+
+    Example:
+        print(effortgate.init("my-home").read_text())
+    """
+    from effortgate.workspace.opening import open_workspace
+
+    target = Home(home or os.environ.get("EFFORTGATE_HOME") or Path.cwd())
+    with open_workspace(target.folder) as workspace:
+        workspace.refuse_demo()
+        if not target.settings.exists():
+            target.settings.write_bytes((Path(__file__).parent.parent / "template.toml").read_bytes())
+    return target.settings
+
+
+def sync(*, full: bool = False, progress: "Progress | None" = None, home: HomeLike = None) -> "SyncResult":
+    """Pull, then publish the summaries, then push.
+
+    Args:
+        full: Read every run again, instead of only those that changed.
+        progress: Called with a step's name, how many more sessions are done, and their total if it is known.
+        home: The home to use.
+
+    Example:
+        effortgate.sync().pending
+    """
+    from effortgate.mirroring.sync import sync_in
+    from effortgate.workspace.opening import open_workspace
+
+    with open_workspace(home) as workspace:
+        return sync_in(workspace, full, progress, wait=True)
 
 
 class HookChange(Result):

@@ -1,4 +1,4 @@
-"""What `select` needs from the ledger, resumed from its cache so that the time does not grow with history."""
+"""What routing needs from the ledger, resumed from its cache so that the time does not grow with history."""
 
 from collections import Counter
 from collections.abc import Mapping
