@@ -47,6 +47,7 @@ from .api.viewing import report as report
 from .api.viewing import ui as ui
 from .experiments.definition import Experiment as Experiment
 from .experiments.routing.selection import Selection as Selection
+from .gates.arms import ArmSummary as ArmSummary
 from .gates.diagnosis.doctor import Diagnosis as Diagnosis
 from .gates.diagnosis.trace import Trace as Trace
 from .gates.grader.audit import Audit as Audit
@@ -58,7 +59,6 @@ from .gates.guard import Verification as Verification
 from .gates.guard import judge as judge
 from .gates.lessons.effects import LessonReport as LessonReport
 from .gates.lessons.probation import LessonDecision as LessonDecision
-from .gates.readout.arm_table import ArmSummary as ArmSummary
 from .gates.readout.results import CellResult as CellResult
 from .gates.readout.results import Readout as Readout
 from .gates.replay.planning import ReplayPlan as ReplayPlan

@@ -12,7 +12,7 @@ from itertools import product
 import numpy as np
 
 from common import finish, table, target
-from effortgate.experiments.lessons.matching import choose
+from effortgate.experiments.lesson_matching import choose
 from effortgate.experiments.normalisation import Baselines
 from effortgate.gates.lessons.effects import report
 from effortgate.gates.lessons.probation import LastDecision, review

@@ -4,8 +4,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
-from effortgate.experiments.assignment import ASSIGNMENT, Assignment
-from effortgate.experiments.replay.marks import ID_PREFIX, is_replayed
+from effortgate.experiments.assignment import ASSIGNMENT, Assignment, is_replayed
+from effortgate.experiments.assignment import REPLAY_ID_PREFIX as ID_PREFIX
 from effortgate.gates.diagnosis import trace as tracing
 from effortgate.gates.diagnosis.doctor import Diagnosis, Problem, Symptoms, damaged, diagnose
 from effortgate.hooks.settings_file import forced_effort

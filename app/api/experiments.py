@@ -6,11 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
-from effortgate.experiments.definition import Experiment, covers, extend_event, start_event, stop_event
-from effortgate.experiments.drafting import Draft, define, unseen_names
-from effortgate.experiments.model_families import refuse_families
-from effortgate.experiments.replay.definition import Replay
-from effortgate.experiments.replay.marks import is_replayed
+from effortgate.experiments.assignment import is_replayed
+from effortgate.experiments.definition import Experiment, Replay, covers, extend_event, start_event, stop_event
+from effortgate.experiments.drafting import Draft, define, refuse_families, unseen_names
 from effortgate.gates.readout.planning import Plan, plan
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.home import HomeLike

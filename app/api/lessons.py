@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from effortgate.experiments.lessons.keywords import further_keywords
+from effortgate.experiments.lesson_matching import further_keywords
 from effortgate.gates.lessons.probation import LESSON, LessonDecision, review
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, NotFoundError, quoted

@@ -5,9 +5,8 @@ from datetime import timedelta
 from functools import cache
 from typing import Literal
 
-from effortgate.experiments.routing.caller import Caller
 from effortgate.experiments.routing.choosing import choose
-from effortgate.experiments.routing.selection import Request, Selection
+from effortgate.experiments.routing.selection import Caller, Request, Selection
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now

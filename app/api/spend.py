@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from datetime import datetime
 
 from effortgate.experiments.assignment import ASSIGNMENT
-from effortgate.experiments.replay.marks import ID_PREFIX
-from effortgate.gates.readout.arm_table import ArmSummary, summarise
+from effortgate.experiments.assignment import REPLAY_ID_PREFIX as ID_PREFIX
+from effortgate.gates.arms import ArmSummary, summarise
 from effortgate.gates.spend import KEYS, Spend, add_up, decode_expense, worth_trying
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError

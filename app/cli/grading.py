@@ -9,7 +9,7 @@ import click
 import effortgate
 from effortgate.cli.options import FILE, command
 from effortgate.cli.output import number, say, show_json, table, warn
-from effortgate.reports.escaping import visible
+from effortgate.reports.blocks import visible
 from effortgate.tracking.basics.wording import plural
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import msgspec
 import effortgate
 from effortgate.cli.options import FILE, command, example
 from effortgate.cli.output import number, say, show_json, span, table
-from effortgate.reports.escaping import visible
+from effortgate.reports.blocks import visible
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.sessions.settings import load_settings

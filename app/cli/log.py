@@ -7,7 +7,7 @@ import click
 import effortgate
 from effortgate.cli.options import FILE, command, tag_option
 from effortgate.cli.output import say, show_json, warn
-from effortgate.reports.escaping import visible
+from effortgate.reports.blocks import visible
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import dollars, plural
 

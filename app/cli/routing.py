@@ -9,7 +9,7 @@ import effortgate
 from effortgate.cli.log import caveats, describe
 from effortgate.cli.options import FILE, command, options, tag_option
 from effortgate.cli.output import cost, number, say, show_json, table
-from effortgate.reports.escaping import visible
+from effortgate.reports.blocks import visible
 from effortgate.runner.variables import arm_variables
 
 selection_options = options(

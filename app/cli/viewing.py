@@ -9,7 +9,7 @@ import click
 import effortgate
 from effortgate.cli.options import FILE, command, experiment_names
 from effortgate.cli.output import say, show_json
-from effortgate.reports.escaping import visible
+from effortgate.reports.blocks import visible
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.text_files import write_atomically
 

@@ -4,9 +4,9 @@ import sqlite3
 
 from effortgate.experiments import definition
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment
+from effortgate.experiments.assignment import REPLAY_ID_PREFIX as ID_PREFIX
 from effortgate.experiments.replay import definition as replay_definition
 from effortgate.experiments.replay import history
-from effortgate.experiments.replay.marks import ID_PREFIX
 from effortgate.gates.lessons.probation import LESSON
 from effortgate.gates.readout.results import FirstGiven
 from effortgate.tracking.ledger.damage import Damage

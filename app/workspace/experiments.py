@@ -83,7 +83,7 @@ def evaluate(
     neither kept nor compared with the one first given.
     """
     # Not at the top, since `select` loads this module.
-    from effortgate.experiments.replay.definition import Replay
+    from effortgate.experiments.definition import Replay
     from effortgate.gates.readout.gate import read_out
     from effortgate.workspace.replays import evaluate_replay
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from numpy.random import default_rng
 
-from effortgate.experiments.lessons.matching import Injection, choose, keeping_earlier_coins, lesson_counters, matching
+from effortgate.experiments.lesson_matching import Injection, choose, keeping_earlier_coins, lesson_counters, matching
 from effortgate.gates.lessons.probation import LESSON, LastDecision, last_decisions
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.digests import digest

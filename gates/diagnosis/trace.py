@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from datetime import datetime
 
-from effortgate.experiments.assignment import Assignment
+from effortgate.experiments.assignment import REPLAY_TAG, Assignment, is_replayed
 from effortgate.experiments.definition import Experiment
-from effortgate.experiments.replay.marks import REPLAY_TAG, is_replayed
-from effortgate.experiments.routing.learner import Learner, Outcome, arms_of
+from effortgate.experiments.routing.learner import Learner, arms_of
+from effortgate.experiments.routing.learner import LearnerOutcome as Outcome
 from effortgate.gates.diagnosis.doctor import LINKS, Link
 from effortgate.gates.readout.attribution import gather
 from effortgate.gates.readout.window import replay
