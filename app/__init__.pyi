@@ -27,9 +27,9 @@ from .api.lessons import lessons_review as lessons_review
 from .api.lessons import lessons_suggest as lessons_suggest
 from .api.log import log as log
 from .api.log import rate as rate
-from .api.replay_mine import MineResult as MineResult
-from .api.replay_mine import replay_mine as replay_mine
-from .api.replay_run import replay_run as replay_run
+from .api.replay import MineResult as MineResult
+from .api.replay import replay_mine as replay_mine
+from .api.replay import replay_run as replay_run
 from .api.routing import select as select
 from .api.run import RunResult as RunResult
 from .api.run import run as run
@@ -64,7 +64,7 @@ from .gates.readout.results import Readout as Readout
 from .gates.replay.planning import ReplayPlan as ReplayPlan
 from .gates.replay.results import ReplayReadout as ReplayReadout
 from .gates.spend import Spend as Spend
-from .mirroring.links import Links as Links
+from .mirroring.serving import Links as Links
 from .mirroring.sync import SyncResult as SyncResult
 from .reports.building import Report as Report
 from .reports.comparison.result import Comparison as Comparison
@@ -73,7 +73,7 @@ from .tracking.basics.errors import EffortgateError as EffortgateError
 from .tracking.basics.errors import InputError as InputError
 from .tracking.basics.errors import NotFoundError as NotFoundError
 from .tracking.basics.errors import StoreError as StoreError
-from .tracking.importing.result import ImportResult as ImportResult
+from .tracking.importing.batch import ImportResult as ImportResult
 from .tracking.scoring.journal.grading import Grade as Grade
 from .tracking.sessions.session import Session as Session
 from .tracking.sessions.settings import GuardPolicy as GuardPolicy

@@ -16,9 +16,9 @@ from effortgate.tracking.basics.names import UNCATEGORIZED
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.formats.findings import Options
-from effortgate.tracking.importing.options import reading_options
-from effortgate.tracking.importing.sources import Input, Inputs, as_inputs
-from effortgate.tracking.importing.without_storing import Reading, read_without_storing
+from effortgate.tracking.importing.inputs import Input, Inputs, as_inputs, reading_options
+from effortgate.tracking.importing.reading import Reading
+from effortgate.tracking.importing.reading import read_sessions as read_without_storing
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.settings import Settings, load_settings
 from effortgate.workspace.opening import open_workspace

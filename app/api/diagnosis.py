@@ -18,8 +18,8 @@ from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.harnesses.registry import canonical_harness, known_harnesses
 from effortgate.tracking.ledger.damage import REPAIR, describe
 from effortgate.tracking.ledger.database import connect, is_damaged
-from effortgate.tracking.ledger.lookup import find_session
-from effortgate.tracking.mirror.own_database import own_database_damage
+from effortgate.tracking.ledger.intake import find_session
+from effortgate.tracking.mirror.databases import own_database_damage
 from effortgate.workspace.damage import damaged_rows
 from effortgate.workspace.experiments import assignments_of, evaluate, load_experiments
 from effortgate.workspace.opening import SYNC_ERROR, Workspace, ledger_errors, open_workspace, syncing

@@ -181,7 +181,7 @@ def experiment_extend(
         experiment = find_experiment(workspace, name)
         extended: Experiment
         if isinstance(experiment, Replay):
-            from effortgate.runner.replay.running import append_new_tasks  # the runner is slow to import
+            from effortgate.runner.replay.loop import append_new_tasks
 
             extended = append_new_tasks(workspace, experiment, Path(tasks or experiment.task_file))
         elif tasks is not None:

@@ -17,11 +17,17 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.importing.finding_files import JOURNAL_SUFFIXES, find_files
+from effortgate.tracking.importing.inputs import JOURNAL_SUFFIXES, find_files
 from effortgate.tracking.ledger.intake import Intake
-from effortgate.tracking.scoring.journal.grading import Grade, grade_journal, rubric_version, unknown_headings
+from effortgate.tracking.scoring.journal.grading import (
+    Grade,
+    Journal,
+    grade_journal,
+    read_journal,
+    rubric_version,
+    unknown_headings,
+)
 from effortgate.tracking.scoring.journal.matching import grading_claim, journal_again
-from effortgate.tracking.scoring.journal.reading import Journal, read_journal
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.record import Record, SessionKey
 from effortgate.tracking.sessions.settings import load_settings

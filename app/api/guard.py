@@ -14,7 +14,7 @@ from effortgate.tracking.basics.json_lines import MAX_LINE_BYTES, first_object, 
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import unreadable
 from effortgate.tracking.harnesses.registry import canonical_harness
-from effortgate.tracking.ledger.lookup import find_session
+from effortgate.tracking.ledger.intake import find_session
 from effortgate.tracking.sessions.settings import GuardPolicy
 from effortgate.workspace.guard import CheckpointLike, Guard, check_line, checkpoint_at, finished_sessions
 from effortgate.workspace.opening import open_workspace

@@ -6,10 +6,8 @@ from typing import Literal
 from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.notices import logger
-from effortgate.tracking.importing.batch import Progress, import_into
-from effortgate.tracking.importing.options import reading_options
-from effortgate.tracking.importing.result import ImportResult
-from effortgate.tracking.importing.sources import Inputs, as_inputs
+from effortgate.tracking.importing.batch import ImportResult, Progress, import_into
+from effortgate.tracking.importing.inputs import Inputs, as_inputs, reading_options
 from effortgate.workspace.opening import open_workspace, syncing
 
 

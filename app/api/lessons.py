@@ -15,7 +15,7 @@ from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.text_files import read_text
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.ledger.intake import Intake, provisional_id
-from effortgate.tracking.lessons.editing import add_keywords, set_status
+from effortgate.tracking.lessons import add_keywords, set_status
 from effortgate.tracking.sessions.events import Event, new_id
 from effortgate.tracking.sessions.record import WAITING, SessionKey
 from effortgate.workspace.experiments import find_assignment

@@ -18,7 +18,7 @@ from effortgate.tracking.harnesses.excerpt import Excerpt, excerpt_of
 from effortgate.tracking.harnesses.registry import canonical_harness, harness_named, known_harnesses
 from effortgate.tracking.importing.files import read_transcript
 from effortgate.tracking.importing.one_session import LogRequest, record_session
-from effortgate.tracking.ledger.lookup import find_session, in_full
+from effortgate.tracking.ledger.intake import find_session, in_full
 from effortgate.tracking.sessions.record import SessionKey
 from effortgate.tracking.sessions.session import Session
 from effortgate.workspace.opening import Workspace, open_workspace

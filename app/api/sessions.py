@@ -18,7 +18,7 @@ from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import parse_time
 from effortgate.tracking.formats.export import write_export
 from effortgate.tracking.harnesses.registry import canonical_harness
-from effortgate.tracking.ledger.lookup import find_session, in_full
+from effortgate.tracking.ledger.intake import find_session, in_full
 from effortgate.tracking.sessions.brief import SessionBrief, decode_brief
 from effortgate.tracking.sessions.derive import derive
 from effortgate.tracking.sessions.session import Session

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable
 
-from effortgate.mirroring.links import Links
+from effortgate.mirroring.serving import Links
 from effortgate.reports.building import Report, experiment_report, overview_report
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.workspace.experiments import find_experiment

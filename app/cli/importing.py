@@ -15,7 +15,7 @@ from effortgate.tracking.sessions.reasons import in_words
 
 if TYPE_CHECKING:
     from effortgate.tracking.basics.notices import Notice
-    from effortgate.tracking.importing.result import ImportResult
+    from effortgate.tracking.importing.batch import ImportResult
 
 
 NOTICES_SHOWN = 20

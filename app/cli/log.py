@@ -118,7 +118,7 @@ def rate(
 
 def _walk_through(home: str | None, sync: bool, as_json: bool, category: str | None) -> None:
     from effortgate.api.log import excerpt_for, unrated_sessions
-    from effortgate.runner.asking import ask_for_rating
+    from effortgate.runner.rating import ask_for_rating
 
     rated = []
     unrated = unrated_sessions(WALKED_THROUGH, home)

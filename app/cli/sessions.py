@@ -47,7 +47,7 @@ def _print_json(found: Iterable[bytes]) -> None:
 
 
 def _print_latest(found: Iterable[bytes], limit: int, noun: str) -> None:
-    from effortgate.tracking.ledger.lookup import abbreviated
+    from effortgate.tracking.ledger.intake import abbreviated
     from effortgate.tracking.sessions.brief import decode_brief
 
     numbered = deque(enumerate(found, 1), limit)

@@ -14,7 +14,7 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.text_files import write_atomically
 
 if TYPE_CHECKING:
-    from effortgate.mirroring.links import Links
+    from effortgate.mirroring.serving import Links
 
 
 @command("ui", "effortgate ui", "effortgate ui triage-medium --port 5001")

@@ -10,7 +10,7 @@ from effortgate.experiments.replay import history
 from effortgate.gates.lessons.probation import LESSON
 from effortgate.gates.readout.results import FirstGiven
 from effortgate.tracking.ledger.damage import Damage
-from effortgate.tracking.ledger.inspection import find_damage
+from effortgate.tracking.ledger.repair import find_damage
 from effortgate.tracking.sessions.events import Event
 
 _Types = dict[str, type | tuple[type, ...]]

@@ -20,8 +20,7 @@ from effortgate.tracking.basics.json_lines import loads
 from effortgate.tracking.harnesses.registry import canonical_harness
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.sessions.brief import GUARD_VERDICTS, decode_brief
-from effortgate.tracking.sessions.claims import Guarded
-from effortgate.tracking.sessions.record import Record, SessionKey, stamp_now
+from effortgate.tracking.sessions.record import Guarded, Record, SessionKey, stamp_now
 from effortgate.tracking.sessions.settings import GuardPolicy
 from effortgate.workspace.opening import Workspace, open_workspace
 

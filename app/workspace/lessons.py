@@ -14,10 +14,9 @@ from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.ledger.intake import Intake
-from effortgate.tracking.lessons.files import Lesson, read_lessons
+from effortgate.tracking.lessons import Lesson, read_lessons
 from effortgate.tracking.sessions.brief import SessionBrief
-from effortgate.tracking.sessions.claims import Assigned
-from effortgate.tracking.sessions.record import Record, SessionKey, stamp_now
+from effortgate.tracking.sessions.record import Assigned, Record, SessionKey, stamp_now
 from effortgate.workspace.opening import Workspace
 
 if TYPE_CHECKING:

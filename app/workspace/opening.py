@@ -11,8 +11,8 @@ from typing import NamedTuple
 from effortgate.tracking.basics.errors import EffortgateError, StoreError
 from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.notices import logger
-from effortgate.tracking.ledger.damage import UNREADABLE, DamageError
-from effortgate.tracking.ledger.database import connect, file_damage_error, is_file_damage
+from effortgate.tracking.ledger.damage import UNREADABLE, DamageError, file_damage_error, is_file_damage
+from effortgate.tracking.ledger.database import connect
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.sessions.settings import Settings, load_settings
 

@@ -15,7 +15,7 @@ from effortgate.experiments.routing.standings import Conclusion, OpenCell, Stand
 from effortgate.gates.readout.attribution import cell_of_assignment, gather
 from effortgate.gates.readout.window import WINDOW_RULES, replay
 from effortgate.tracking.basics.digests import digest
-from effortgate.tracking.ledger.entries import UNDATED
+from effortgate.tracking.ledger.tables import UNDATED
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.workspace.experiments import assignments_of, load_experiments
 from effortgate.workspace.opening import Workspace
