@@ -4,8 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
-from effortgate.experiments.assignment import ASSIGNMENT, Assignment, is_replayed
-from effortgate.experiments.assignment import REPLAY_ID_PREFIX as ID_PREFIX
+from effortgate.experiments.assignment import ASSIGNMENT, Assignment, is_replay_assignment, is_replayed
 from effortgate.gates.diagnosis import trace as tracing
 from effortgate.gates.diagnosis.doctor import Diagnosis, Problem, Symptoms, damaged, diagnose
 from effortgate.hooks.settings_file import forced_effort
@@ -99,7 +98,7 @@ def _symptoms(workspace: Workspace, recent: int) -> Symptoms:
     all_sessions = [session for session in briefs if not is_replayed(session)]
     sessions = [session for session in all_sessions if not session.deleted][-recent:]
     latest = ledger.events.latest(ASSIGNMENT, recent)
-    assignments = [Assignment.of(event) for event in latest if not event.id.startswith(ID_PREFIX)]
+    assignments = [Assignment.of(event) for event in latest if not is_replay_assignment(event.id)]
     in_use = {session.harness for session in sessions} | {assignment.harness for assignment in assignments}
     return Symptoms(
         sessions=sessions,

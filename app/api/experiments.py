@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
 from effortgate.experiments.assignment import is_replayed
-from effortgate.experiments.definition import Experiment, Replay, covers, extend_event, start_event, stop_event
+from effortgate.experiments.definition import Experiment, covers, extend_event, start_event, stop_event
 from effortgate.experiments.drafting import Draft, define, refuse_families, unseen_names
 from effortgate.gates.readout.planning import Plan, plan
 from effortgate.tracking.basics.errors import InputError, quoted
@@ -179,8 +179,7 @@ def experiment_extend(
     """
     with open_workspace(home) as workspace:
         experiment = find_experiment(workspace, name)
-        extended: Experiment
-        if isinstance(experiment, Replay):
+        if experiment.kind == "replay":
             from effortgate.runner.replay.loop import append_new_tasks
 
             extended = append_new_tasks(workspace, experiment, Path(tasks or experiment.task_file))
@@ -223,7 +222,7 @@ def experiment_stop(name: str, *, sync: bool = True, home: HomeLike = None) -> E
     with open_workspace(home) as workspace:
         experiment = find_experiment(workspace, name)
         if experiment.stopped_at is None:
-            if isinstance(experiment, Replay):
+            if experiment.kind == "replay":
                 experiment = stop_replay(workspace, experiment)
             else:
                 workspace.ledger.events.add(stop_event(experiment, now()))

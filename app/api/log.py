@@ -9,6 +9,7 @@ from itertools import islice
 from os import PathLike
 from pathlib import Path
 
+from effortgate.runner.rating import reward_of, store_rating
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, NotFoundError
 from effortgate.tracking.basics.home import HomeLike
@@ -22,7 +23,6 @@ from effortgate.tracking.ledger.intake import find_session, in_full
 from effortgate.tracking.sessions.record import SessionKey
 from effortgate.tracking.sessions.session import Session
 from effortgate.workspace.opening import Workspace, open_workspace
-from effortgate.workspace.rating import reward_of, store_rating
 
 PathArg = str | PathLike[str]
 _STALE = timedelta(hours=1)
@@ -166,9 +166,8 @@ def _latest_session(workspace: Workspace) -> SessionKey:
 
 
 def _has_unlogged_session(workspace: Workspace, after: float) -> bool:
-    readers = [harness.reader for harness in known_harnesses() if harness.reader]
     with suppress(OSError, InputError):
-        paths = [path for reader in readers for path in reader.usual_files("*", os.environ)]
+        paths = [path for harness in known_harnesses() for path in harness.usual_files("*", os.environ)]
         newest = max(paths, key=os.path.getmtime, default=None)
         if newest and os.path.getmtime(newest) > after:
             key, _ = read_transcript(newest)
@@ -194,12 +193,12 @@ def _recent(workspace: Workspace) -> Iterator[tuple[SessionKey, Session]]:
 
 def excerpt_for(session: Session, home: HomeLike) -> Excerpt | None:
     """Read now from its transcript, if that can still be found. Nothing of it is stored."""
-    reader = harness_named(session.harness).reader
-    if reader is None:
+    harness = harness_named(session.harness)
+    if not harness.has_transcripts:
         return None
-    for path in (*reader.usual_files(glob.escape(session.session_id), os.environ), *_imported_from(session, home)):
+    for path in (*harness.usual_files(glob.escape(session.session_id), os.environ), *_imported_from(session, home)):
         with suppress(OSError, InputError):
-            if excerpt := excerpt_of(path, reader.words_in):
+            if excerpt := excerpt_of(path, harness.words_in):
                 return excerpt
     return None
 

@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 
-from effortgate.experiments.assignment import ASSIGNMENT
-from effortgate.experiments.assignment import REPLAY_ID_PREFIX as ID_PREFIX
+from effortgate.experiments.assignment import ASSIGNMENT, is_replay_assignment
 from effortgate.gates.arms import ArmSummary, summarise
 from effortgate.gates.spend import KEYS, Spend, add_up, decode_expense, worth_trying
 from effortgate.tracking.basics import values
@@ -77,7 +76,7 @@ def _selections(workspace: Workspace) -> Counter[tuple[str, Arm]]:
     """How many assignments went to each category and arm."""
     counts: Counter[tuple[str, Arm]] = Counter()
     for event in workspace.ledger.events.each(ASSIGNMENT):
-        if event.id.startswith(ID_PREFIX):  # a replay's attempt, which no arm learns from
+        if is_replay_assignment(event.id):  # no arm learns from it
             continue
         arm = Arm(event.body["harness"], event.body["model"], event.body.get("effort"))
         counts[event.body["category"], workspace.settings.canonical(arm)] += 1

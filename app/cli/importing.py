@@ -47,7 +47,7 @@ def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None
         _say_counts(result, total, "Would import" if options["dry_run"] else "Imported")
         _say_what_is_usable(result, total)
     elif not result.refused:
-        titles = ", ".join(harness.title for harness in known_harnesses() if harness.reader)
+        titles = ", ".join(harness.title for harness in known_harnesses() if harness.has_transcripts)
         where = "" if options["paths"] else f" in the usual folders of {titles}"
         say(f"No session was found{where}.")
     if not options["dry_run"]:

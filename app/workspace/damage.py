@@ -3,9 +3,7 @@
 import sqlite3
 
 from effortgate.experiments import definition
-from effortgate.experiments.assignment import ASSIGNMENT, Assignment
-from effortgate.experiments.assignment import REPLAY_ID_PREFIX as ID_PREFIX
-from effortgate.experiments.replay import definition as replay_definition
+from effortgate.experiments.assignment import ASSIGNMENT, Assignment, is_replay_assignment
 from effortgate.experiments.replay import history
 from effortgate.gates.lessons.probation import LESSON
 from effortgate.gates.readout.results import FirstGiven
@@ -18,7 +16,7 @@ _FIELDS: dict[str, _Types] = {
     definition.EXTEND: {"number": int},
     definition.READOUT: {"extensions": int},
     LESSON: {"action": str, "n": int},
-    replay_definition.EXTEND: {"task_file": str, "tasks": list, "task_digests": dict},
+    definition.REPLAY_EXTEND: {"task_file": str, "tasks": list, "task_digests": dict},
     history.LOSS: {"slot": list},
     history.DROP: {"task": str},
     history.PAUSE: {"stopped_by": str, "budget": (int, float)},
@@ -33,15 +31,13 @@ def damaged_rows(db: sqlite3.Connection, thorough: bool) -> list[Damage]:
 
 def use_event(event: Event) -> None:
     """Read an event's body as the commands do, and so raise if it is damaged."""
-    is_attempt = event.kind == ASSIGNMENT and event.id.startswith(ID_PREFIX)
+    is_attempt = event.kind == ASSIGNMENT and is_replay_assignment(event.id)
     for name, kind in (_ATTEMPT_FIELDS if is_attempt else _FIELDS.get(event.kind, {})).items():
         if not isinstance(event.body[name], kind):
             raise TypeError(f"{name} is of the wrong type")
     if event.kind == ASSIGNMENT:
         Assignment.of(event)
-    elif event.kind == definition.START:
+    elif event.kind in (definition.START, definition.REPLAY_START):
         definition.experiments_from([event], [], [])
-    elif event.kind == replay_definition.START:
-        replay_definition.replay_from(event, [], [])
-    elif event.kind in (definition.READOUT, replay_definition.VERDICT):
+    elif event.kind in (definition.READOUT, definition.REPLAY_VERDICT):
         FirstGiven.model_validate(event.body | {"at": event.at})

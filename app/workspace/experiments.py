@@ -83,7 +83,6 @@ def evaluate(
     neither kept nor compared with the one first given.
     """
     # Not at the top, since `select` loads this module.
-    from effortgate.experiments.definition import Replay
     from effortgate.gates.readout.gate import read_out
     from effortgate.workspace.replays import evaluate_replay
 
@@ -91,7 +90,7 @@ def evaluate(
         sessions = workspace.ledger.briefs(deleted=True)
     readouts: list[Readout] = []
     for experiment in experiments:
-        if isinstance(experiment, Replay):
+        if experiment.kind == "replay":
             readouts.append(evaluate_replay(workspace, experiment, at, remember))
             continue
         given = _first_given(workspace, experiment) if at is None else {}

@@ -17,7 +17,7 @@ from effortgate.experiments.routing.learner import Learner, arms_of
 from effortgate.gates.readout.results import Readout
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.harnesses.registry import harness_named, permission_advice
+from effortgate.tracking.harnesses.registry import harness_named
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.reasons import in_words
@@ -298,7 +298,7 @@ def _denied_edits(sessions: Sessions) -> Iterator[Problem]:
             denied = sum(session.denied_edits > 0 for session in own)
             share = f"{denied} of {plural(len(own), 'session')}"
             reason = f"the agent {harness} was not allowed to edit files in {share}, the latest included"
-            yield Problem(reason=reason, fix=permission_advice(harness))
+            yield Problem(reason=reason, fix=harness_named(harness).permission_advice)
 
 
 def _no_rewards(sessions: Sessions) -> Iterator[Problem]:

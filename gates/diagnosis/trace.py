@@ -6,8 +6,7 @@ from datetime import datetime
 
 from effortgate.experiments.assignment import REPLAY_TAG, Assignment, is_replayed
 from effortgate.experiments.definition import Experiment
-from effortgate.experiments.routing.learner import Learner, arms_of
-from effortgate.experiments.routing.learner import LearnerOutcome as Outcome
+from effortgate.experiments.routing.learner import Learner, LearnerOutcome, arms_of
 from effortgate.gates.diagnosis.doctor import LINKS, Link
 from effortgate.gates.readout.attribution import gather
 from effortgate.gates.readout.window import replay
@@ -127,7 +126,7 @@ def _graded(session: SessionBrief) -> Link:
     return Link(link="graded", ok=False, reason=reason)
 
 
-def _learned(session: SessionBrief, outcome: Outcome) -> Link:
+def _learned(session: SessionBrief, outcome: LearnerOutcome) -> Link:
     reason = {
         "no_reward": "its run was deleted in MLflow" if session.deleted else "it has no reward",
         "no_model": "its model is not known, so its reward is credited to none",

@@ -18,7 +18,7 @@ from effortgate.experiments.definition import Experiment
 from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, is_known
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import dollars, plural
-from effortgate.tracking.harnesses.registry import default_effort
+from effortgate.tracking.harnesses.registry import harness_named
 
 KEYS = ("model", "effort", "project", "category", "harness", "day", "week", "month")
 """What spending can be grouped by."""
@@ -187,11 +187,15 @@ class _Work(NamedTuple):
         return self.effort or self.default_effort
 
 
+def _usual_effort(harness: str, model: str) -> str | None:
+    return harness_named(harness).default_effort(model)
+
+
 def worth_trying(
     expenses: Sequence[Expense],
     experiments: Sequence[Experiment],
     home: str | None = None,
-    default_effort_of: Callable[[str, str], str | None] = default_effort,
+    default_effort_of: Callable[[str, str], str | None] = _usual_effort,
 ) -> WorthTrying | None:
     """The experiment most worth running: a lower effort, where most money goes at a high one.
 
