@@ -67,7 +67,7 @@ from .gates.spend import Spend as Spend
 from .mirroring.serving import Links as Links
 from .mirroring.sync import SyncResult as SyncResult
 from .reports.building import Report as Report
-from .reports.comparison.result import Comparison as Comparison
+from .reports.result import Comparison as Comparison
 from .simulation.demo import Demo as Demo
 from .tracking.basics.errors import EffortgateError as EffortgateError
 from .tracking.basics.errors import InputError as InputError

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from effortgate.gates.compare.comparison import compare_sessions
 from effortgate.gates.compare.question import DEFAULT_MARGIN, Names, Question
-from effortgate.reports.comparison.result import Comparison
+from effortgate.reports.result import Comparison
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.names import UNCATEGORIZED

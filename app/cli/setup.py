@@ -5,7 +5,7 @@ import shlex
 import click
 
 import effortgate
-from effortgate.cli.gate import show_gates
+from effortgate.cli.experiments import show_gates
 from effortgate.cli.lessons import show_lessons
 from effortgate.cli.options import FILE, command, example
 from effortgate.cli.output import progress, say, show_json, suggest, warn

@@ -1,7 +1,7 @@
 from click.testing import CliRunner
 
 import effortgate
-from effortgate.cli.arms import arms
+from effortgate.cli.spend import arms
 from support import PARENT, SONNET, history, prompt, reply, write
 
 
