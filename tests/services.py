@@ -68,14 +68,14 @@ def mlflow_server(backend, folder):
 class Proxy(ThreadingHTTPServer):
     """Passes requests on to a server. `fault(path)` may answer "refuse", or "lose" to drop the server's reply.
 
-    Either is answered with `status` and `retry_after`. Without a status, the connection is dropped.
+    Either is answered with `status`, `answer` and `retry_after`. Without a status, the connection is dropped.
     """
 
     def __init__(self, upstream):
         super().__init__(("127.0.0.1", 0), _Forward)
         self.upstream, self.uri = upstream, f"http://127.0.0.1:{self.server_port}"
         self.fault = lambda path: None
-        self.status, self.retry_after = 503, None
+        self.status, self.answer, self.retry_after = 503, b"{}", None
         self.logins, self.bytes_sent = set(), 0
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
@@ -84,7 +84,7 @@ class _Forward(BaseHTTPRequestHandler):
     def forward(self):
         body = self.rfile.read(int(self.headers.get("Content-Length") or 0))
         self.server.logins.add(self.headers.get("Authorization"))
-        fault, status, answer = self.server.fault(self.path), self.server.status, b"{}"
+        fault, status, answer = self.server.fault(self.path), self.server.status, self.server.answer
         if fault != "refuse":
             with closing(HTTPConnection(self.server.upstream.removeprefix("http://"))) as connection:
                 connection.request(self.command, self.path, body, {"Content-Type": "application/json"})

@@ -3,7 +3,6 @@
 Each is computed from all of the ledger's sessions, and so can always be made again.
 """
 
-import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -106,7 +105,7 @@ def _publish(
 
     work = [(spec, held) for spec in specs if (held := kept[spec.key]) is None or not held.holds(spec)]
     for start in range(0, len(work), store.batch_size):
-        store.write(experiment, work[start : start + store.batch_size], f"summary-{os.urandom(8).hex()}")
+        store.write(experiment, work[start : start + store.batch_size], "summary")
     _set_tags(store, name, saved_views)
     for key in filter(views.is_narrowed_view, experiment.tags.keys() - saved_views.keys()):
         store.untag_experiment(experiment, key)

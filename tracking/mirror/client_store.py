@@ -3,16 +3,15 @@
 import logging
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.mirror.runs import (
-    BATCH,
     BEING_WRITTEN,
     CONTENT,
     KEY,
@@ -27,7 +26,11 @@ from effortgate.tracking.mirror.target import is_remote, is_server, uri_path, wi
 View = Literal["active", "deleted", "all"]
 PAGE = 1000
 _IDS_PER_FILTER = 200
+_RESENDS = 3
 _TAGS_AT_CREATION = 90  # MLflow takes 100 in one call, and adds some of its own
+
+
+T = TypeVar("T")
 
 
 def now_ms() -> int:
@@ -90,18 +93,13 @@ class ClientStore:
         return self._remembered[name]
 
     def _fetch_experiment(self, name: str) -> MlflowExperiment:
-        from mlflow.exceptions import MlflowException
-
         full_name = self.full_name(name)
-        found = self.client.get_experiment_by_name(full_name)
+        find = partial(self.client.get_experiment_by_name, full_name)
+        found = find()
         if found is None:
             location = None if is_remote(self.uri) else self.location(name)
-            try:
-                self.client.create_experiment(full_name, location)
-            except MlflowException:
-                if self.client.get_experiment_by_name(full_name) is None:  # else another machine was first
-                    raise
-            found = self.client.get_experiment_by_name(full_name)
+            _send_checking(partial(self.client.create_experiment, full_name, location), find)
+            found = find()
         if found.lifecycle_stage != "active":
             raise StoreError(
                 f"the MLflow experiment {full_name} was deleted; no data is lost. Restore it with: "
@@ -125,7 +123,7 @@ class ClientStore:
         from mlflow.exceptions import MlflowException
 
         try:
-            self.client.delete_experiment_tag(experiment.id, key)
+            _send_checking(partial(self.client.delete_experiment_tag, experiment.id, key), lambda: None)
         except MlflowException as error:
             status = error.get_http_status_code()  # type: ignore[no-untyped-call]
             if status != 404:  # another machine was first, or an old server cannot do it
@@ -194,23 +192,14 @@ class ClientStore:
         self.client.delete_run(run_id)
 
     def write(self, experiment: MlflowExperiment, work: Sequence[tuple[RunSpec, Run | None]], batch: str) -> list[str]:
-        """Make each run hold its spec, creating those that do not exist. Returns their ids.
-
-        No other writer may use the same `batch`.
-        """
+        """Make each run hold its spec, creating those that do not exist. Returns their ids."""
         with ThreadPoolExecutor(4 if is_server(self.uri) else 1) as pool:
             try:
                 writes = [pool.submit(self._write, experiment, spec, run, batch) for spec, run in work]
-                run_ids = [write.result() for write in writes]
+                return [write.result() for write in writes]
             except BaseException:
                 pool.shutdown(cancel_futures=True)
                 raise
-        if is_remote(self.uri):
-            # A request to create a run is sent again if its answer is lost, and then leaves a twin that is never ended.
-            for page in list(self.search(experiment, "active", (BATCH, batch), unfinished=True)):
-                for twin in page:
-                    self.supersede(twin)
-        return run_ids
 
     def _write(self, experiment: MlflowExperiment, spec: RunSpec, run: Run | None, batch: str) -> str:
         tags = spec.all_tags(batch)
@@ -227,12 +216,22 @@ class ClientStore:
 
     def _create(self, experiment: MlflowExperiment, spec: RunSpec, tags: dict[str, str]) -> str:
         first_tags, other_tags = _split_tags(tags)
-        run_id: str = self.client.create_run(experiment.id, spec.start, first_tags, spec.shown_name).info.run_id
+        run_id = self._start_run(experiment, spec, first_tags)
         points = [Point(name, 0, value) for name, value in spec.shown_metrics.items()]
         for name, series in spec.series.items():
             points += [Point(name, step, value) for step, value in series]
         self._complete(run_id, spec, other_tags, points)
         return run_id
+
+    def _start_run(self, experiment: MlflowExperiment, spec: RunSpec, tags: dict[str, str]) -> str:
+        def create() -> str:
+            return str(self.client.create_run(experiment.id, spec.start, tags, spec.shown_name).info.run_id)
+
+        def created() -> str | None:
+            runs = self.runs_of(experiment, spec.key, "active")
+            return next((run.id for run in runs if run.status == "RUNNING" and tags.items() <= run.tags.items()), None)
+
+        return _send_checking(create, created)
 
     def _complete(self, run_id: str, spec: RunSpec, tags: Mapping[str, str], points: list[Point]) -> None:
         """Write what a run still lacks, and last the tag that says it is complete."""
@@ -271,6 +270,25 @@ class ClientStore:
             for name, text in files.items():
                 Path(folder, name).write_text(text, encoding="utf-8")
             self.client.log_artifacts(run_id, folder)
+
+
+def _send_checking(send: Callable[[], T], outcome: Callable[[], T | None]) -> T:
+    """For the requests that MLflow's client will not send twice, because the first may have taken effect.
+
+    `outcome` looks whether it did, or whether another machine was first. It also waits for a server that is failing.
+    """
+    from mlflow.exceptions import MlflowException
+
+    resends_left = _RESENDS
+    while True:
+        try:
+            return send()
+        except MlflowException as error:
+            if (found := outcome()) is not None:
+                return found
+            if not resends_left or error.get_http_status_code() < 500:  # type: ignore[no-untyped-call]
+                raise
+            resends_left -= 1
 
 
 def _as_run(found: Any) -> Run:

@@ -1,6 +1,7 @@
 """Opening the store that a home mirrors to, with its failures turned into one-line errors."""
 
 import os
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
@@ -31,12 +32,13 @@ _PLAIN_CAUSES = {
     "Connection refused": "the connection was refused",
     "timed out": "it did not answer in time",
     "NameResolutionError": "its host name is unknown",
-    "too many 429": "it stayed busy (429)",
-    **{f"too many {status}": f"it kept failing ({status})" for status in (408, 500, 502, 503, 504)},
     "Connection aborted": "it kept dropping the connection",
     "error code 401": "the login was refused (401); set MLFLOW_TRACKING_USERNAME and _PASSWORD, or _TOKEN",
 }
 """Words in a library's long message, and what to say in its place."""
+_BUSY = re.compile(
+    r"^(INTERNAL_ERROR|REQUEST_LIMIT_EXCEEDED|TEMPORARILY_UNAVAILABLE):|(error code|too many) (429|50\d)"
+)
 _LONGEST_CAUSE = 300
 
 
@@ -121,4 +123,6 @@ def _cause(uri: str, error: Exception) -> str:
     for words, plain_cause in _PLAIN_CAUSES.items():
         if words in message:
             return plain_cause
+    if _BUSY.search(message):
+        message = f"the server is busy or failing: {message}"
     return without_secrets(message, uri)[:_LONGEST_CAUSE]

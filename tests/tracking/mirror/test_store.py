@@ -403,23 +403,26 @@ def test_a_server_that_is_busy_now_and_then_gets_each_run_once(store, proxy, sta
 
 @on_server
 @pytest.mark.parametrize(
-    ("status", "retry_after", "expected", "message"),
+    ("status", "answer", "retry_after", "waits", "message"),
     [
-        (429, None, [2, 4], r"it stayed busy \(429\)"),
-        (429, "7", [7, 7, 7], r"it stayed busy \(429\)"),
-        (503, "3600", [15, 15, 15], r"it kept failing \(503\)"),
-        (503, "Fri, 31 Dec 2100 23:59:59 GMT", [15, 15, 15], r"it kept failing \(503\)"),
-        (502, None, [2, 4], r"it kept failing \(502\)"),
-        (None, None, [2, 4], "it kept dropping the connection"),
-        (403, None, [], "cannot sync"),
+        (429, b'{"message": "slow down"}', None, [2, 4], "busy or failing.*slow down"),
+        (429, b'{"error_code": "REQUEST_LIMIT_EXCEEDED"}', "7", [7, 7, 7], "busy or failing"),
+        (503, b"<h1>Unavailable</h1>", "3600", [15, 15, 15], "busy or failing.*503"),
+        (503, b"{}", "Fri, 31 Dec 2100 23:59:59 GMT", [15, 15, 15], "busy or failing"),
+        (502, b"<h1>Bad gateway</h1>", None, [2, 4], "busy or failing.*502"),
+        (None, b"", None, [2, 4], "it kept dropping the connection"),
+        (403, b'{"error_code": "PERMISSION_DENIED"}', None, [], "cannot sync"),
     ],
 )
-def test_a_server_that_stays_busy_is_waited_for_within_reason(proxy, pauses, status, retry_after, expected, message):
+def test_a_server_that_stays_busy_is_waited_for_within_reason(
+    proxy, pauses, status, answer, retry_after, waits, message
+):
     log("s")
-    proxy.status, proxy.retry_after, proxy.fault = status, retry_after, lambda path: "refuse"
+    proxy.status, proxy.answer, proxy.retry_after = status, answer, retry_after
+    proxy.fault = lambda path: "refuse"
     with pytest.raises(effortgate.StoreError, match=f"{message}.*backlog"):
         effortgate.sync()
-    assert pauses == expected
+    assert pauses == waits
     assert Retry().parse_retry_after("3600") == 3600  # the host program's requests are as they were
 
 
