@@ -5,12 +5,15 @@ import socket
 
 import psutil
 import pytest
+from playwright.sync_api import expect
 
 import effortgate
 from browser import chromium, served_ui
-from support import cli, history, start
+from effortgate.tracking.mirror.views import OVERVIEW_PATH, REPORTS_PATH, Pages
+from support import cli, history, log, start
 
 services = pytest.mark.services
+PATIENCE_MS = 90_000
 
 
 def test_a_busy_port_gets_a_clear_message():
@@ -64,6 +67,43 @@ def test_the_page_shows_all_history_though_the_newest_sessions_rank_the_arms_in_
         assert page.locator("h1").inner_text() == "medium is worse than high for triage, at 0.5× the cost."
         assert "Experiment <b>trial</b>" in page.locator("body").inner_text()
         assert page.locator("svg").count() == 2
+
+
+@services
+def test_after_back_the_charts_do_not_name_the_category_that_was_left(mlflow):
+    for category in ("code", "docs"):
+        log(category, category=category, reward=1)
+    effortgate.sync()
+    with served_ui() as (_, links), chromium() as page:
+        page.goto(links["Reward by arm"])
+        names = page.locator(".ag-row a")
+        expect(names.first).to_contain_text("all categories", timeout=PATIENCE_MS)
+        page.get_by_role("button", name="Reward by arm").click()
+        page.get_by_role("menu").get_by_text("Category: docs").click()
+        expect(names.first).to_contain_text("docs", timeout=PATIENCE_MS)
+        page.go_back()
+        expect(names.first).to_contain_text("all categories", timeout=PATIENCE_MS)
+        assert "docs" not in page.get_by_text("in the order of the list").inner_text()
+
+
+@services
+def test_a_home_without_rewards_links_only_to_what_has_runs_and_finds_a_report_by_name(mlflow):
+    log("s", cost=1)
+    trials = [start(name, categories=f"c{index}") for index, name in enumerate(["a/b c?#é", ".."])]
+    effortgate.sync()
+    with served_ui() as (_, links), chromium() as page:
+        assert list(links) == ["Open", "Gates", "Sessions"]
+        page.goto(links["Open"])
+        page.get_by_role("link", name="Open MLflow").click()
+        expect(page.locator(".ag-row a")).to_have_text(["triage · s"], timeout=PATIENCE_MS)
+
+        base = links["Open"].removesuffix(OVERVIEW_PATH)
+        for trial in trials:
+            for named in (trial.name, trial.id):
+                assert page.goto(base + Pages(None, None, None).report(named)).ok
+                assert trial.name in page.title()
+        missing = page.goto(f"{base}{REPORTS_PATH}/typo")
+        assert (missing.status, trials[0].name in missing.text()) == (404, True)
 
 
 @services

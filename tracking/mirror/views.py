@@ -22,7 +22,8 @@ NOTE = "mlflow.note.content"
 KEEPING_A_VIEW = "To keep a view's columns and charts on Reload, press *Override saved view*."
 """For a shared server, whose pages we cannot help to keep them."""
 _NARROWED_VIEW = re.compile(r"mlflow\.sharedViewState\.(category|model)-[0-9a-f]{8}")
-_ORDER = ": bars in the order of the list"
+_BARS = "Bars in the order of the list"
+"""It names no category or model, because Back changes a page's runs and leaves its charts' heading as it was."""
 _HUES = (0.58, 0.06, 0.40, 0.78, 0.50, 0.94)
 _LIGHTNESS = (0.95, 0.91, 0.85, 0.70, 0.36, 0.24, 0.14, 0.08)
 """By effort. The middle is left out, because a bar's label cannot be read on it."""
@@ -106,14 +107,14 @@ def arm_views(runs_by_category: Mapping[str | None, int], runs_by_model: Mapping
         "xaxis": {"key": "cost_usd_mean", "type": "METRIC"},
         "yaxis": {"key": "reward_mean", "type": "METRIC"},
     }
-    overall = state(None, f"All categories{_ORDER}", [reward, cost, *interval, normalized, count])
+    overall = state(None, _BARS, [reward, cost, *interval, normalized, count])
     views = _view(BY_ARM, "Reward by arm", overall)
     views |= _view(BY_COST, "Reward against cost", state(None, "Up and to the left is better", [scatter], 1))
     for category in sorted(filter(None, runs_by_category)):
-        chosen = state(category, category + _ORDER, [reward, cost, *interval, count])
+        chosen = state(category, _BARS, [reward, cost, *interval, count])
         views |= _view(f"category-{category_hash(category)}", f"Category: {category}", chosen)
     for model, runs in sorted(runs_by_model.items()):
-        chosen = overall | _charts(model + _ORDER, [reward, cost, *interval, scatter, count], runs, 2)
+        chosen = overall | _charts(_BARS, [reward, cost, *interval, scatter, count], runs, 2)
         chosen["searchFilter"] += f" AND {_tag_is('model', model)}"
         views |= _view(f"model-{digest(model, 8)}", f"Model: {model}", chosen)
     return views
