@@ -1,4 +1,7 @@
-"""Each released format's simulated home, in tests/fixtures, opens whole. A fixture is never regenerated."""
+"""Each released format's simulated home, in tests/fixtures, opens whole. A fixture is never regenerated.
+
+`expected.json` holds the answers of the program that wrote the home.
+"""
 
 import gzip
 import json
@@ -11,6 +14,8 @@ import effortgate
 from support import log, only_session, prompt, reply, runs_in, write
 
 FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*"))
+MAPPINGS = (".tags", ".rewards", ".excluded")
+"""Their keys are data, so none may be added."""
 
 
 @pytest.fixture(params=FIXTURES, ids=lambda folder: folder.name)
@@ -21,16 +26,46 @@ def expected(request, home):
     return json.loads((home / "expected.json").read_text())
 
 
-@pytest.mark.parametrize("lost", [None, "ledger.db"])
+def answers(at):
+    """What the home says today, under the names of `expected.json`. `at` is when the release was asked."""
+    results = {
+        "sessions": effortgate.sessions(),
+        "deleted": [session for session in effortgate.sessions(deleted=True) if session.deleted],
+        "gates": effortgate.gate(at=at),
+        "experiment_list": effortgate.experiment_list(),
+        "arms": effortgate.arms(),
+        "spend": [effortgate.spend()],
+        "lessons_report": effortgate.lessons_report(),
+        "guard_report": effortgate.guard_report(),
+        "audit": [effortgate.audit()],
+    }
+    found = {name: [result.model_dump(mode="json") for result in each] for name, each in results.items()}
+    for readout in found["gates"]:
+        readout["verdicts"] = [cell["verdict"] for cell in readout["cells"]]
+    return found
+
+
+def differences(was, now, path=""):
+    """Fields may have been added since, and another machine's sums may differ in their last digits."""
+    if isinstance(was, dict) and isinstance(now, dict) and not path.endswith(MAPPINGS):
+        for name in was:
+            yield from differences(was[name], now.get(name, "missing"), f"{path}.{name}")
+    elif isinstance(was, list) and isinstance(now, list) and len(was) == len(now):
+        for index, pair in enumerate(zip(was, now, strict=True)):
+            yield from differences(*pair, f"{path}[{index}]")
+    elif now != (pytest.approx(was, rel=1e-9) if isinstance(was, float) else was):
+        yield f"{path} was {was!r}, and is {now!r}"
+
+
+@pytest.mark.parametrize("lost", [None, "ledger.db", "mlflow.db"])
 def test_everything_reads_as_it_did(expected, home, lost):
+    stored = len(expected["sessions"]) + len(expected.get("deleted", ()))
     if lost:
         (home / "mlruns" / lost).unlink()
-        assert effortgate.sync().pulled == len(expected["sessions"])
-    for session, was in zip(effortgate.sessions(), expected["sessions"], strict=True):
-        assert session.model_dump(mode="json", include=set(was)) == was
-    for readout, was in zip(effortgate.gate(), expected["gates"], strict=True):
-        verdicts = [cell.verdict for cell in readout.cells]
-        assert readout.model_dump(mode="json", include=set(was)) | {"verdicts": verdicts} == was
+        synced = effortgate.sync()
+        assert (synced.pulled if lost == "ledger.db" else synced.pushed, synced.pending) == (stored, 0)
+    asked_at = expected.pop("at", None)
+    assert list(differences(expected, answers(asked_at))) == []
     assert effortgate.guard_verify(session_id="long-task").ok
     assert [lesson.status for lesson in effortgate.lessons_report()] == ["probation"]
 
