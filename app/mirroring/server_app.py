@@ -4,14 +4,12 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from effortgate.reports.building import experiment_page_by_id, overview_in
-from effortgate.reports.overview import render as overview_render
-from effortgate.reports.render import to_html
+from effortgate.reports.building import experiment_page, overview_page
+from effortgate.reports.html import to_html
 from effortgate.tracking.mirror.server import NAMED_HOME, STORE_URI, mlflow_app_with
 from effortgate.tracking.mirror.stores import open_store
 from effortgate.tracking.mirror.views import Pages
 from effortgate.tracking.sessions.brief import SessionBrief
-from effortgate.workspace.experiments import all_experiments, find_experiment
 from effortgate.workspace.opening import Workspace, open_workspace
 
 
@@ -23,16 +21,13 @@ def create_app() -> Any:
 def _overview() -> str:
     with open_workspace(None) as workspace:
         sessions = workspace.ledger.briefs(deleted=True)
-        overview = overview_in(workspace, os.environ.get(NAMED_HOME) or None, sessions)
-        return overview_render.to_html(overview, _pages(workspace, sessions))
+        named_home = os.environ.get(NAMED_HOME) or None
+        return to_html(overview_page(workspace, named_home, sessions, _pages(workspace, sessions)))
 
 
 def _report(name: str) -> str:
-    """The experiment's id will do for its name."""
     with open_workspace(None) as workspace:
-        ids = {experiment.id for experiment in all_experiments(workspace)}
-        experiment_id = name if name in ids else find_experiment(workspace, name).id
-        return to_html(experiment_page_by_id(workspace, experiment_id), _pages(workspace))
+        return to_html(experiment_page(workspace, name, _pages(workspace)))
 
 
 def _pages(workspace: Workspace, sessions: Iterable[SessionBrief] = ()) -> Pages:

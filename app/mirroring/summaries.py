@@ -10,11 +10,13 @@ from functools import partial
 from effortgate.experiments.definition import Experiment
 from effortgate.gates.arms import ArmSummary, summarise
 from effortgate.gates.readout.results import CellResult, Readout
-from effortgate.reports.building import overview_in
-from effortgate.reports.content import Page, experiment_page
+from effortgate.reports.blocks import Page
+from effortgate.reports.building import mirrored_page, overview_page
+from effortgate.reports.html import to_html
+from effortgate.reports.markdown import to_markdown
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import StoreError
-from effortgate.tracking.basics.times import iso, now
+from effortgate.tracking.basics.times import iso
 from effortgate.tracking.mirror import views
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.runs import (
@@ -135,10 +137,8 @@ def _describe_experiments(store: ClientStore, simulated: bool) -> None:
 
 def _publish_overview(workspace: Workspace, store: ClientStore, sessions: Sequence[SessionBrief]) -> None:
     """No link can leave the frame in which MLflow shows an artifact, so the run's description has the links."""
-    from effortgate.reports.overview.render import to_html
-
-    overview = overview_in(workspace, sessions=sessions)
-    page = to_html(overview, framed=True)
+    overview = overview_page(workspace, sessions=sessions)._replace(framed=True)
+    page = to_html(overview)
     pages = Pages.of(store)
     if any(not session.deleted for session in sessions):  # their runs are written after the summaries
         pages = pages._replace(sessions_id=store.experiment(SESSIONS).id)
@@ -218,7 +218,7 @@ def _publish_readouts(workspace: Workspace, store: ClientStore, sessions: Sequen
     experiments = all_experiments(workspace)
     specs = []
     for experiment, readout in zip(experiments, evaluate(workspace, experiments, sessions), strict=True):
-        page = experiment_page(experiment, readout, sessions, now(), workspace.home.simulated)
+        page = mirrored_page(workspace, experiment, readout, sessions)
         specs.append(_readout_run(experiment, readout, page))
     columns = {"tags.state": 110, "tags.summary": 640, "tags.design": 120}
     _publish(workspace, store, READOUTS, specs, views.table_view(views.TABLE, "Gates", columns))
@@ -240,7 +240,7 @@ def _readout_run(experiment: Experiment, readout: Readout, page: Page) -> RunSpe
         },
         start=milliseconds(experiment.started_at),
         artifacts=partial(_readout_files, readout, page),
-        version=digest([readout.model_dump(mode="json"), page.savings]),
+        version=digest([readout.model_dump(mode="json"), repr(page)]),
     )
     for cell in readout.cells:
         _add_cell(spec, cell)
@@ -259,8 +259,6 @@ def _add_cell(spec: RunSpec, cell: CellResult) -> None:
 
 
 def _readout_files(readout: Readout, page: Page) -> dict[str, str]:
-    from effortgate.reports.render import to_html, to_markdown
-
     return {
         _REPORT_FILE: to_html(page),
         "report.md": to_markdown(page),

@@ -6,12 +6,13 @@
 import gzip
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
 import effortgate
-from support import log, only_session, prompt, reply, runs_in, write
+from support import EFFORTGATE, log, only_session, prompt, reply, runs_in, write
 
 FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*"))
 MAPPINGS = (".tags", ".rewards", ".excluded")
@@ -79,3 +80,10 @@ def test_work_goes_on_where_it_stopped(expected, home):
     assert log("late").reward == 0.25
     assert effortgate.sync().pending == 0
     assert len(runs_in(MlflowClient(f"sqlite:///{home}/mlruns/mlflow.db"))) == len(expected["sessions"]) + 2
+
+
+def test_a_second_sync_in_another_process_writes_nothing(expected, home):
+    effortgate.sync()
+    before = (home / "mlruns" / "mlflow.db").read_bytes()
+    subprocess.run([EFFORTGATE, "sync"], check=True)
+    assert (home / "mlruns" / "mlflow.db").read_bytes() == before
