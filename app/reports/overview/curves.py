@@ -12,24 +12,6 @@ DIFFERENT_WORK = 0.25
 """Efforts did different work if this share of one's sessions would have to change category to match another's."""
 
 
-class EffortMeans(NamedTuple):
-    """The `Means` of one effort's sessions that have a reward."""
-
-    effort: str | None
-    """None for those whose effort is unknown or mixed."""
-    n: int
-    reward: float
-    low: float | None
-    high: float | None
-    cost: float | None
-    partial_costs: int
-    unpriced: int
-
-    @property
-    def label(self) -> str:
-        return self.effort or "unknown"
-
-
 class Curve(NamedTuple):
     """One model in one harness, from its lowest effort to its highest."""
 
@@ -37,13 +19,14 @@ class Curve(NamedTuple):
     model: str
     category: str | None
     """None across categories."""
-    efforts: list[EffortMeans]
+    efforts: dict[str | None, Means]
+    """Of the sessions that have a reward. Under None are those whose effort is unknown or mixed."""
     different_work: bool
     """Whether its efforts ran such different mixes of categories that their means should not be compared."""
 
     @property
     def n(self) -> int:
-        return sum(means.n for means in self.efforts)
+        return sum(means.n for means in self.efforts.values())
 
 
 _ByEffort = dict[str | None, list[SessionBrief]]
@@ -64,7 +47,7 @@ def curves_of(sessions: Iterable[SessionBrief]) -> list[Curve]:
 
     curves = []
     for (harness, model, where), by_effort in grouped.items():
-        efforts = [EffortMeans(effort, **Means.of(by_effort[effort])._asdict()) for effort in in_order(by_effort)]
+        efforts = {effort: Means.of(by_effort[effort]) for effort in in_order(by_effort)}
         curves.append(Curve(harness, model, where, efforts, where is None and _did_different_work(by_effort)))
     return sorted(curves, key=lambda curve: (len(curve.efforts) == 1, -curve.n, curve.model, curve.harness))
 

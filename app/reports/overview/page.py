@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from effortgate.experiments.definition import POOLED
 from effortgate.gates.compare.results import ComparedCell
 from effortgate.gates.compare.sentences import place
+from effortgate.gates.means import Means
 from effortgate.gates.spend.expenses import Expense
 from effortgate.gates.spend.worth_trying import worth_trying
 from effortgate.reports.blocks import (
@@ -36,11 +37,11 @@ from effortgate.reports.blocks import (
 from effortgate.reports.charts import reward_range
 from effortgate.reports.overview.advice import Advice, Gate, advice_for, basis_of, benchmark_of
 from effortgate.reports.overview.answer import Evidence, answer_from
-from effortgate.reports.overview.curves import Curve, EffortMeans, curves_of, in_order
+from effortgate.reports.overview.curves import Curve, curves_of, in_order
 from effortgate.reports.overview.scope import EVERYTHING, Scope
 from effortgate.reports.overview.spending import Breakdown, Spent, Total, breakdowns, sum_up
 from effortgate.reports.result import finding, interval_legend, mean_cost, reach_of, state_badge, work_of
-from effortgate.tracking.basics.names import is_known
+from effortgate.tracking.basics.names import UNKNOWN, is_known
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.mirror.views import Pages
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -178,13 +179,19 @@ class _Overview:
         return [Section("Reward against cost", [*content, *_cost_marks([*curves, *by_category])], "reward")]
 
     def points(self, curve: Curve) -> list[Point]:
-        return [
-            Point(m.label, m.reward, m.cost, m.low, m.high, self.runs_of(curve, m), "" if m.effort else "hollow")
-            for m in curve.efforts
-        ]
+        points = []
+        for effort, means in curve.efforts.items():
+            point = Point(
+                effort or UNKNOWN, means.reward, means.cost, means.low, means.high, self.runs_of(curve, effort)
+            )
+            points.append(point if effort else point._replace(style="hollow"))
+        return points
 
     def curve_card(self, curve: Curve, points: Sequence[Point], rewards: tuple[float, float]) -> Card:
-        rows = [[means.label, *_figures(means, point.link)] for means, point in zip(curve.efforts, points, strict=True)]
+        rows = [
+            [point.label, *_figures(means, point.link)]
+            for means, point in zip(curve.efforts.values(), points, strict=True)
+        ]
         content: list[Block] = [
             CostChart(points, "dashed" if curve.different_work else "solid", rewards),
             Table(("Effort", *_FIGURES), rows),
@@ -194,16 +201,16 @@ class _Overview:
         return Card(self.in_harness(self.narrow_to(Scope(model=curve.model)), curve), content)
 
     def category_table(self, curves: Sequence[Curve]) -> Table:
-        efforts = in_order({means.effort for curve in curves for means in curve.efforts})
+        efforts = in_order({effort for curve in curves for effort in curve.efforts})
         rows = []
         for curve in sorted(curves, key=lambda curve: str(curve.category).casefold()):
             cells: dict[str | None, Text] = {
-                means.effort: [f"{means.reward:.2f} ", Span(f"at {_cost(means)} ({means.n:,})", "quiet")]
-                for means in curve.efforts
+                effort: [f"{means.reward:.2f} ", Span(f"at {_cost(means)} ({means.n:,})", "quiet")]
+                for effort, means in curve.efforts.items()
             }
             name = self.in_harness(self.narrow_to(Scope(category=curve.category)), curve)
             rows.append([name, *(cells.get(effort) for effort in efforts)])
-        return Table(["Category", *(f" {effort or 'unknown'}" for effort in efforts)], rows)
+        return Table(["Category", *(f" {effort or UNKNOWN}" for effort in efforts)], rows)
 
     def arms_table(self) -> list[Block]:
         """Across all work, and then in each category if there are several."""
@@ -211,12 +218,12 @@ class _Overview:
         curves = [curve for curve in self.curves if curve.category is None or len(categories) > 2]
         rows = [
             [
-                joined(self.in_harness(Span(curve.model), curve), means.effort or "effort unknown"),
+                joined(self.in_harness(Span(curve.model), curve), effort or "effort unknown"),
                 curve.category or "all work",
-                *_figures(means, self.runs_of(curve, means)),
+                *_figures(means, self.runs_of(curve, effort)),
             ]
             for curve in sorted(curves, key=lambda curve: (curve.category or "", curve.model, curve.harness))
-            for means in curve.efforts
+            for effort, means in curve.efforts.items()
         ]
         intro = Paragraph("These are plain means of the sessions that have a reward, and no verdict.", "lede")
         return [intro, Section("", [Card("", [Table(("Arm", "Work", *_FIGURES), rows)]), *_cost_marks(curves)])]
@@ -310,8 +317,8 @@ class _Overview:
     def runs(self, tags: Mapping[str, str | None], rewarded: bool = False) -> str | None:
         return self.pages.sessions(tags, rewarded) if self.pages else None
 
-    def runs_of(self, curve: Curve, means: EffortMeans) -> str | None:
-        tags = {"harness": curve.harness, "model": curve.model, "effort": means.effort}
+    def runs_of(self, curve: Curve, effort: str | None) -> str | None:
+        tags = {"harness": curve.harness, "model": curve.model, "effort": effort}
         return self.runs(tags | _tags_of(Scope(category=curve.category)), rewarded=True)
 
     def runs_compared(self, cell: ComparedCell) -> str | None:
@@ -323,17 +330,17 @@ class _Overview:
 _FIGURES = (">Reward", ">95% range", ">Cost", ">Sessions")
 
 
-def _figures(means: EffortMeans, link: str | None) -> list[Text]:
+def _figures(means: Means, link: str | None) -> list[Text]:
     interval = NOTHING if means.low is None else f"{means.low:.2f}–{means.high:.2f}"
     return [f"{means.reward:.2f}", Span(interval, "quiet"), _cost(means), Span(f"{means.n:,}", link=link)]
 
 
-def _cost(means: EffortMeans) -> str:
+def _cost(means: Means) -> str:
     return mean_cost(means.cost, means.unpriced, means.partial_costs)
 
 
 def _cost_marks(curves: Sequence[Curve]) -> list[Block]:
-    priced = [means for curve in curves for means in curve.efforts if means.cost is not None]
+    priced = [means for curve in curves for means in curve.efforts.values() if means.cost is not None]
     notes = [
         UNPRICED_NOTE if any(means.unpriced for means in priced) else None,
         "A cost with ≥ is too low, as some calls have no price." if any(m.partial_costs for m in priced) else None,
