@@ -23,7 +23,7 @@ _OVERRIDES = (
     "core.safecrlf=false",
     "core.fsync=none",
 )
-ABSENT, PLAIN, EXECUTABLE, LINK, SUBMODULE = "000000", "100644", "100755", "120000", "160000"
+PLAIN, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
 """Git's modes."""
 _SETTINGS = """\
 [core]

@@ -7,6 +7,8 @@ import psutil
 import pytest
 
 from effortgate.runner.executor import Ending, Executor
+from effortgate.runner.tasks.folders import run_shell
+from effortgate.runner.tasks.git import TaskError
 
 DETACH = "(sleep 60 & echo $! > pid)"
 
@@ -74,3 +76,10 @@ def test_leftovers_end_at_once_or_with_a_stack_or_never():
     run(DETACH, leftovers="leave")
     assert detached_runs()
     os.kill(int(Path("pid").read_text()), signal.SIGKILL)
+
+
+def test_a_fault_of_our_own_is_no_failed_check():
+    environment = {"PATH": os.defpath}
+    assert run_shell("exit 126", Path.cwd(), environment, 60, Executor()).ending.exit_status == 126
+    with pytest.raises(TaskError, match="own process"):
+        run_shell("true", Path.cwd(), environment | {"PYTHONHOME": str(Path.cwd())}, 60, Executor())
