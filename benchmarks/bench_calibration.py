@@ -20,8 +20,8 @@ from scipy import stats
 
 from common import finish, table, target
 from effortgate.experiments.definition import Experiment
-from effortgate.gates.readout.attribution import gather
-from effortgate.gates.readout.window import replay
+from effortgate.gates.live.observations import gather
+from effortgate.gates.live.window import window_of
 from effortgate.tracking.sessions.brief import SessionBrief
 from table_worlds import METHODS, TABLE_WORLDS, table_error_rates
 
@@ -120,8 +120,8 @@ def gate(
         extensions=[START] * (len(cells[0][1]) // PER_DAY // days + 6),
     )
     now = START + timedelta(days=36500)
-    window = replay(experiment, gather(experiment, sessions, {}, now), now)
-    return [(comparison.verdict, comparison.looks[-1].n) for comparison in window.comparisons]
+    window = window_of(experiment, gather(experiment, sessions, {}, now), now)
+    return [(series.verdict, series.looks[-1].n) for series in window.series]
 
 
 @cache

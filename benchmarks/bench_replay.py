@@ -1,6 +1,6 @@
 """A replay's rule on SWE-bench Verified's results and on simulated worlds, beside the live gate and gbstats.
 
-The rule is the product's own `decide`, and the live gate its own window, with every extension taken.
+The rule is the product's own `verdicts_at`, and the live gate its own window, with every extension taken.
 """
 
 import argparse
@@ -21,8 +21,8 @@ from scipy.optimize import minimize_scalar
 
 from bench_calibration import gate
 from common import finish, table, target
-from effortgate.gates.replay.rule import alpha_for, decide
-from effortgate.gates.stats.betting import TaskDifference
+from effortgate.gates.stats.betting import TaskDifference, difference_interval, verdicts_at
+from effortgate.gates.stats.intervals import ALPHA, verdict_of
 from replay_worlds import WORLDS, Arms
 
 RESULTS = Path(__file__).resolve().parents[2] / "shared" / "samples" / "benchmarks" / "swe_bench.csv"
@@ -36,7 +36,6 @@ PAIRS = (
     ("gpt-5-mini", "gpt-5-nano"),
 )
 """Each is a control and a treatment."""
-ALPHA = alpha_for(1)
 MARGIN = 0.10
 NO_MARGIN = 0.001
 """With this no trial ends early as no_worse, so every look is taken: the worst case for false verdicts."""
@@ -66,7 +65,9 @@ Method = Callable[[Arms, float], Ending]
 
 def by_task(arms: Arms, margin: float) -> Ending:
     rewards = (map(tuple, _with_none_for_lost(arm).tolist()) for arm in arms)
-    verdict, n_tasks = decide(list(map(_task_difference, *rewards)), ALPHA, margin)
+    tasks = list(map(_task_difference, *rewards))
+    n_tasks = next(iter(verdicts_at(tasks, ALPHA, margin)), len(tasks))
+    verdict = verdict_of(difference_interval(tasks[:n_tasks], ALPHA), margin)
     return NO_VERDICT if verdict == "inconclusive" else Ending(verdict, n_tasks * arms.repeats)
 
 

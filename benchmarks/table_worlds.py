@@ -11,10 +11,10 @@ import numpy as np
 from numpy.random import Generator
 
 from effortgate.experiments.definition import Experiment
-from effortgate.gates.compare.comparison import compare_sessions
-from effortgate.gates.compare.question import Question
-from effortgate.gates.readout.attribution import gather
-from effortgate.gates.readout.window import WINDOW_RULES, replay
+from effortgate.gates.finished.findings import compare_sessions
+from effortgate.gates.live.observations import gather
+from effortgate.gates.live.window import window_of
+from effortgate.gates.verdict.counting import Question
 from effortgate.tracking.sessions.brief import SessionBrief
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -124,13 +124,12 @@ _SINCE = _LIVE.model_copy(update={"since": START, "started_at": END})
 
 def verdicts(sessions: list[SessionBrief]) -> list[str | None]:
     """The verdict of each of `METHODS`. The gate is extended for as long as it is inconclusive."""
-    evidence = gather(_LIVE, sessions, {}, LATER)  # both definitions count from START, so they share it
+    observed = gather(_LIVE, sessions, {}, LATER)  # both definitions count from START, so they share it
 
-    def gate(experiment: Experiment, rules: int = WINDOW_RULES) -> str | None:
-        return replay(experiment, evidence, LATER, rules).comparisons[0].verdict
-
+    since, live = (window_of(experiment, observed, LATER).series[0] for experiment in (_SINCE, _LIVE))
+    unchecked = live.ruling.estimate.verdict if live.ruling and live.unfair else live.verdict
     (compared,) = compare_sessions(sessions, Question(margin=MARGIN)).cells
-    return [gate(_SINCE), gate(_LIVE), compared.verdict, gate(_LIVE, rules=1)]
+    return [since.verdict, live.verdict, compared.verdict, unchecked]
 
 
 METHODS = ("gate, with --since", "gate, live", "compare", "The live rule, unchecked")

@@ -1,2 +1,3 @@
 """Names that have moved."""  # FORWARD
-from effortgate.gates.means import means_of as means_of  # noqa  # FORWARD
+
+from effortgate.gates.means import means_of as means_of  # FORWARD

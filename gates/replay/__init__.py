@@ -1,1 +1,1 @@
-"""What a replay lets you conclude."""
+"""Gathers the evidence of a replay, task by task."""

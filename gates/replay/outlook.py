@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from effortgate.gates.replay.rule import low_exceeds
-from effortgate.gates.stats.betting import TaskDifference, difference_interval
+from effortgate.gates.stats.betting import TaskDifference, difference_interval, gives_a_verdict
 from effortgate.tracking.basics.result import Result
 
 if TYPE_CHECKING:
@@ -87,7 +86,7 @@ def _tasks_needed(trials: "NDArray[np.float64]", alpha: float, margin: float) ->
     """For each trial, the tasks up to its first verdict: infinite if it has none."""
     import numpy as np
 
-    decided = low_exceeds(trials[..., 0], -margin, alpha) | low_exceeds(-trials[..., 1], 0.0, alpha)
+    decided = gives_a_verdict(trials, alpha, margin)
     return np.where(decided.any(axis=1), decided.argmax(axis=1) + 1, np.inf)
 
 

@@ -6,13 +6,10 @@ from math import fsum
 from statistics import fmean
 
 from effortgate.experiments.assignment import is_replayed, launch_of
-from effortgate.experiments.definition import Replay
 from effortgate.experiments.replay.history import History, Slot
-from effortgate.experiments.replay.schedule import ROUNDING, open_slots
-from effortgate.experiments.replay.schedule import ReplayCosts as Spending
-from effortgate.experiments.replay.schedule import costs_of as spending_of
+from effortgate.experiments.replay.schedule import ROUNDING, ReplayCosts, costs_of, open_slots
 from effortgate.gates.replay.outlook import Outlook, outlook
-from effortgate.gates.replay.standing import standings_of
+from effortgate.gates.replay.rulings import rulings_of
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.sessions.brief import SessionBrief
 
@@ -20,7 +17,7 @@ from effortgate.tracking.sessions.brief import SessionBrief
 class ReplayPlan(Result):
     """What `replay run` says before it spends."""
 
-    replay: Replay
+    replay: Experiment
     total_tasks: int
     tasks_done: int
     attempts_left: int
@@ -43,9 +40,9 @@ class ReplayPlan(Result):
 def plan(history: History, sessions: Sequence[SessionBrief], budget: float, jobs: int) -> ReplayPlan:
     """`sessions` are all of the home's."""
     replay = history.replay
-    undecided = [standing for standing in standings_of(history) if not standing.is_decided]
-    slots = list(open_slots(history, [standing.treatment for standing in undecided]))
-    spending = spending_of(history.attempts)
+    undecided = [ruling for ruling in rulings_of(history) if not ruling.is_decided]
+    slots = list(open_slots(history, [ruling.treatment for ruling in undecided]))
+    spending = costs_of(history.attempts)
     costs = {arm: spending.usual.get(arm, _cost_elsewhere(replay, arm, sessions)) for arm in replay.arms}
     known = {arm: cost for arm, cost in costs.items() if cost is not None}
 
@@ -68,13 +65,15 @@ def plan(history: History, sessions: Sequence[SessionBrief], budget: float, jobs
         usd_for_all=usd_for_all,
         tasks_in_budget=tasks_in_budget,
         outlooks={
-            standing.treatment: outlook(reach, standing.alpha, replay.margin, standing.differences)
-            for standing in undecided
+            ruling.treatment: outlook(
+                reach, ruling.evidence.alpha, replay.margin, [pair.difference for pair in ruling.evidence.pairs]
+            )
+            for ruling in undecided
         },
     )
 
 
-def _cost_elsewhere(replay: Replay, arm: str, sessions: Sequence[SessionBrief]) -> float | None:
+def _cost_elsewhere(replay: Experiment, arm: str, sessions: Sequence[SessionBrief]) -> float | None:
     """The mean cost of the arm's sessions in other replays, or else in daily work."""
     asked = launch_of(replay, replay.cells[0], arm).arm
     alike = [
@@ -89,7 +88,7 @@ def _cost_elsewhere(replay: Replay, arm: str, sessions: Sequence[SessionBrief]) 
     return fmean(session.cost_usd or 0.0 for session in graded or alike) if alike else None
 
 
-def _tasks_in_budget(history: History, slots: Sequence[Slot], spending: Spending, budget: float) -> int:
+def _tasks_in_budget(history: History, slots: Sequence[Slot], spending: ReplayCosts, budget: float) -> int:
     left = budget - spending.known - spending.assumed
     for slot in slots:
         left -= spending.expected(slot.arm)

@@ -1,33 +1,61 @@
 """From a replay's history to its readout."""
 
-from collections import Counter, defaultdict
+import shlex
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import accumulate
 
-from effortgate.experiments.replay.history import Attempt, History, Slot, StoppedBy
-from effortgate.experiments.replay.history import SlotOutcome as Outcome
-from effortgate.experiments.replay.schedule import costs_of as spending_of
-from effortgate.gates.readout.advice import settings_for
-from effortgate.gates.readout.results import FirstGiven
-from effortgate.gates.readout.window import State
-from effortgate.gates.replay import sentences
-from effortgate.gates.replay.cells import cell_result, reached_checkout
-from effortgate.gates.replay.results import AttemptResult, ReplayReadout, TaskResult
-from effortgate.gates.replay.standing import Standing, standings_of
+from effortgate.experiments.assignment import CHECKOUT_TAG
+from effortgate.experiments.definition import Experiment
+from effortgate.experiments.replay.history import Attempt, History, Slot, SlotOutcome, StoppedBy
+from effortgate.experiments.replay.schedule import ReplayCosts, costs_of
+from effortgate.gates.replay.rulings import rulings_of
+from effortgate.gates.stats.betting import difference_interval
+from effortgate.gates.verdict import wording
+from effortgate.gates.verdict.advice import advise
+from effortgate.gates.verdict.client_settings import client_settings
+from effortgate.gates.verdict.counting import LeftOut
+from effortgate.gates.verdict.judge import Ruling, cell_result
+from effortgate.gates.verdict.results import (
+    AttemptResult,
+    CellResult,
+    FirstGiven,
+    LookResult,
+    ReplayReadout,
+    State,
+    TaskResult,
+)
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.times import minute
+from effortgate.tracking.basics.wording import dollars, plural
+
+_PAUSES: dict[StoppedBy | None, str] = {
+    "quota": "it is paused, as the provider's quota is used up",
+    "unknown_cost": "it is paused, as an attempt's cost is unknown",
+    "agent_failed": "it is paused, as the agent could not work",
+    "signal": "it was interrupted",
+}
+_AGAIN = "the same `effortgate replay run` command"
+_WAYS_ON: dict[StoppedBy | None, str] = {
+    "budget": f"Give {_AGAIN} a larger --budget, which is the total over all its runs.",
+    "quota": f"When the quota is back, {_AGAIN} goes on.",
+    "unknown_cost": f"Once that cost is known, {_AGAIN} goes on.",
+    "agent_failed": f"Once the cause is fixed, {_AGAIN} goes on.",
+    "signal": f"To go on, give {_AGAIN}.",
+}
 
 
 def read_out(history: History, first: FirstGiven | None = None) -> ReplayReadout:
     """`first` is the readout that was kept when the replay first reached its verdicts, if it has."""
     replay = history.replay
-    standings = standings_of(history)
-    stopped_by = _stopped_by(history, standings)
+    rulings = rulings_of(history)
+    stopped_by = _stopped_by(history, rulings)
     why_undecided = _why_undecided(history, stopped_by)
-    cells = [cell_result(history, standing, why_undecided) for standing in standings]
-    used = _slots_used(history, standings)
+    cells = [_cell(history, ruling, why_undecided) for ruling in rulings]
+    used = _slots_used(history, rulings)
     counted = [attempt for slot in used if (attempt := history.outcomes[slot].attempt)]
-    spending = spending_of(history.attempts)
+    spending = costs_of(history.attempts)
     opened_at = min((attempt.ended_at for attempt in history.attempts if attempt.reason is None), default=None)
 
     state: State = "observing" if opened_at else "not_started"
@@ -39,7 +67,7 @@ def read_out(history: History, first: FirstGiven | None = None) -> ReplayReadout
 
     rewards = [[*slot, history.outcomes[slot].reward] for slot in used]
     fingerprint = digest([replay.id, rewards, [cell.verdict for cell in cells]])
-    warnings = sentences.warnings(history, counted, spending)
+    warnings = _warnings(history, counted, spending)
     changed_from = first if first and first.digest != fingerprint else None
     if changed_from:
         warnings.insert(0, f"Its sessions have changed since {minute(changed_from.at)}, when: {changed_from.summary}")
@@ -50,7 +78,7 @@ def read_out(history: History, first: FirstGiven | None = None) -> ReplayReadout
     left_out = _left_out(history.attempts)
     return ReplayReadout(
         experiment=replay.name,
-        summary=sentences.summary(history, cells, stopped_by),
+        summary=_summary(history, cells, stopped_by),
         state=state,
         design="randomised",
         retrospective=False,
@@ -60,15 +88,14 @@ def read_out(history: History, first: FirstGiven | None = None) -> ReplayReadout
         releases_by=None,
         extensions=len(replay.extensions),
         digest=fingerprint,
-        excluded=dict(sum(left_out.values(), Counter[str]())),
-        excluded_by_arm={arm: dict(counts) for arm, counts in left_out.items()},
+        excluded=left_out.by_reason(),
+        excluded_by_arm=left_out.by_arm(),
         cells=cells,
         alarms=[],
         warnings=warnings,
-        next_step=sentences.next_step(replay, cells, stopped_by),
-        client_settings=settings_for(replay, cells, work="tasks like those replayed"),
+        next_step=_next_step(replay, cells, stopped_by),
+        client_settings=client_settings(advise(cells)),
         first_given=changed_from,
-        sessions_since_release=0,
         spent_usd=spending.known,
         stopped_by=stopped_by,
         total_tasks=len(history.tasks),
@@ -79,11 +106,36 @@ def read_out(history: History, first: FirstGiven | None = None) -> ReplayReadout
     )
 
 
-def _stopped_by(history: History, standings: Sequence[Standing]) -> StoppedBy | None:
-    undecided = [standing for standing in standings if not standing.is_decided]
+def _cell(history: History, ruling: Ruling, why_undecided: str | None) -> CellResult:
+    """Without `why_undecided` the replay is still going, so an undecided cell has figures but no verdict."""
+    replay = history.replay
+    cell = cell_result(ruling, replay.cells[0].category)
+    added: dict[str, object] = {"looks": _looks(history, ruling)}
+    added["closed"] = ruling.is_decided or replay.stopped_at is not None
+    if ruling.is_decided:
+        added["sessions_needed"] = 0
+    elif why_undecided:
+        added["reason"] = f"{why_undecided}, and {ruling.reason}" if ruling.objection else why_undecided
+    else:
+        added |= {"verdict": None, "reason": None, "target": len(history.tasks) * replay.repeats}
+    return cell.model_copy(update=added)
+
+
+def _looks(history: History, ruling: Ruling) -> list[LookResult]:
+    pairs, arms = ruling.evidence.pairs, [arm.name for arm in ruling.evidence.arms]
+    back_at = (max(seen.at for arm in arms for seen in history.outcomes_of(pair.task, arm) or ()) for pair in pairs)
+    differences = [pair.difference for pair in pairs]
+    return [
+        LookResult.of(at, True, n, difference_interval(differences[:n], ruling.evidence.alpha))
+        for n, at in enumerate(accumulate(back_at, max), 1)
+    ]
+
+
+def _stopped_by(history: History, rulings: Sequence[Ruling]) -> StoppedBy | None:
+    undecided = [ruling for ruling in rulings if not ruling.is_decided]
     if not undecided:
         return "verdict"
-    if all(len(standing.pairs) == len(history.tasks) for standing in undecided):
+    if all(ruling.n_tasks == len(history.tasks) for ruling in undecided):
         return "tasks"
     if history.pause is None or history.pause.stopped_by in ("verdict", "tasks"):
         return None
@@ -106,29 +158,29 @@ def _ended_at(history: History, stopped_by: StoppedBy | None) -> datetime:
     return replay.stopped_at or (history.pause.at if history.pause else replay.started_at)
 
 
-def _slots_used(history: History, standings: Sequence[Standing]) -> list[Slot]:
+def _slots_used(history: History, rulings: Sequence[Ruling]) -> list[Slot]:
     """Those that some treatment's figures rest on."""
     replay = history.replay
     slots = {
         Slot(pair.task, arm, repeat)
-        for standing in standings
-        for pair in standing.pairs
-        for arm in (replay.control, standing.treatment)
+        for ruling in rulings
+        for pair in ruling.evidence.pairs
+        for arm in (replay.control, ruling.treatment)
         for repeat in range(replay.repeats)
     }
     return sorted(slots)
 
 
-def _left_out(attempts: Sequence[Attempt]) -> dict[str, Counter[str]]:
-    by_arm: defaultdict[str, Counter[str]] = defaultdict(Counter)
+def _left_out(attempts: Sequence[Attempt]) -> LeftOut:
+    left_out = LeftOut()
     for attempt in attempts:
         if attempt.reason and attempt.session and not attempt.session.running:
-            by_arm[attempt.slot.arm][attempt.reason] += 1
-    return dict(sorted(by_arm.items()))
+            left_out.add(attempt.slot.arm, attempt.reason)
+    return left_out
 
 
 def _limit_hits(history: History, limit: str) -> dict[str, int]:
-    hits = Counter(attempt.slot.arm for attempt in history.attempts if sentences.limit_hit(attempt) == limit)
+    hits = Counter(attempt.slot.arm for attempt in history.attempts if _limit_hit(attempt) == limit)
     return {arm: hits[arm] for arm in history.replay.arms}
 
 
@@ -144,7 +196,7 @@ def _task_results(history: History, used: set[Slot]) -> list[TaskResult]:
     return results
 
 
-def _attempt_result(slot: Slot, outcome: Outcome, counted: bool) -> AttemptResult:
+def _attempt_result(slot: Slot, outcome: SlotOutcome, counted: bool) -> AttemptResult:
     attempt = outcome.attempt
     if attempt is None or attempt.session is None:
         return AttemptResult(arm=slot.arm, repeat=slot.repeat, reward=None, counted=counted)
@@ -156,6 +208,83 @@ def _attempt_result(slot: Slot, outcome: Outcome, counted: bool) -> AttemptResul
         attempt=attempt.id,
         session_id=attempt.session.session_id,
         cost_usd=attempt.cost,
-        limit=sentences.limit_hit(attempt),
-        reached_checkout=reached_checkout(attempt),
+        limit=_limit_hit(attempt),
+        reached_checkout=_reached_checkout(attempt),
     )
+
+
+def _summary(history: History, cells: Sequence[CellResult], stopped_by: StoppedBy | None) -> str:
+    clauses = [wording.summary(cells, history.replay.margin)]
+    if stopped_by in _PAUSES and any(cell.verdict is None for cell in cells):
+        clauses.append(_PAUSES[stopped_by])
+    return "; ".join(clauses) + "."
+
+
+def _next_step(replay: Experiment, cells: Sequence[CellResult], stopped_by: StoppedBy | None) -> str:
+    steps = wording.what_to_use(cells)
+    if all(cell.is_decided for cell in cells):
+        return " ".join(steps)
+    if replay.stopped_at:
+        steps.append("It is stopped, so going on takes a new replay.")
+    elif stopped_by == "tasks":
+        extend = f"`effortgate experiment extend {shlex.quote(replay.name)}`"
+        steps.append(f"Add tasks to its task file, run {extend}, and then {_AGAIN}.")
+    else:
+        steps.append(_WAYS_ON.get(stopped_by, f"Unless it is running now, {_AGAIN} goes on."))
+    return " ".join(steps)
+
+
+def _limit_hit(attempt: Attempt) -> str | None:
+    """`time` or `cost`."""
+    if attempt.session is None:
+        return None
+    if attempt.session.status == "timeout":
+        return "time"
+    return "cost" if attempt.session.failure == "cap" else None
+
+
+def _reached_checkout(attempt: Attempt) -> bool:
+    return attempt.session is not None and CHECKOUT_TAG in attempt.session.tags
+
+
+def _warnings(history: History, counted: Sequence[Attempt], spending: ReplayCosts) -> list[str]:
+    replay = history.replay
+    sessions = [(attempt, attempt.session) for attempt in counted if attempt.session]
+    arms_by_remark = {
+        "lost for good, and counted as the worst case for each end of the interval": [
+            slot.arm for slot, outcome in history.outcomes.items() if outcome.attempt is None
+        ],
+        f"stopped at the time limit of {replay.timeout:g} s, and graded as far as the work got": [
+            attempt.slot.arm for attempt in counted if _limit_hit(attempt) == "time"
+        ],
+        "stopped at the cost limit, and graded as far as the work got": [
+            attempt.slot.arm for attempt in counted if _limit_hit(attempt) == "cost"
+        ],
+        "may have reached into the original checkout, where the solution lies, and still counted": [
+            attempt.slot.arm for attempt in counted if _reached_checkout(attempt)
+        ],
+        "of unknown cost, so the cost ratio leaves out their tasks, which may be the dearest": [
+            attempt.slot.arm for attempt in counted if attempt.cost is None
+        ],
+        "denied an edit for lack of a permission": [
+            attempt.slot.arm for attempt, session in sessions if session.denied_edits
+        ],
+        "counted at the effort that was asked for, which no transcript confirms": [
+            attempt.slot.arm for attempt, session in sessions if session.effort_source == "hint"
+        ],
+    }
+    found = [f"{_attempts_by_arm(arms)} {remark}." for remark, arms in arms_by_remark.items() if arms]
+    if history.dropped:
+        found.append(f"{plural(len(history.dropped), 'task')} could not be set up for any agent, and did not count.")
+    if spending.unknown:
+        found.append(f"The money spent lacks all or part of the cost of {plural(len(spending.unknown), 'attempt')}.")
+    if spending.assumed:
+        found.append(f"The budget also counts {dollars(spending.assumed)} for attempts cut short with no cost logged.")
+    if counted and not any(attempt.reward for attempt in counted) and len(counted) >= 2 * len(replay.arms):
+        found.append("No attempt earned any reward, so the arms tie only in failing. Check the tasks and the agent.")
+    return found
+
+
+def _attempts_by_arm(arms: Sequence[str]) -> str:
+    counts = ", ".join(f"{count:,} of {arm}" for arm, count in Counter(arms).items())
+    return f"{plural(len(arms), 'attempt')} ({counts}):"

@@ -7,9 +7,13 @@ See Waudby-Smith and Ramdas, "Estimating means of bounded random variables by be
 import math
 from collections.abc import Sequence
 from statistics import fmean
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from effortgate.gates.stats.intervals import Interval
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 STAKES = (0.25, 0.5, 0.75, 0.95)
 """The shares of their wealth that four bettors stake on every task."""
@@ -40,6 +44,30 @@ def difference_interval(tasks: Sequence[TaskDifference], alpha: float) -> Interv
     high = -_lower_bound([-task.most for task in tasks], alpha)
     complete = [task.least for task in tasks if task.least == task.most]
     return Interval(fmean(complete) if complete else 0.0, low, high)
+
+
+def verdicts_at(tasks: Sequence[TaskDifference], alpha: float, margin: float) -> list[int]:
+    """Each number of tasks after which the interval gives a verdict."""
+    import numpy as np
+
+    return [int(index) + 1 for index in gives_a_verdict(np.array(tasks).reshape(-1, 2), alpha, margin).nonzero()[0]]
+
+
+def gives_a_verdict(ends: "NDArray[np.float64]", alpha: float, margin: float) -> "NDArray[np.bool_]":
+    """The same for many orders at once: the last two axes are the task, and the two ends of its difference.
+
+    A bound passes a value exactly when the bettors against that value reach their goal, so this needs no interval.
+    """
+    return _low_exceeds(ends[..., 0], -margin, alpha) | _low_exceeds(-ends[..., 1], 0.0, alpha)
+
+
+def _low_exceeds(differences: "NDArray[np.float64]", value: float, alpha: float) -> "NDArray[np.bool_]":
+    import numpy as np
+
+    payoffs = (1 + differences) / (1 + max(value, LOWEST))
+    log_wealths = [np.log(1 - stake + stake * payoffs).cumsum(axis=-1) for stake in STAKES]
+    log_mean_wealth = np.logaddexp.reduce(log_wealths) - math.log(len(STAKES))
+    return np.asarray(log_mean_wealth > math.log(2 / alpha))
 
 
 def _mean_reward(attempts: Sequence[float | None], if_lost: float) -> float:

@@ -1,12 +1,17 @@
-"""Whether two arms' counts differ by more than chance."""
+"""Whether two arms differ by more than chance in their counts, or in when they ran."""
 
-from collections.abc import Iterable
+import math
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 from functools import lru_cache
 
 DIFFERENT_BELOW = 0.01
 """The p-value below which two arms are taken to differ."""
 NEVER_UNEVEN = 4
 """Counts this close are never significant, which spares the slow import of the test."""
+CRITICAL_GAP = math.sqrt(math.log(2 / DIFFERENT_BELOW) / 2)
+"""Kolmogorov's bound, for a gap scaled by the sample sizes."""
 
 
 def distributed_differently(counts: Iterable[tuple[int, int]], below: float = DIFFERENT_BELOW) -> bool:
@@ -37,3 +42,18 @@ def split_unevenly(control: int, treatment: int) -> bool:
     from scipy.stats import binomtest
 
     return bool(binomtest(control, control + treatment).pvalue < DIFFERENT_BELOW)
+
+
+def interleaved(first: Sequence[datetime], second: Sequence[datetime]) -> bool:
+    """Whether a coin could have dealt these times to the two arms: the Kolmogorov–Smirnov test. Neither is empty.
+
+    It is written out because `select` runs it, and must start sooner than `scipy.stats` loads.
+    """
+    first, second = sorted(first), sorted(second)
+    n, m = len(first), len(second)
+    gap = max(abs(bisect_right(first, at) / n - bisect_right(second, at) / m) for at in (*first, *second))
+    if gap * math.sqrt(n * m / (n + m)) > CRITICAL_GAP:
+        return False
+    if gap == 1:  # one arm ended before the other began: the bound is too lenient for a very small arm
+        return 2 / math.comb(n + m, n) >= DIFFERENT_BELOW
+    return True

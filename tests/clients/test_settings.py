@@ -5,14 +5,17 @@ import shlex
 import pytest
 
 from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, GPTME
-from effortgate.gates.readout.client_settings import AdvisedArm, client_settings
-from effortgate.tracking.sessions.arms import Arm
+from effortgate.gates.verdict.advice import advise
+from effortgate.gates.verdict.client_settings import client_settings
+from verdicts import cell
 
 
 def follow(machine, client, vary, model, effort):
     """Put each line where its instruction says."""
     members = []
-    for setting in client_settings(vary, [AdvisedArm(Arm(client.harness, model, effort), [])]):
+    fixed = {"model": model} if vary == "effort" else {"model": None, "effort": effort}
+    won = cell(effort if vary == "effort" else model, "better", "other", vary=vary, harness=client.harness, **fixed)
+    for setting in client_settings(advise([won])):
         if "shell's profile" in setting.instruction:
             name, _, value = shlex.split(setting.line)[1].partition("=")
             machine.env[name] = value

@@ -4,17 +4,18 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from effortgate.experiments.definition import Replay
-from effortgate.gates.compare.results import ComparedCell
 from effortgate.gates.spend.results import WorthTrying
-from effortgate.reports.overview.advice import COMPARED_TASKS, Advice, Gate
+from effortgate.gates.verdict.results import ComparedCell
+from effortgate.gates.verdict.wording import capitalised
+from effortgate.reports.overview.advice import AdviceCard, Gate
 from effortgate.reports.overview.curves import Curve
 from effortgate.reports.overview.scope import Scope
 from effortgate.reports.overview.spending import Breakdown, Total
 from effortgate.tracking.basics.names import is_known
 from effortgate.tracking.basics.wording import plural
 
-MOST_IN_HEADLINE = 3
+MOST_IN_HEADLINE = 2
+"""More pieces of advice than this go into a table."""
 MOST_GATE_STEPS = 2
 MOST_SWITCHES = 2
 """How many switches get their settings among the steps. A narrowed view, or a report, has the others'."""
@@ -30,6 +31,8 @@ class Answer(NamedTuple):
     headline: str
     detail: str
     steps: list[Step]
+    rows: Sequence[tuple[str, str]] = ()
+    """Where the headline cannot hold all the advice: each kind of work, with what to do."""
 
 
 class Evidence(NamedTuple):
@@ -41,7 +44,7 @@ class Evidence(NamedTuple):
     curves: list[Curve]
     gates: list[Gate]
     compared: list[ComparedCell]
-    advice: list[Advice]
+    advice: list[AdviceCard]
     one_setup: bool
     """Whether there is only one model, in one harness, so that advice need not name it."""
     worth_trying: WorthTrying | None
@@ -54,7 +57,8 @@ def answer_from(evidence: Evidence, home: str | None) -> Answer:
         return _nothing_yet(home_option)
     steps = _steps(evidence, home_option)
     if evidence.advice:
-        return Answer(_advice_in_a_sentence(evidence), _still_open(evidence), steps)
+        headline, rows = _advice_in_short(evidence)
+        return Answer(headline, _still_open(evidence), steps, rows)
     if evidence.gates or evidence.curves:
         return Answer(*_no_verdict(evidence), steps)
     return Answer(*_costs_only(evidence), steps)
@@ -77,25 +81,25 @@ def _nothing_yet(home_option: list[str]) -> Answer:
     )
 
 
-def _advice_in_a_sentence(evidence: Evidence) -> str:
+def _advice_in_short(evidence: Evidence) -> tuple[str, list[tuple[str, str]]]:
     advice = evidence.advice
-    shown = advice if len(advice) <= MOST_IN_HEADLINE else advice[: MOST_IN_HEADLINE - 1]
-    setups = {one.setup for one in shown}
-    places: dict[str, list[str]] = {}
-    for one in shown:
-        if len(setups) > 1 and one.setup:
-            # A benchmark's place is long, and the card below the headline gives it.
-            where = f"with {one.setup}" if one.place == COMPARED_TASKS else f"{one.place} with {one.setup}".strip()
-        else:
-            where = one.place
-        places.setdefault(one.action, []).append(where)
-    clauses = [f"{action} {' and '.join(filter(None, where))}".strip() for action, where in places.items()]
-    if len(setups) == 1 and shown[0].setup and not evidence.one_setup:
-        clauses[0] = f"with {shown[0].setup}, {clauses[0]}"
-    if more := len(advice) - len(shown):
-        clauses.append(f"see {plural(more, 'more verdict')} below")
-    sentence = ", and ".join([", ".join(clauses[:-1]), clauses[-1]]) if len(clauses) > 1 else clauses[0]
-    return f"{sentence[0].upper()}{sentence[1:]}."
+    setups = {one.setup for one in advice}
+    if len(advice) <= MOST_IN_HEADLINE and len(setups) == 1:
+        places: dict[str, list[str]] = {}
+        for one in advice:
+            places.setdefault(one.action, []).append(one.place)
+        sentence = ", and ".join(f"{action} {' and '.join(filter(None, at))}".strip() for action, at in places.items())
+        if advice[0].setup and not evidence.one_setup:
+            sentence = f"with {advice[0].setup}, {sentence}"
+        return f"{capitalised(sentence)}.", []
+
+    rows = []
+    for one in advice:
+        model = f"with {one.setup}" if one.setup and not evidence.one_setup else ""
+        rows.append((capitalised(f"{one.place} {model}".strip() or "all work"), capitalised(one.action)))
+    if len({one.action for one in advice}) == 1:
+        return f"{capitalised(advice[0].action)} for each of these {len(rows)} kinds of work.", rows
+    return "Which to use depends on the work.", rows
 
 
 def _still_open(evidence: Evidence) -> str:
@@ -167,7 +171,7 @@ def _steps(evidence: Evidence, home_option: list[str]) -> list[Step]:
     return steps
 
 
-def _settings_to_make(advice: Sequence[Advice]) -> list[Step]:
+def _settings_to_make(advice: Sequence[AdviceCard]) -> list[Step]:
     steps: dict[str, Step] = {}
     for switch in [one for one in advice if one.settings][:MOST_SWITCHES]:
         for setting in switch.settings:
@@ -178,10 +182,11 @@ def _settings_to_make(advice: Sequence[Advice]) -> list[Step]:
 def _step_for(gate: Gate, home_option: list[str]) -> Step:
     name = gate.experiment.name
     lacks_sessions = any(min(cell.n_control, cell.n_treatment) < (cell.target or 0) for cell in gate.readout.cells)
-    if lacks_sessions and gate.readout.state == "observing" and not isinstance(gate.experiment, Replay):
+    if lacks_sessions and gate.readout.state == "observing" and gate.experiment.kind == "live":
         return Step(f"Start your sessions with `effortgate run` until the experiment {name} has enough.")
-    if gate.readout.state == "observing" or isinstance(gate.experiment, Replay):
-        return Step(f"Finish the experiment {name}. {gate.readout.next_step}")
+    if gate.readout.state == "observing" or gate.experiment.kind == "replay":
+        return Step(f"Finish the experiment {name}. {gate.readout.next_step_now}")
     return Step(
-        f"No session counts towards the experiment {name} yet. To see why:", _command("gate", name, *home_option)
+        f"No session counts towards the experiment {name} yet. Start yours with `effortgate run`, or see why:",
+        _command("gate", name, *home_option),
     )

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import effortgate
 from effortgate.cli.root import root
-from effortgate.gates.readout.window import WINDOW_RULES
+from effortgate.gates.live.window import WINDOW_RULES
 from effortgate.tracking.basics.digests import digest
 from support import PARENT, SONNET, at, history, journal, log, start, write
 

@@ -2,7 +2,7 @@ import pytest
 
 import effortgate
 from effortgate.experiments.definition import start_event
-from effortgate.gates.readout.fingerprint import readout_digest
+from effortgate.gates.live.first_given import readout_digest
 from effortgate.workspace.opening import open_workspace
 from support import PARENT, SONNET, at, cli, cli_json, history, log, start
 

@@ -4,10 +4,9 @@ import pytest
 
 from effortgate.experiments.definition import Experiment
 from effortgate.experiments.routing.choosing import choose
-from effortgate.experiments.routing.following import Advice
 from effortgate.experiments.routing.learner import Learner
 from effortgate.experiments.routing.selection import Caller, Request
-from effortgate.experiments.routing.standings import Conclusion, Standings
+from effortgate.experiments.routing.standings import CellAdvice, Conclusion, Standings
 from effortgate.tracking.sessions.settings import Settings
 from support import at
 
@@ -19,7 +18,7 @@ MODELS = {"vary": "model", "models": [], "control": "m", "treatments": ["n"]}
 def advises(arm, name="trial", **changes):
     fields = {"harness": "h", "models": ["m"], "categories": ["code"], "control": "high", "treatments": ["low"]}
     trial = Experiment(id=name, name=name, started_at=at(), **fields | changes)
-    return Advice(trial, trial.cells[0], arm)
+    return CellAdvice(trial, trial.cells[0], arm)
 
 
 def chosen(arms, advice, conclusions=(), assigning=()):

@@ -1,10 +1,11 @@
 import pytest
 
-from effortgate.gates.readout.results import FirstGiven
 from effortgate.gates.replay.planning import plan
 from effortgate.gates.replay.readout import read_out
 from effortgate.gates.stats.betting import TaskDifference, difference_interval
-from effortgate.tracking.sessions.brief import Rewards, SessionBrief
+from effortgate.gates.verdict.results import FirstGiven
+from effortgate.tracking.basics.rewards import Rewards
+from effortgate.tracking.sessions.brief import SessionBrief
 from replay_histories import Story
 from support import at
 

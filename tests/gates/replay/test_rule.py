@@ -4,11 +4,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from effortgate.gates.replay.outlook import EQUAL, outlook
-from effortgate.gates.replay.rule import decide
-from effortgate.gates.stats.betting import TaskDifference, difference_interval
+from effortgate.gates.stats.betting import TaskDifference, difference_interval, verdicts_at
 from effortgate.gates.stats.intervals import verdict_of
 
 WIN, TIE, LOSS, LOST = TaskDifference(1, 1), TaskDifference(0, 0), TaskDifference(-1, -1), TaskDifference(-1, 0)
+
+
+def decide(tasks, alpha, margin):
+    n = next(iter(verdicts_at(tasks, alpha, margin)), None)
+    return (verdict_of(difference_interval(tasks[:n], alpha), margin), n) if n else ("inconclusive", len(tasks))
 
 
 @pytest.mark.parametrize(
@@ -36,7 +40,7 @@ def test_the_outlook_is_what_the_rule_does():
     rng = np.random.default_rng(5)
     chances = [EQUAL.wins, 1 - EQUAL.wins - EQUAL.losses, EQUAL.losses]
     trials = [[TaskDifference(x, x) for x in rng.choice([1, 0, -1], 80, p=chances)] for _ in range(400)]
-    decided = np.mean([decide(tasks, 0.05, 0.1).verdict != "inconclusive" for tasks in trials])
+    decided = np.mean([decide(tasks, 0.05, 0.1)[0] != "inconclusive" for tasks in trials])
     expected = outlook(80, 0.05, 0.1)
     assert expected.chance_if_equal == pytest.approx(decided, abs=0.08)
     assert expected.fewest_tasks == 47

@@ -5,8 +5,7 @@ from numpy.random import default_rng
 
 from effortgate.gates.stats import betting, paired
 from effortgate.gates.stats.betting import TaskDifference
-from effortgate.gates.stats.break_even import break_even
-from effortgate.gates.stats.intervals import verdict_of
+from effortgate.gates.stats.intervals import break_even, verdict_of
 
 
 def bet(differences):

@@ -1,1 +1,0 @@
-"""One look at finished sessions, with no experiment defined beforehand."""

@@ -1,0 +1,1 @@
+"""Gathers the evidence in finished results, for `compare`."""

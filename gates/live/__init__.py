@@ -1,0 +1,1 @@
+"""Gathers the evidence of a live experiment, whose sessions keep coming."""

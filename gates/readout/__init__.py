@@ -1,1 +1,0 @@
-"""From an experiment and its sessions to a verdict."""

@@ -1,0 +1,1 @@
+"""From evidence to a verdict, and from verdicts to advice. Every way in ends here."""

@@ -1,0 +1,125 @@
+"""The one adviser: which arm the verdicts say to use."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from effortgate.gates.verdict.evidence import Work
+from effortgate.gates.verdict.results import CellResult
+
+
+class Advice(NamedTuple):
+    """What the verdicts on one kind of work come to."""
+
+    cells: Sequence[CellResult]
+    """Rival treatments, each against the same control. At least one has a verdict."""
+
+    @property
+    def work(self) -> Work:
+        return self.cells[0].work
+
+    @property
+    def control(self) -> str:
+        return self.cells[0].control
+
+    @property
+    def gains(self) -> list[CellResult]:
+        """The treatments that are better, or are no worse and cheaper."""
+        return [cell for cell in self.cells if cell.verdict == "better" or _is_cheaper_and_no_worse(cell)]
+
+    @property
+    def winner(self) -> CellResult | None:
+        """The best of those that are better, else the cheapest that is no worse."""
+        if better := [cell for cell in self.cells if cell.verdict == "better"]:
+            return max(better, key=lambda cell: cell.difference or 0.0)
+        return min(self.gains, key=relative_cost, default=None)
+
+    @property
+    def unpriced(self) -> CellResult | None:
+        """A treatment that is no worse, where it is not known which arm is cheaper."""
+        return next((cell for cell in self.cells if cell.verdict == "no_worse" and not _is_priced(cell)), None)
+
+    @property
+    def arm(self) -> str | None:
+        """The arm to use. The control is kept only once every treatment is known to be no gain."""
+        if winner := self.winner:
+            return winner.treatment
+        return self.control if all(cell.is_decided for cell in self.cells) and not self.unpriced else None
+
+    def allows(self, arm: str) -> bool:
+        """Whether running this arm is known to lose nothing against the control."""
+        return arm == self.control or self._verdict_on(arm) in ("no_worse", "better")
+
+    def rejects(self, arm: str) -> bool:
+        """Whether another arm is known to do better than this one."""
+        if arm == self.control:
+            return any(cell.verdict == "better" for cell in self.cells)
+        return self._verdict_on(arm) == "worse"
+
+    def _verdict_on(self, arm: str) -> str | None:
+        return next((cell.verdict for cell in self.cells if cell.treatment == arm), None)
+
+
+def advise(cells: Iterable[CellResult]) -> list[Advice]:
+    """One piece for each kind of work that has a verdict."""
+    return [Advice(rivals) for rivals in sections(cells) if any(cell.is_decided for cell in rivals)]
+
+
+def sections(cells: Iterable[CellResult]) -> list[list[CellResult]]:
+    """The cells whose treatments are alternatives to each other."""
+    found: dict[tuple[Work, str], list[CellResult]] = {}
+    for cell in cells:
+        found.setdefault((cell.work, cell.control), []).append(cell)
+    return list(found.values())
+
+
+def safe_for_all(advice: Sequence[Advice]) -> str | None:
+    """One arm for several kinds of work: the one that all agree on, or else the cheapest that loses nothing in any."""
+    if agreed := agreed_arm(advice):
+        return agreed
+    named = dict.fromkeys(arm for one in advice for cell in one.cells for arm in (cell.control, cell.treatment))
+    allowed = [arm for arm in named if all(one.allows(arm) for one in advice)]
+
+    def drawbacks(arm: str) -> tuple[int, float]:
+        costs = [next((relative_cost(c) for c in one.cells if c.treatment == arm), 1.0) for one in advice]
+        return sum(one.rejects(arm) for one in advice), sum(costs)
+
+    return min(allowed, key=drawbacks, default=None)
+
+
+def agreed_arm(advice: Sequence[Advice]) -> str | None:
+    """The only arm that is advised, if no verdict speaks against it."""
+    advised = {one.arm for one in advice if one.arm}
+    if len(advised) != 1:
+        return None
+    (arm,) = advised
+    return None if any(one.rejects(arm) for one in advice) else arm
+
+
+def still_standing(advice: Sequence[Advice]) -> list[Advice]:
+    """Without each piece whose arm another experiment on the same work went on to replace. The weightiest come last."""
+    standing = list(advice)
+    for one in advice:
+        if any(other is not one and _replaces(other, one) for other in standing):
+            standing.remove(one)
+    return standing
+
+
+def _replaces(other: Advice, one: Advice) -> bool:
+    if other.work._replace(place="") != one.work._replace(place="") or one.arm is None or other.arm == one.arm:
+        return False
+    return other.rejects(one.arm) or (other.winner is not None and other.control == one.arm)
+
+
+def relative_cost(cell: CellResult) -> float:
+    """The treatment's cost for each dollar of the control's, or 1 where that is not known."""
+    if not cell.cost_control or cell.cost_treatment is None:
+        return 1.0
+    return cell.cost_treatment / cell.cost_control
+
+
+def _is_priced(cell: CellResult) -> bool:
+    return cell.cost_control is not None and cell.cost_treatment is not None
+
+
+def _is_cheaper_and_no_worse(cell: CellResult) -> bool:
+    return cell.verdict == "no_worse" and relative_cost(cell) < 1
