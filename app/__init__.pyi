@@ -59,11 +59,11 @@ from .gates.guard import Verification as Verification
 from .gates.guard import judge as judge
 from .gates.lessons.effects import LessonReport as LessonReport
 from .gates.lessons.probation import LessonDecision as LessonDecision
-from .gates.readout.results import CellResult as CellResult
-from .gates.readout.results import Readout as Readout
 from .gates.replay.planning import ReplayPlan as ReplayPlan
-from .gates.replay.results import ReplayReadout as ReplayReadout
 from .gates.spend import Spend as Spend
+from .gates.verdict.results import CellResult as CellResult
+from .gates.verdict.results import Readout as Readout
+from .gates.verdict.results import ReplayReadout as ReplayReadout
 from .mirroring.serving import Links as Links
 from .mirroring.sync import SyncResult as SyncResult
 from .reports.building import Report as Report

@@ -210,7 +210,7 @@ def _replay(fields: dict[str, Any], extensions: Sequence[Event]) -> Experiment:
         fields["tasks"] = fields["tasks"] + [task for task in event.body["tasks"] if task not in known]
         fields["task_digests"] = event.body["task_digests"] | known
         fields["task_file"] = event.body["task_file"]
-    return Replay.model_validate(fields | {"kind": "replay", "extensions": [event.at for event in extensions]})
+    return Experiment.model_validate(fields | {"kind": "replay", "extensions": [event.at for event in extensions]})
 
 
 def _in_todays_spelling(stored: Experiment) -> Experiment:
@@ -223,11 +223,3 @@ def _in_todays_spelling(stored: Experiment) -> Experiment:
     launch_as |= {new: stored.launch_as.get(old, old) for old, new in changed.items()}
     stored_as = {new: old for old, new in changed.items()}
     return stored.with_models_renamed(changed).model_copy(update={"launch_as": launch_as, "stored_as": stored_as})
-
-
-class Replay(Experiment):  # TEMP
-    kind: Literal["live", "replay"] = Field(default="replay", exclude=True)
-
-
-def replay_from(start: Event, extensions: Sequence[Event], stops: Sequence[Event]) -> Replay:  # TEMP
-    return experiments_from([start], extensions, stops)[0]  # type: ignore[return-value]

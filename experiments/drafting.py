@@ -8,7 +8,7 @@ from datetime import datetime
 from difflib import get_close_matches
 
 from effortgate.experiments.assignment import CHECKOUT_TAG, REPLAY_TAG, TASK_TAG, harness_of
-from effortgate.experiments.definition import DIMENSIONS, Experiment, Replay, shuffled
+from effortgate.experiments.definition import DIMENSIONS, Experiment, shuffled
 from effortgate.experiments.replay.tasks import Task, difference
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, quoted
@@ -242,7 +242,7 @@ def define_replay(draft: ReplayDraft, aliases: Mapping[str, str], now: datetime)
         "timeout": timeout,
         "cost_limit": _cost_limit(draft, experiment),
     }
-    return Replay.model_validate(dict(experiment) | of_a_replay)
+    return Experiment.model_validate(dict(experiment) | of_a_replay)
 
 
 def _cost_limit(draft: ReplayDraft, experiment: Experiment) -> float | None:

@@ -52,16 +52,3 @@ def mean_of(values: Sequence[float]) -> float | None:
 
 def count_unpriced(sessions: Iterable[SessionBrief]) -> int:
     return sum(session.cost_usd is None for session in sessions)
-
-
-def means_of(rewarded: Sequence[SessionBrief]) -> "_Old":  # TEMP
-    return _Old(*Means.of(rewarded)[:6])
-
-
-class _Old(NamedTuple):  # TEMP
-    n: int
-    reward: float
-    low: float | None
-    high: float | None
-    cost: float | None
-    partial_costs: int

@@ -1,6 +1,6 @@
 """Builds a replay's history in memory, one attempt at a time."""
 
-from effortgate.experiments.definition import Replay
+from effortgate.experiments.definition import Experiment
 from effortgate.experiments.replay.history import (
     Pause,
     Slot,
@@ -21,8 +21,13 @@ class Story:
         tasks = [f"t{number}" for number in range(n_tasks)]
         defaults = {"id": "r", "name": "trial", "harness": "codex", "models": ["gpt-5.5"], "categories": ["replay"]}
         defaults |= {"control": "high", "treatments": ["low"], "started_at": at(0), "seed": 1, "timeout": 60}
-        self.replay = Replay(
-            **defaults | definition, kind="replay", task_file="f", tasks=tasks, task_digests=dict.fromkeys(tasks, "")
+        self.replay = Experiment(
+            kind="replay",
+            **defaults | definition,
+            kind="replay",
+            task_file="f",
+            tasks=tasks,
+            task_digests=dict.fromkeys(tasks, ""),
         )
         self.events, self.sessions = [], {}
 

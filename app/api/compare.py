@@ -7,8 +7,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from effortgate.gates.compare.comparison import compare_sessions
-from effortgate.gates.compare.question import DEFAULT_MARGIN, Names, Question
+from effortgate.gates.finished.findings import compare_sessions
+from effortgate.gates.finished.question import Names, parse_question
+from effortgate.gates.verdict.counting import DEFAULT_MARGIN, Question
 from effortgate.reports.result import Comparison
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import Home, HomeLike
@@ -67,7 +68,7 @@ def compare(
         print(effortgate.compare("results.csv", vary="model", control="gpt-5.5").summary)
     """
     settings = load_settings(Home.find(home).settings)
-    question = Question.parse(
+    question = parse_question(
         vary=vary,
         control=control,
         treatments=treatments,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, overload
 from effortgate.experiments.assignment import is_replayed
 from effortgate.experiments.definition import Experiment, covers, extend_event, start_event, stop_event
 from effortgate.experiments.drafting import Draft, define, refuse_families, unseen_names
-from effortgate.gates.readout.planning import Plan, plan
+from effortgate.gates.live.planning import Plan, plan
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.notices import logger
@@ -19,7 +19,7 @@ from effortgate.workspace.opening import Workspace, open_workspace
 from effortgate.workspace.replays import stop_replay
 
 if TYPE_CHECKING:
-    from effortgate.gates.readout.results import Readout
+    from effortgate.gates.verdict.results import Readout
 
 
 class StartedExperiment(Experiment):

@@ -11,7 +11,7 @@ from typing import NamedTuple, overload
 
 from effortgate.gates.grader.audit import Audit, audit_grades
 from effortgate.gates.grader.survey import GradeSurvey, survey
-from effortgate.gates.readout.results import Readout
+from effortgate.gates.verdict.results import Readout
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import Home, HomeLike

@@ -11,7 +11,7 @@ from pathlib import Path
 from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft
 from effortgate.experiments.replay.tasks import DEFAULT_TIMEOUT, Task
 from effortgate.gates.replay.planning import ReplayPlan, plan
-from effortgate.gates.replay.results import ReplayReadout
+from effortgate.gates.verdict.results import ReplayReadout
 from effortgate.runner.executor import Executor
 from effortgate.runner.replay.loop import Limits, ReplayProgress, history_to_go_on, only_run_of, run_replay
 from effortgate.runner.replay.method import Method

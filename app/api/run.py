@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Literal
 
+from effortgate.api.routing import select_in
 from effortgate.experiments.routing.selection import Request, Selection
 from effortgate.runner.agent import starting_folder
 from effortgate.runner.checks import Check
@@ -25,10 +26,9 @@ from effortgate.tracking.harnesses.registry import GENERIC
 from effortgate.tracking.ledger.intake import provisional_id
 from effortgate.tracking.sessions.record import WAITING, SessionKey
 from effortgate.tracking.sessions.session import Session
-from effortgate.workspace.assignments import find_assignment
+from effortgate.workspace.experiments import find_assignment
 from effortgate.workspace.launches import key_of
 from effortgate.workspace.opening import Workspace, open_workspace
-from effortgate.workspace.selecting import select_in
 
 
 class RunResult(Result):

@@ -6,9 +6,8 @@ import click
 
 import effortgate
 from effortgate.cli.experiments import EXIT_STATUS
-from effortgate.cli.options import FILE, command
+from effortgate.cli.options import FILE, command, table_options
 from effortgate.cli.output import show, show_json
-from effortgate.cli.reading import table_options
 from effortgate.reports.blocks import Paragraph, Section
 from effortgate.tracking.basics.rewards import REWARD_SOURCES
 

@@ -14,10 +14,10 @@ from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import dollars, plural
 
 if TYPE_CHECKING:
-    from effortgate.api.experiment import StartedExperiment
+    from effortgate.api.experiments import StartedExperiment
     from effortgate.experiments.definition import Experiment
-    from effortgate.gates.readout.planning import Plan
-    from effortgate.gates.readout.results import Readout
+    from effortgate.gates.live.planning import Plan
+    from effortgate.gates.verdict.results import Readout
 
 EXIT_STATUS = {"conclusive": 0, "inconclusive": 3, "observing": 4, "not_started": 5}
 _NO_EXPERIMENT = Paragraph("There is no experiment yet. `effortgate experiment start --help` shows how to start one.")
@@ -155,7 +155,7 @@ def _plan(started: "StartedExperiment") -> Block:
 
 
 def _sessions_expected(started: "StartedExperiment") -> list[str]:
-    from effortgate.gates.readout.planning import size_if_pass_fail
+    from effortgate.gates.live.planning import size_if_pass_fail
     from effortgate.gates.stats.intervals import planned_sizes
 
     plan = started.plan

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from effortgate.api.replay import MineResult
     from effortgate.gates.replay.outlook import Outlook
     from effortgate.gates.replay.planning import ReplayPlan
-    from effortgate.gates.replay.standing import Standing
+    from effortgate.gates.verdict.judge import Ruling
     from effortgate.runner.replay.loop import ReplayProgress
 
 _MINE = "effortgate replay mine --test 'pytest {tests}' -o tasks.toml"
@@ -259,18 +259,18 @@ class _ProgressLines:
         self._shown_at = time.monotonic()
 
     def show(self, progress: "ReplayProgress") -> None:
-        name_width = max(len(standing.treatment) for standing in progress.standings)
+        name_width = max(len(ruling.treatment) for ruling in progress.rulings)
         money_is_due = progress.spent_usd != self._spent_shown and time.monotonic() > self._shown_at + _QUIET_SECONDS
-        for standing in progress.standings:
-            n_tasks = len(standing.pairs)
-            if n_tasks == self._tasks_shown.get(standing.treatment) and (standing.is_decided or not money_is_due):
+        for ruling in progress.rulings:
+            n_tasks = ruling.n_tasks
+            if n_tasks == self._tasks_shown.get(ruling.treatment) and (ruling.is_decided or not money_is_due):
                 continue
             self._spent_shown, self._shown_at = progress.spent_usd, time.monotonic()
-            self._tasks_shown[standing.treatment] = n_tasks
+            self._tasks_shown[ruling.treatment] = n_tasks
             total = str(progress.total_tasks)
             line = (
                 f"{n_tasks:>{len(total)}}/{total} tasks {dollars(progress.spent_usd):>7} of {dollars(self._budget)}  "
-                f"{standing.treatment:<{name_width}} {_interval(standing)}"
+                f"{ruling.treatment:<{name_width}} {_interval(ruling)}"
             )
             click.echo(visible(line), err=True)
 
@@ -279,10 +279,10 @@ class _ProgressLines:
             click.echo(err=True)
 
 
-def _interval(standing: "Standing") -> str:
+def _interval(ruling: "Ruling") -> str:
     """The difference in reward, and a picture of it from −1 to +1."""
-    low, high = standing.interval[1:] if standing.interval else (-1.0, 1.0)
+    low, high = ruling.interval[1:] if ruling.interval else (-1.0, 1.0)
     inside = range(round(low * _HALF_BAR), round(high * _HALF_BAR) + 1)
     bar = "".join("|" if step == 0 else "=" if step in inside else " " for step in range(-_HALF_BAR, _HALF_BAR + 1))
-    verdict = f" {standing.verdict.replace('_', ' ')}" if standing.is_decided else ""
+    verdict = f" {ruling.verdict.replace('_', ' ')}" if ruling.is_decided else ""
     return f"{low:+.2f} [{bar}] {high:+.2f}{verdict}"

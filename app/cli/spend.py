@@ -27,7 +27,7 @@ from effortgate.tracking.basics.wording import plural
 
 if TYPE_CHECKING:
     from effortgate.gates.arms import ArmSummary, DefaultEffort
-    from effortgate.gates.spend.results import Spend, SpendGroup
+    from effortgate.gates.spend import Spend, SpendGroup
 
 SHORT_FORM_GROUPS = 5
 _MODELS_NAMED = 3

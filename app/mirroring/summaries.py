@@ -9,7 +9,7 @@ from functools import partial
 
 from effortgate.experiments.definition import Experiment
 from effortgate.gates.arms import ArmSummary, summarise
-from effortgate.gates.readout.results import CellResult, Readout
+from effortgate.gates.verdict.results import CellResult, Readout
 from effortgate.reports.blocks import Page
 from effortgate.reports.building import mirrored_page, overview_page
 from effortgate.reports.html import to_html

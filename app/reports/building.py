@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from effortgate.experiments.definition import Experiment
-from effortgate.gates.readout.results import Readout
-from effortgate.gates.replay.results import ReplayReadout
-from effortgate.gates.spend.expenses import decode_expense
+from effortgate.gates.saving import savings_of
+from effortgate.gates.spend import decode_expense
+from effortgate.gates.verdict.results import Readout, ReplayReadout
 from effortgate.reports.blocks import Block, Page, Span
 from effortgate.reports.html import to_html
 from effortgate.reports.markdown import to_markdown
@@ -13,7 +13,6 @@ from effortgate.reports.overview.advice import Gate
 from effortgate.reports.overview.page import overview_of
 from effortgate.reports.replay import task_blocks
 from effortgate.reports.result import result_page
-from effortgate.reports.savings import savings_of
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.mirror.views import OVERVIEW_PATH, Pages
@@ -102,7 +101,3 @@ def _result_page(
 
 def _report_of(page: Page) -> Report:
     return Report(summary=page.summary, html=to_html(page), markdown=to_markdown(page))
-
-
-overview_in = overview_page  # TEMP
-experiment_page_by_id = experiment_page  # TEMP

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from effortgate.experiments.definition import Experiment
-from effortgate.gates.replay.results import AttemptResult, ReplayReadout
+from effortgate.gates.verdict.results import AttemptResult, ReplayReadout
 from effortgate.reports.blocks import (
     Block,
     Card,

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from effortgate.experiments.definition import POOLED, Experiment
 from effortgate.gates.arms import frontier
-from effortgate.gates.compare.left_out import lines_by_arm
-from effortgate.gates.compare.results import ComparedCell, Findings
-from effortgate.gates.readout.results import TOO_FEW_COSTS, CellResult, Readout
-from effortgate.gates.readout.sentences import break_even_in_words
-from effortgate.gates.replay.results import ReplayReadout
+from effortgate.gates.saving import savings_in
+from effortgate.gates.verdict.advice import sections
+from effortgate.gates.verdict.counting import lines_by_arm
+from effortgate.gates.verdict.results import TOO_FEW_COSTS, CellResult, ComparedCell, Findings, Readout, ReplayReadout
+from effortgate.gates.verdict.wording import break_even_in_words, headline, still_needed_in_words
 from effortgate.reports.blocks import (
     NOTHING,
     UNPRICED_MARK,
@@ -113,11 +113,13 @@ def result_page(
         title = f"{'Replay' if isinstance(result, ReplayReadout) else 'Experiment'} {result.experiment}"
     groups = _groups(result.cells)
     verdicts = _verdicts([cell for group in groups for cell in group], result.margin)
-    next_step = _next_step(result, savings or ())
+    if savings is None:
+        savings = [saving.in_words for saving in savings_in(result.cells)]
+    next_step = _next_step(result, savings)
     cautions = Section("", [Caution(warning) for warning in result.warnings])
     is_short = len(result.cells) <= _MOST_VERDICTS_ON_TOP
     blocks = [
-        Headline(result.summary, _about(title, result)),
+        Headline(headline(result), _about(title, result)),
         *([*verdicts, next_step, cautions] if is_short else [next_step, cautions, *verdicts]),
         *_evidence(result, groups),
         *tasks,
@@ -201,12 +203,8 @@ def _verdict(cell: CellResult, margin: float) -> list[str | Span]:
 
 def _groups(cells: Iterable[CellResult]) -> list[list[CellResult]]:
     """Each control with its treatments. Those with a verdict come first, and those without even an interval last."""
-    groups: dict[object, list[CellResult]] = {}
-    for cell in cells:
-        fixed = (cell.harness, cell.effort) if isinstance(cell, ComparedCell) else None
-        groups.setdefault((cell.key, fixed), []).append(cell)
     return sorted(
-        groups.values(),
+        sections(cells),
         key=lambda group: (all(c.verdict == "inconclusive" for c in group), all(c.low is None for c in group)),
     )
 
@@ -233,7 +231,7 @@ def _verdicts(cells: Sequence[CellResult], margin: float) -> list[Block]:
 
 
 def _next_step(result: Readout | Findings, savings: Sequence[str]) -> Section:
-    blocks: list[Block] = [Paragraph(result.next_step), *map(Paragraph, savings)]
+    blocks: list[Block] = [Paragraph(result.next_step_now), *map(Paragraph, savings)]
     for setting in result.client_settings:
         blocks += [Paragraph(setting.instruction), Code([setting.line])]
     return Section("What to do next", blocks, "next")
@@ -258,13 +256,9 @@ def _evidence(result: Readout | Findings, groups: Sequence[Sequence[CellResult]]
         f"The verdicts hold together with {100 * result.confidence:.4g}% confidence. A loss of up to "
         f"{result.margin:g} counts as no worse, once there is enough data to rule out rare failures."
     )
-    if any(_unpriced(cell) != (0, 0) for cell in result.cells):
+    if any(cell.unpriced_control or cell.unpriced_treatment for cell in result.cells):
         terms += f" {UNPRICED_NOTE}"
     return [Section("The evidence", [Paragraph(terms, "quiet"), *cards, *interval_legend(result.cells)])]
-
-
-def _unpriced(cell: CellResult) -> tuple[int, int]:
-    return 0, 0  # TEMP
 
 
 def _figures(cell: CellResult, result: Readout | Findings) -> Facts:
@@ -274,7 +268,6 @@ def _figures(cell: CellResult, result: Readout | Findings) -> Facts:
     is_replay = isinstance(result, ReplayReadout)
     sessions = _figure(f"{cell.n_treatment:,}", f"against {cell.n_control:,}")
     flagged = f"{cell.flagged_treatment or 0:.0%} against {cell.flagged_control or 0:.0%}"
-    needed = f"about {cell.sessions_needed} more sessions for each arm" if cell.sessions_needed else None
     return Facts(
         [
             ("Reward", _reward(cell)),
@@ -284,7 +277,7 @@ def _figures(cell: CellResult, result: Readout | Findings) -> Facts:
             ("Tasks", _tasks(cell, result.total_tasks if isinstance(result, ReplayReadout) else None)),
             ("Sessions", None if cell.n_treatment == cell.n_control == cell.n_tasks else sessions),
             ("Flagged", flagged if cell.flagged_control or cell.flagged_treatment else None),
-            ("Needed", needed),
+            ("Needed", still_needed_in_words(cell)),
         ]
     )
 
@@ -302,12 +295,11 @@ def _reward(cell: CellResult) -> Text | None:
 def _cost(cell: CellResult, each: str) -> Text | None:
     if cell.cost_treatment is None or cell.cost_control is None:
         return None if cell.low is None else _figure("unknown", "for at least one arm, and so is the break-even")
-    unpriced_control, unpriced_treatment = _unpriced(cell)
-    detail = f"against {mean_cost(cell.cost_control, unpriced_control)} {each}"
+    detail = f"against {mean_cost(cell.cost_control, cell.unpriced_control)} {each}"
     if cell.cost_ratio:
         ends = f"from {' to '.join(map(times, cell.cost_range))}" if cell.cost_range else TOO_FEW_COSTS
         detail += f": {times(cell.cost_ratio)}, {ends}"
-    return _figure(mean_cost(cell.cost_treatment, unpriced_treatment), detail)
+    return _figure(mean_cost(cell.cost_treatment, cell.unpriced_treatment), detail)
 
 
 def _break_even(cell: CellResult) -> Text | None:
@@ -341,8 +333,8 @@ def _arms(cells: Sequence[CellResult]) -> list[Block]:
     """Reward against cost. Treatments may stand at different looks, so the control is shown at the latest."""
     last = max(cells, key=lambda cell: cell.n_control)
     arms = [
-        (last.control, last.n_control, last.mean_control, last.cost_control, _unpriced(last)[0]),
-        *((c.treatment, c.n_treatment, c.mean_treatment, c.cost_treatment, _unpriced(c)[1]) for c in cells),
+        (last.control, last.n_control, last.mean_control, last.cost_control, last.unpriced_control),
+        *((c.treatment, c.n_treatment, c.mean_treatment, c.cost_treatment, c.unpriced_treatment) for c in cells),
     ]
     rewarded = [(name, n, reward, cost, unpriced) for name, n, reward, cost, unpriced in arms if reward is not None]
     if not rewarded:

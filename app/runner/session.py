@@ -26,7 +26,7 @@ from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.ledger.seen_files import state_of
 from effortgate.tracking.sessions.record import SessionKey
 from effortgate.tracking.sessions.session import Session
-from effortgate.workspace.guarding import Guard, check_line
+from effortgate.workspace.guard import Guard, check_line
 from effortgate.workspace.launches import key_of, launched, log_launched, mark_running, save_note
 from effortgate.workspace.opening import Workspace, open_workspace
 

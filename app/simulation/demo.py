@@ -5,11 +5,9 @@ import shutil
 from filelock import FileLock
 
 from effortgate.experiments.definition import start_event
-from effortgate.gates.guard.history import history_of
-from effortgate.gates.guard.judging import Judgement, judge
+from effortgate.gates.guard import Judgement, history_of, judge
 from effortgate.gates.lessons.effects import LessonReport
-from effortgate.gates.readout.results import Readout
-from effortgate.gates.replay.results import ReplayReadout
+from effortgate.gates.verdict.results import Readout, ReplayReadout
 from effortgate.runner.tasks.git import TaskError
 from effortgate.simulation.replay import simulate_replay
 from effortgate.simulation.work import HARNESS, SimulatedWork
@@ -23,7 +21,7 @@ from effortgate.tracking.importing.batch import ImportResult, Progress, import_i
 from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.sessions.record import SessionKey
 from effortgate.workspace.experiments import evaluate, load_experiments
-from effortgate.workspace.guarding import finished_sessions, store_judgements
+from effortgate.workspace.guard import finished_sessions, store_judgements
 from effortgate.workspace.lessons import library_of, report_in
 from effortgate.workspace.opening import Workspace, open_workspace
 from effortgate.workspace.replays import evaluate_replay, load_replays

@@ -6,7 +6,7 @@ from effortgate.experiments import definition
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment, is_replay_assignment
 from effortgate.experiments.replay import history
 from effortgate.gates.lessons.probation import LESSON
-from effortgate.gates.readout.results import FirstGiven
+from effortgate.gates.verdict.results import FirstGiven
 from effortgate.tracking.ledger.damage import Damage
 from effortgate.tracking.ledger.repair import find_damage
 from effortgate.tracking.sessions.events import Event

@@ -17,7 +17,7 @@ from effortgate.tracking.sessions.events import Event, new_id
 from effortgate.workspace.opening import Workspace
 
 if TYPE_CHECKING:
-    from effortgate.gates.readout.results import FirstGiven, Readout
+    from effortgate.gates.verdict.results import FirstGiven, Readout
 
 
 NAMES_TO_LIST = 8
@@ -83,7 +83,7 @@ def evaluate(
     neither kept nor compared with the one first given.
     """
     # Not at the top, since `select` loads this module.
-    from effortgate.gates.readout.gate import read_out
+    from effortgate.gates.live.readout import read_out
     from effortgate.workspace.replays import evaluate_replay
 
     if experiments and sessions is None:
@@ -103,7 +103,7 @@ def evaluate(
 
 def _first_given(workspace: Workspace, experiment: Experiment) -> "dict[int, FirstGiven]":
     """The earliest readout that was kept at each number of extensions."""
-    from effortgate.gates.readout.results import FirstGiven
+    from effortgate.gates.verdict.results import FirstGiven
 
     given: dict[int, FirstGiven] = {}
     for event in workspace.ledger.events.of(READOUT, experiment.id):
@@ -112,7 +112,7 @@ def _first_given(workspace: Workspace, experiment: Experiment) -> "dict[int, Fir
 
 
 def _keep(workspace: Workspace, experiment: Experiment, readout: "Readout") -> None:
-    from effortgate.gates.readout.window import WINDOW_RULES
+    from effortgate.gates.live.window import WINDOW_RULES
 
     body = readout.model_dump(mode="json", include={"extensions", "state", "digest", "summary", "cells"})
     body["verdicts"] = [cell.verdict for cell in readout.cells]

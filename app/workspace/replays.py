@@ -20,9 +20,8 @@ from effortgate.experiments.definition import (
 )
 from effortgate.experiments.replay.history import KINDS, History, history_of
 from effortgate.experiments.replay.tasks import parse_tasks
-from effortgate.gates.readout.results import FirstGiven
 from effortgate.gates.replay.readout import read_out
-from effortgate.gates.replay.results import ReplayReadout
+from effortgate.gates.verdict.results import FirstGiven, ReplayReadout
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.text_files import read_text

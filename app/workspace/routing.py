@@ -9,11 +9,10 @@ import msgspec
 
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment
 from effortgate.experiments.definition import Cell, Experiment
-from effortgate.experiments.routing.following import Advice
 from effortgate.experiments.routing.learner import LEARNER, Learned, Learner
-from effortgate.experiments.routing.standings import Conclusion, OpenCell, Standings
-from effortgate.gates.readout.attribution import cell_of_assignment, gather
-from effortgate.gates.readout.window import WINDOW_RULES, replay
+from effortgate.experiments.routing.standings import CellAdvice, Conclusion, OpenCell, Standings
+from effortgate.gates.live.observations import cell_of_assignment, gather
+from effortgate.gates.live.window import WINDOW_RULES, window_of
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.ledger.tables import UNDATED
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -67,7 +66,7 @@ def standings(workspace: Workspace, now: datetime, with_extendable: bool = False
     """Where the home's experiments stand. Call it inside a transaction."""
     state = Standings(open_cells=[], conclusions=[], assigning=[], extendable=[])
     released: list[tuple[float, list[Conclusion]]] = []
-    advice: list[tuple[datetime, Advice]] = []
+    advice: list[tuple[datetime, CellAdvice]] = []
     for experiment in load_experiments(workspace):
         assignment_count = workspace.ledger.events.count(ASSIGNMENT, experiment.id)
         if assignment_count:
@@ -80,13 +79,13 @@ def standings(workspace: Workspace, now: datetime, with_extendable: bool = False
             released_at, summary = cached
         else:
             assignments = assignments_of(workspace, experiment)
-            released_at, summary = _replay_window(workspace, experiment, assignments, now)
+            released_at, summary = _summarise_window(workspace, experiment, assignments, now)
             if released_at is None:
                 state.open_cells.extend(_undecided_cells(experiment, summary, assignments))
             else:
                 workspace.ledger.cache.put(_release_key(experiment), released_at, msgspec.json.encode(summary))
 
-        advice += [(decided_at, Advice(experiment, cell, arm)) for decided_at, cell, arm in summary.bindings]
+        advice += [(decided_at, CellAdvice(experiment, cell, arm)) for decided_at, cell, arm in summary.bindings]
         if released_at is None:
             continue
         released.append((released_at, [Conclusion(experiment, *verdict) for verdict in summary.verdicts]))
@@ -117,23 +116,23 @@ def _cached_release(
     return released_at, summary
 
 
-def _replay_window(
+def _summarise_window(
     workspace: Workspace, experiment: Experiment, assignments: Mapping[str, Assignment], now: datetime
 ) -> tuple[float | None, _WindowSummary]:
     """When a window released, or None if it is still open, and what it says."""
     sessions = workspace.ledger.briefs(since=experiment.counts_from, deleted=True)
     evidence = gather(experiment, sessions, assignments, now)
-    window = replay(experiment, evidence, now)
+    window = window_of(experiment, evidence, now)
     summary = _WindowSummary(len(assignments), verdicts=[], undecided=[], bindings=[])
-    if any(comparison.verdict for comparison in window.comparisons):
-        from effortgate.gates.readout.binding import bindings  # slow to import, and a released window is cached
+    if any(series.verdict for series in window.series):
+        from effortgate.gates.live.readout import advice_for_routing
 
-        summary.bindings.extend(bindings(experiment, evidence, window, now))
-    for comparison in window.comparisons:
+        summary.bindings.extend(advice_for_routing(experiment, evidence, window, now))
+    for series in window.series:
         if window.state == "conclusive":
-            summary.verdicts.append((comparison.cell, comparison.treatment, str(comparison.verdict)))
-        elif not comparison.settled:
-            summary.undecided.append((comparison.cell, comparison.treatment))
+            summary.verdicts.append((series.cell, series.treatment, str(series.verdict)))
+        elif not series.settled:
+            summary.undecided.append((series.cell, series.treatment))
     released_at = window.released_at.timestamp() if window.released_at else None
     return released_at, summary
 

@@ -9,11 +9,18 @@ from numpy.random import Generator, default_rng
 
 from effortgate.experiments.assignment import AssignedArm, Assignment, launch_of, next_in_block
 from effortgate.experiments.definition import Experiment
-from effortgate.experiments.routing.following import Advice, Followed, follow, in_force
 from effortgate.experiments.routing.learner import Learner
 from effortgate.experiments.routing.policies import POLICIES, Draw, draw_arms, draw_categories
 from effortgate.experiments.routing.selection import Caller, Candidate
-from effortgate.experiments.routing.standings import OpenCell, Standings, found_worse
+from effortgate.experiments.routing.standings import (
+    CellAdvice,
+    Followed,
+    OpenCell,
+    Standings,
+    follow,
+    found_worse,
+    in_force,
+)
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.names import UNCATEGORIZED
@@ -122,7 +129,7 @@ def _cells_to_extend(caller: Caller, state: Standings, experiment: Experiment, c
     ]
 
 
-def _arms_in(caller: Caller, cells: list[OpenCell], advice: list[Advice]) -> list[Arm]:
+def _arms_in(caller: Caller, cells: list[OpenCell], advice: list[CellAdvice]) -> list[Arm]:
     """The cells' arms and any that are advised in their place, with their models as they were typed."""
     typed: dict[Arm, Arm] = {}
     for cell in cells:

@@ -163,4 +163,3 @@ class Learner:
             tally.costed += 1
             tally.cost += cost
         self.learned.cells[key] = tally
-from effortgate.experiments.routing.learner import LearnerOutcome as Outcome  # noqa  # FORWARD

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from effortgate.experiments.assignment import Assignment
 from effortgate.experiments.routing.learner import Learner, arms_of
-from effortgate.gates.readout.results import Readout
+from effortgate.gates.verdict.results import Readout
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.harnesses.registry import harness_named

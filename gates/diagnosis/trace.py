@@ -8,8 +8,8 @@ from effortgate.experiments.assignment import REPLAY_TAG, Assignment, is_replaye
 from effortgate.experiments.definition import Experiment
 from effortgate.experiments.routing.learner import Learner, LearnerOutcome, arms_of
 from effortgate.gates.diagnosis.doctor import LINKS, Link
-from effortgate.gates.readout.attribution import gather
-from effortgate.gates.readout.window import replay
+from effortgate.gates.live.observations import gather
+from effortgate.gates.live.window import window_of
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import plural
@@ -163,7 +163,7 @@ def _clock(
     for experiment, assignments in experiments:
         evidence = gather(experiment, sessions, assignments, now)
         seen = next((seen for seen in evidence.observations if seen.session is session and seen.cell), None)
-        window = replay(experiment, evidence, now)
+        window = window_of(experiment, evidence, now)
         if seen is None:
             continue
         if window.released_at and window.cutoff and seen.entered > window.cutoff:  # it came after the readout

@@ -96,10 +96,6 @@ class Window:
     looked_at: datetime | None = None
     """The cutoff of the last stage that has ended."""
 
-    @property
-    def comparisons(self) -> list[Series]:  # TEMP
-        return self.series
-
     def until(self, now: datetime) -> datetime:
         return min(self.cutoff or now, now)
 

@@ -6,6 +6,7 @@ from math import fsum
 from statistics import fmean
 
 from effortgate.experiments.assignment import is_replayed, launch_of
+from effortgate.experiments.definition import Experiment
 from effortgate.experiments.replay.history import History, Slot
 from effortgate.experiments.replay.schedule import ROUNDING, ReplayCosts, costs_of, open_slots
 from effortgate.gates.replay.outlook import Outlook, outlook

@@ -10,16 +10,8 @@ from msgspec.structs import replace
 from effortgate.experiments.definition import DIMENSIONS
 from effortgate.tracking.basics.names import UNKNOWN, is_known
 from effortgate.tracking.sessions.brief import SessionBrief
-from effortgate.tracking.sessions.reasons import REASONS, in_words
+from effortgate.tracking.sessions.reasons import in_words
 
-REASONS.update(  # TEMP
-    nothing_to_compare="no arm to compare it with",
-    refused="could not be read",
-    unknown_harness="harness unknown",
-    unknown_tag="lacks the tag that varies",
-    unshared_category="category not run by the other arm",
-    unshared_task="task not run by the other arm",
-)
 TAG_PREFIX = "tag:"
 DEFAULT_MARGIN = 0.10
 OTHER_WORK = ("other_harness", "other_category", "other_model")
@@ -54,12 +46,6 @@ class Question:
     def varied(self) -> str:
         """What varies, as a word for a sentence."""
         return self.tag or self.vary
-
-    @staticmethod
-    def parse(**given):  # type: ignore  # TEMP
-        from effortgate.gates.finished.question import parse_question
-
-        return parse_question(**given)
 
 
 class Setup(NamedTuple):

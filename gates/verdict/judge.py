@@ -43,10 +43,6 @@ class Ruling(NamedTuple):
         """Whether the arms differ in more than their rewards, which more sessions would not cure."""
         return self.objection is not None and self.objection not in LIFTED_BY_MORE_DATA
 
-    @property
-    def pairs(self) -> Sequence[object]:  # TEMP
-        return self.evidence.pairs
-
 
 def judge(evidence: Evidence) -> Ruling:
     estimate = estimate_from(evidence)

@@ -194,7 +194,7 @@ def rests_on_unread_repeats(evidence: Evidence, estimate: Estimate) -> str | Non
 
 
 def weak_control(evidence: Evidence, estimate: Estimate) -> str | None:
-    """`no_worse` is empty where the control itself achieves little: two arms that solve nothing are within any margin."""
+    """`no_worse` is empty where the control itself achieves little: two arms that solve nothing lose nothing."""
     achieved = mean_of(estimate.control.rewards) or 0.0
     if estimate.verdict != "no_worse" or estimate.interval is None:
         return None

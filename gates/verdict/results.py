@@ -87,13 +87,13 @@ class CellResult(Result):
     break_even_usd: float | None = None
     """A cheaper treatment pays unless one failure costs more than this. Null if it is not cheaper or cannot lose."""
     looks: list[LookResult] = []  # noqa: RUF012
-    work: Work = Field(Work(), exclude=True, repr=False)
-    objection: str | None = Field(None, exclude=True)
+    work: Work = Field(default=Work(), exclude=True, repr=False)
+    objection: str | None = Field(default=None, exclude=True)
     """The name of the check that withheld its verdict."""
-    unpriced_control: int = Field(0, exclude=True)
+    unpriced_control: int = Field(default=0, exclude=True)
     """The sessions that the mean cost leaves out."""
-    unpriced_treatment: int = Field(0, exclude=True)
-    sessions_since: int = Field(0, exclude=True)
+    unpriced_treatment: int = Field(default=0, exclude=True)
+    sessions_since: int = Field(default=0, exclude=True)
     """How many the smaller arm has gained since the look that stands, which an extension would count."""
 
     @property
@@ -159,7 +159,7 @@ class FirstGiven(Result):
     summary: str
     verdicts: list[Verdict | None]
     """In the order of the cells."""
-    rules: int = Field(1, exclude=True)
+    rules: int = Field(default=1, exclude=True)
     """The version of the window's rules that gave it."""
 
 
@@ -194,9 +194,9 @@ class Readout(Result):
     """The lines of a client's own settings that make the advice stick."""
     first_given: FirstGiven | None
     """Set where late or corrected data has changed a released readout."""
-    sessions_since_release: int = Field(0, exclude=True)
+    sessions_since_release: int = Field(default=0, exclude=True)
     """Kept out of the JSON, which later sessions must not alter."""
-    next_step_since: str | None = Field(None, exclude=True)
+    next_step_since: str | None = Field(default=None, exclude=True)
     """The next step, where those later sessions change it."""
 
     @property

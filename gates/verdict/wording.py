@@ -161,11 +161,3 @@ def _decided(advice: Advice) -> str:
 
 def _spaced(place: str) -> str:
     return f" {place}" if place else ""
-
-
-def place_of(cell: CellResult, _: object = None) -> str:  # TEMP
-    return _spaced(cell.work.place)
-
-
-def place_in(_: object, cell: CellResult) -> str:  # TEMP
-    return cell.work.place

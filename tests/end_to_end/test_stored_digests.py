@@ -10,9 +10,8 @@ import pytest
 
 import effortgate
 from effortgate.experiments.definition import Experiment
-from effortgate.gates.guard.seal import seal
-from effortgate.gates.guard.verification import verify
-from effortgate.gates.readout.fingerprint import readout_digest
+from effortgate.gates.guard import judgement_digest, verify
+from effortgate.gates.live.first_given import readout_digest
 from effortgate.tracking.harnesses.threads import Call, ThreadLog
 from effortgate.tracking.scoring.journal.grading import rubric_version
 from effortgate.tracking.sessions.settings import Rubric
@@ -40,7 +39,7 @@ def test_a_released_judgement_verifies_also_where_whole_numbers_lost_their_point
 
 def test_a_chain_in_other_words_verifies():
     first = released_judgement() | {"directive": "PROCEED: as an earlier version put it"}
-    first["digest"] = seal(first)
+    first["digest"] = judgement_digest(first)
     second = effortgate.judge(POINT | {"checkpoint_id": "d"}, earlier=[effortgate.Judgement.model_validate(first)])
     assert verify([first, second.model_dump()]).ok
 
@@ -49,7 +48,7 @@ def test_a_chain_in_other_words_verifies():
 def test_an_edited_directive_does_not(directive, resealed):
     entry = released_judgement() | {"directive": directive}
     if resealed:
-        entry["digest"] = seal(entry)
+        entry["digest"] = judgement_digest(entry)
     assert not verify([entry]).ok
 
 
@@ -57,7 +56,7 @@ def test_a_judgements_new_field_changes_no_digest():
     entry = released_judgement() | {"new": 1}
     for part in ("policy", "checkpoint", "history", "receipts"):
         entry[part] = entry[part] | {"new": 1}
-    assert seal(entry) == RELEASED_DIGEST
+    assert judgement_digest(entry) == RELEASED_DIGEST
 
 
 def test_a_definitions_new_field_changes_no_digest():

@@ -134,4 +134,3 @@ def checked(fields: Mapping[str, object], tags: Mapping[str, object] | None = No
     for key, value in tag_map(tags).items():
         result[f"tag.{text(key, 'tag name')}"] = text(value, f"tag {key}", MAX_TAG_VALUE)
     return {name: value for name, value in result.items() if value is not None}
-from effortgate.tracking.basics.rewards import REWARD_SOURCES as REWARD_SOURCES  # noqa  # FORWARD

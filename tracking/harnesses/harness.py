@@ -121,8 +121,6 @@ class Harness:
 
     effort_variable: str | None = None
     """An environment variable that overrides the effort of its command line."""
-    effort_is_per_model = False
-    """Whether its settings can give each model an effort of its own."""
 
     def default_effort(self, model: str) -> str | None:
         """The effort that it runs a model at when none is asked for, if that is known."""
@@ -131,12 +129,9 @@ class Harness:
     def lines_for_settings(self, efforts: Mapping[str, str | None], model: str | None) -> list[SettingLine]:
         """The lines of its own settings that choose `model`, if one is given, and give each model its effort.
 
-        Each setting has one line. Unless `effort_is_per_model`, the efforts must be equal.
+        Each setting has one line. Where one holds `for_every_model`, the efforts must be equal.
         """
         return []
-
-    def setting_lines(self, model: str, effort: str | None, with_model: bool) -> list[SettingLine]:  # TEMP
-        return self.lines_for_settings({model: effort}, model if with_model else None)
 
     # Its command line
 
@@ -190,8 +185,3 @@ class Harness:
     def needs_hook(self, command: Sequence[str]) -> bool:
         """Whether only the harness's hook can say which session the command started."""
         return False
-
-    reader = property(lambda self: self if self.has_transcripts else None)  # TEMP
-    unattended = property(lambda self: self.unattended_command)  # TEMP
-    check = property(lambda self: self.check_command)  # TEMP
-    build = property(lambda self: self.build_command)  # TEMP

@@ -38,18 +38,6 @@ def harness_of_program(program: str) -> Harness | None:
     return next((harness for harness in known_harnesses() if harness.program == name), None)
 
 
-def launcher_of(harness: Harness | None) -> Harness:  # TEMP
-    return harness or GENERIC
-
-
-def permission_advice(name: str | None) -> str:  # TEMP
-    return harness_named(name).permission_advice
-
-
-def default_effort(harness: str, model: str) -> str | None:  # TEMP
-    return harness_named(harness).default_effort(model)
-
-
 def hooked_harnesses() -> list[Harness]:
     """Those that can report the end of a session. `hook install` takes the first unless it is told otherwise."""
     return [harness for harness in known_harnesses() if harness.hook]

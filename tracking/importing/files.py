@@ -101,10 +101,6 @@ def transcript_findings(path: Path) -> list[Finding]:
     return [content] if isinstance(content, Notice) else content
 
 
-def read_file(path: Path, options: Options, transcripts_only: bool = True) -> list[Finding]:  # TEMP
-    return transcript_findings(path)
-
-
 def read_transcript(path: Path) -> tuple[SessionKey, Transcripts]:
     """One session's transcript and those of its subagents, with the session's identity."""
     found = [(file, transcript_findings(file)) for file in with_companions(path)]

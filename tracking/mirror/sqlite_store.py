@@ -196,10 +196,6 @@ def _new_run_id() -> str:
     return f"{time.time_ns():016x}{os.urandom(8).hex()}"
 
 
-def has_fast_path() -> bool:  # TEMP
-    return True
-
-
 def open_own_store(home: Home, prefix: str = "") -> SqliteStore:
     """The store inside a home, created or upgraded if need be."""
     prepare_own_database(home)

@@ -12,14 +12,20 @@ REASONS = {
     "no_reward": "no reward",
     "not_as_assigned": "ran another arm or category than assigned",
     "not_assigned": "not assigned by this experiment",
-    "other_arm": "not one of the experiment's arms",
+    "nothing_to_compare": "no arm to compare it with",
+    "other_arm": "not one of the arms compared",
     "other_category": "another category",
     "other_effort": "another effort",
     "other_harness": "another harness",
     "other_model": "another model",
+    "refused": "could not be read",
     "undated": "no end time",
     "unknown_effort": "effort unknown",
+    "unknown_harness": "harness unknown",
     "unknown_model": "model unknown",
+    "unknown_tag": "lacks the tag that varies",
+    "unshared_category": "category not run by the other arm",
+    "unshared_task": "task not run by the other arm",
 }
 """Each reason for leaving a session out, as a JSON key and in words."""
 

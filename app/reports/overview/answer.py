@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from effortgate.gates.spend.results import WorthTrying
+from effortgate.gates.spend import WorthTrying
 from effortgate.gates.verdict.results import ComparedCell
 from effortgate.gates.verdict.wording import capitalised
 from effortgate.reports.overview.advice import AdviceCard, Gate

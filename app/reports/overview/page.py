@@ -4,11 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from effortgate.experiments.definition import POOLED
-from effortgate.gates.compare.results import ComparedCell
-from effortgate.gates.compare.sentences import place
 from effortgate.gates.means import Means
-from effortgate.gates.spend.expenses import Expense
-from effortgate.gates.spend.worth_trying import worth_trying
+from effortgate.gates.spend import Expense, worth_trying
+from effortgate.gates.verdict.results import ComparedCell
+from effortgate.gates.verdict.wording import capitalised
 from effortgate.reports.blocks import (
     MAIN_VIEW,
     NOTHING,
@@ -35,7 +34,7 @@ from effortgate.reports.blocks import (
     joined,
 )
 from effortgate.reports.charts import reward_range
-from effortgate.reports.overview.advice import Advice, Gate, advice_for, basis_of, benchmark_of
+from effortgate.reports.overview.advice import AdviceCard, Gate, advice_for, basis_of, benchmark_of
 from effortgate.reports.overview.answer import Evidence, answer_from
 from effortgate.reports.overview.curves import Curve, curves_of, in_order
 from effortgate.reports.overview.scope import EVERYTHING, Scope
@@ -130,6 +129,7 @@ class _Overview:
             steps += [Paragraph(step.text), *([Code([step.code])] if step.code else [])]
         return [
             Headline(answer.headline, self.about(scope, evidence.total)),
+            *([Section("", [Table(("Work", "What to run"), answer.rows)], "verdicts")] if answer.rows else []),
             *([Paragraph(answer.detail, "lede")] if answer.detail else []),
             *self.advice(evidence.advice),
             Section("What to do next", steps, "next"),
@@ -148,7 +148,7 @@ class _Overview:
         cost = None if total.usd is None else f"{'at least ' if total.too_low else ''}{total.amount}"
         return joined(where, Span(plural(total.sessions, "session"), link=self.runs(_tags_of(scope))), cost)
 
-    def advice(self, all_advice: Sequence[Advice]) -> list[Block]:
+    def advice(self, all_advice: Sequence[AdviceCard]) -> list[Block]:
         cards = []
         for advice in all_advice:
             saving = Span(advice.saving, "strong") if advice.saving else None
@@ -156,8 +156,7 @@ class _Overview:
             content: list[Block] = [Paragraph(joined(advice.evidence, saving, by=" ")), Paragraph(source, "quiet")]
             if advice.gate:
                 content.append(Only(["html"], _cautions(advice.gate.readout.warnings)))
-            title = advice.clause[0].upper() + advice.clause[1:]
-            cards.append(Card(title, content, "good" if advice.switches else ""))
+            cards.append(Card(capitalised(advice.clause), content, "good" if advice.switches else ""))
         first, rest = cards[:_MOST_ADVICE_UNFOLDED], cards[_MOST_ADVICE_UNFOLDED:]
         more = [Fold(plural(len(rest), "more verdict"), [Columns(rest, "advice")])] if rest else []
         return [Columns(first, "advice"), *more] if first else []
@@ -256,7 +255,7 @@ class _Overview:
             return []
         reach = reach_of(cells)
         content: list[Block] = [
-            finding(cell, self.benchmark.margin, reach, place(cell, cells).strip(), self.runs_compared(cell))
+            finding(cell, self.benchmark.margin, reach, cell.work.place, self.runs_compared(cell))
             for cell in cells
             if cell.low is not None
         ]

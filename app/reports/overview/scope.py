@@ -4,7 +4,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from effortgate.experiments.definition import Experiment
-from effortgate.gates.readout.results import CellResult
+from effortgate.gates.verdict.results import CellResult
 
 
 class Scope(NamedTuple):

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 from math import fsum
 from typing import NamedTuple
 
-from effortgate.gates.spend.expenses import Expense
-from effortgate.gates.spend.totals import add_up
+from effortgate.gates.spend import Expense, add_up
 from effortgate.tracking.basics.names import UNCATEGORIZED
 
 KEYS = ("harness", "model", "effort", "category", "project")

@@ -23,8 +23,9 @@ from effortgate.experiments.replay.history import (
     pause_event,
 )
 from effortgate.experiments.replay.schedule import ReplayCosts, Retries, costs_of, next_slot, open_slots
-from effortgate.gates.replay.results import ReplayReadout
-from effortgate.gates.replay.standing import Standing, standings_of
+from effortgate.gates.replay.rulings import rulings_of
+from effortgate.gates.verdict.judge import Ruling
+from effortgate.gates.verdict.results import ReplayReadout
 from effortgate.runner.executor import Executor
 from effortgate.runner.replay.method import Method
 from effortgate.runner.replay.recording import AttemptRunner, Failure, awaiting_grade, rescue_finished_work
@@ -64,7 +65,7 @@ class Limits(NamedTuple):
 class ReplayProgress(NamedTuple):
     total_tasks: int
     spent_usd: float
-    standings: list[Standing]
+    rulings: list[Ruling]
 
 
 @contextmanager
@@ -163,9 +164,9 @@ class _Loop:
         self._version = self._workspace.ledger.version_seen()
         with self._workspace.ledger.snapshot():
             self._history = load_history(self._workspace, self._runner.replay)
-        standings = standings_of(self._history)
-        self._undecided = [standing.treatment for standing in standings if not standing.is_decided]
-        self._on_progress(ReplayProgress(len(self._history.tasks), costs_of(self._history.attempts).known, standings))
+        rulings = rulings_of(self._history)
+        self._undecided = [ruling.treatment for ruling in rulings if not ruling.is_decided]
+        self._on_progress(ReplayProgress(len(self._history.tasks), costs_of(self._history.attempts).known, rulings))
 
     def _advance(self, pool: ThreadPoolExecutor) -> StoppedBy | None:
         """Start all that may start. Returns why the run is over, once it is."""
@@ -291,4 +292,3 @@ def _unknown_cost(attempt: Attempt) -> str:
         cause = "it left no transcript and logged no cost"
     by_hand = f"`effortgate log --harness {session.harness} --session-id {session.session_id} --cost USD`"
     return f"the cost of an attempt is unknown, so no budget can be kept: {cause}. You can state it with {by_hand}"
-from effortgate.runner.replay.loop import ReplayProgress as Progress  # noqa  # FORWARD

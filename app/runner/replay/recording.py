@@ -42,7 +42,7 @@ from effortgate.tracking.harnesses.registry import harness_named
 from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.events import Event
-from effortgate.workspace.assignments import find_assignment
+from effortgate.workspace.experiments import find_assignment
 from effortgate.workspace.launches import find_transcript
 from effortgate.workspace.opening import open_workspace
 from effortgate.workspace.replays import diff_path, session_of

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 import effortgate
-from effortgate.gates.readout.planning import steady_daily_rate
+from effortgate.gates.live.planning import steady_daily_rate
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.sessions.brief import SessionBrief
 from support import SONNET, at, history, start, write_csv

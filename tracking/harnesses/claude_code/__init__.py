@@ -62,7 +62,6 @@ class ClaudeCode(Harness):
     hook = Hook(_settings_file, idle_reasons=("prompt_input_exit", "clear", "logout", "resume"))
     folder_variables = ("CLAUDE_CONFIG_DIR", "HOME")
     effort_variable = "CLAUDE_CODE_EFFORT_LEVEL"
-    effort_is_per_model = True
     takes_prompts = True
     permission_flags = "--permission-mode acceptEdits"
     has_cost_limit = True

@@ -1,2 +1,0 @@
-"""Names that have moved."""  # FORWARD
-from effortgate.mirroring.serving import Links as Links  # noqa  # FORWARD

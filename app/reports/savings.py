@@ -1,3 +1,0 @@
-"""Names that have moved."""  # FORWARD
-
-from effortgate.gates.saving import savings_of as savings_of  # FORWARD

@@ -1,2 +1,0 @@
-"""Names that have moved."""  # FORWARD
-from effortgate.gates.guard import history_of as history_of  # noqa  # FORWARD

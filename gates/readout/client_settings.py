@@ -1,3 +1,0 @@
-"""Names that have moved."""  # FORWARD
-
-from effortgate.gates.verdict.results import ClientSetting as ClientSetting  # FORWARD

@@ -1,2 +1,0 @@
-"""Names that have moved."""  # FORWARD
-from effortgate.gates.spend import worth_trying as worth_trying  # noqa  # FORWARD

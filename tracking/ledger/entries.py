@@ -1,2 +1,0 @@
-"""Names that have moved."""  # FORWARD
-from effortgate.tracking.ledger.tables import UNDATED as UNDATED  # noqa  # FORWARD

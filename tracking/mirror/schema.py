@@ -1,2 +1,0 @@
-"""Names that have moved."""  # FORWARD
-from effortgate.tracking.mirror.databases import installed_schemas as installed_schemas  # noqa  # FORWARD
