@@ -22,7 +22,6 @@ class Story:
         defaults = {"id": "r", "name": "trial", "harness": "codex", "models": ["gpt-5.5"], "categories": ["replay"]}
         defaults |= {"control": "high", "treatments": ["low"], "started_at": at(0), "seed": 1, "timeout": 60}
         self.replay = Experiment(
-            kind="replay",
             **defaults | definition,
             kind="replay",
             task_file="f",
