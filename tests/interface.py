@@ -79,7 +79,10 @@ def _signature_facts(name, function):
             yield f"required argument {name}({parameter.name})"
         else:
             yield f"argument {name}({parameter.name}) defaults to {parameter.default!r}"
-    for model in _models_in(inspect.signature(function).return_annotation):
+    returned = inspect.signature(function).return_annotation
+    if isinstance(returned, str):  # a type that its module imports only when it is needed
+        returned = getattr(effortgate, returned, None)
+    for model in _models_in(returned):
         yield from _model_facts(f"{name}()", model)
 
 

@@ -40,11 +40,11 @@ def headline(result: Readout | Findings) -> str:
     arms = {one.arm for one in advice if one.arm}
     if arms and not agreed_arm(advice):
         return "Which to use depends on the work."
-    advised = [one for one in advice if one.arm]
-    if not advised:
-        return f"There is a verdict for {len(advice)} of the {kinds} kinds of work."
-    extent = "all" if len(advised) == kinds else f"{len(advised)} of the"
-    return capitalised(f"{action(advised[0])} for {extent} {kinds} kinds of work.")
+    advised = [one for one in advice if one.arm] or advice
+    extent = f"{len(advised)} of the {kinds}" if len(advised) < kinds else "both" if kinds == 2 else f"all {kinds}"
+    actions = {action(one) for one in advised}
+    opening = capitalised(min(actions)) if len(actions) == 1 or arms else "There is a verdict"
+    return f"{opening} for {extent} kinds of work."
 
 
 def finding(cell: CellResult, margin: float) -> str:

@@ -6,6 +6,7 @@ import tomllib
 from contextlib import closing
 
 import pytest
+from bs4 import BeautifulSoup
 from click.testing import CliRunner
 
 import effortgate
@@ -95,7 +96,7 @@ def test_history_gives_the_setting_but_does_not_bind_routing():
     for (setting,) in (effortgate.gate("trial").client_settings, comparison.client_settings):
         assert tomllib.loads(setting.line) == {"model_reasoning_effort": "medium"}
         assert "on every model" in setting.instruction
-    assert f"\n    {setting.line}\n" in comparison.to_markdown()
+    assert f"```\n{setting.line}\n```" in comparison.to_markdown()
     assert "model_reasoning_effort" in comparison.to_html()
     assert setting.line in shown("compare", "--margin", "0.4")
 
@@ -114,8 +115,9 @@ def test_a_readout_shows_as_a_table_in_which_users_text_stays_text():
     readout = effortgate.gate("trial")
     page = readout._repr_html_()
     assert type(readout) is effortgate.Readout
-    assert "<td>0.100 against 0.900</td><td>-0.800</td>" in page
-    assert "<b>" not in page
+    text = " ".join(BeautifulSoup(page, "html.parser").get_text().split())
+    assert all(words in text for words in ("0.100 against 0.900", "reward -0.800", "<b>x"))
+    assert "<b>x" not in page
 
 
 def test_a_negative_cost_price_is_called_negative():

@@ -40,8 +40,10 @@ def test_a_file_gives_its_verdict_and_nothing_is_stored(results, tmp_path):
     before = set(tmp_path.rglob("*"))
     lines = command(results, status=0).splitlines()
     assert lines[0] == "medium is worse than high, at 0.5× the cost."
-    assert ["medium", "100", "0.454", "$1.00", "0.5×", "[0.5,", "0.5]", "$5.37"] in [line.split() for line in lines]
-    assert ["medium", "-0.150", "[-0.186,", "-0.114]", "0/100/0", "worse"] in [line.split() for line in lines]
+    text = " ".join(" ".join(lines).split())
+    assert "reward -0.150 (-0.186 to -0.114) Reward 0.454 against 0.604" in text
+    assert "Cost $1.00 against $2.00 a session: 0.5×, from 0.5× to 0.5× Break-even $5.37" in text
+    assert "100 that both ran: 0 won, 100 lost, 0 tied" in text
     assert set(tmp_path.rglob("*")) == before
 
 
@@ -220,14 +222,14 @@ def test_effort_runs(samples, model, treatment, expected, cost):
         (
             "benchmarks/judged_scores.jsonl --column reward=consensus_score --reward-scale 0:2 --split-effort",
             0,
-            "low is no worse than xhigh on x-ai/grok-4.20-beta; low is no worse than xhigh on x-ai/grok-4.20-multi",
+            "Use the cheaper of low and xhigh effort for both kinds of work.",
         ),
         (
             "benchmarks/nested_results.json --column task=puzzleId --split-effort",
             3,
-            "low against high is inconclusive on claude-4.5-opus (the interval is too wide",
+            "There is no verdict for any of the 2 kinds of work.",
         ),
-        ("effort_runs.csv", 3, "minimal is worse than high on gemini-3-flash-preview, at 0.0"),
+        ("effort_runs.csv", 3, "Keep high effort for 2 of the 10 kinds of work."),
     ],
 )
 def test_each_published_file_needs_one_command(samples, arguments, status, answer):

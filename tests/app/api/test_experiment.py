@@ -29,7 +29,7 @@ def test_the_four_states_and_their_exit_statuses():
     history(WORSE)
     assert cli_json("gate", "new", status=5)["excluded"] == {"before_start": 48}
     log(effort="medium", reward=1)
-    assert "[#....................." in cli("gate", "new", status=4).stdout
+    assert "1 of 48 sessions" in cli("gate", "new", status=4).stdout
     assert cli_json("experiment", "stop", "new")["stopped_at"]
     assert cli_json("gate", "new", status=3)["cells"][0]["reason"] == "high has no sessions"
     cli("experiment", "start", "old", *flags, "--pool", "--since", "2026-01-01")

@@ -152,7 +152,7 @@ def test_a_report_leads_with_the_verdict_and_prices_the_switch():
     cli("report", "trial")
     markdown, html = Path("report-trial.md").read_text(), Path("report-trial.html").read_text()
     assert markdown.startswith("## medium is better than high for triage, at 0.5× the cost.\n")
-    assert "saves $1.00 a session. No recent, regular work says what that makes a month." in Page(html).text
+    assert "saves $1.00 a session, or $1,000 in a thousand." in Page(html).text
     assert (html.count("<svg"), "medium ★" in html, "high ★" in html, "://" in html) == (1, True, False, False)
 
 

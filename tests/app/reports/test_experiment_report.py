@@ -59,5 +59,8 @@ def test_the_headline_names_its_cells():
         history(MEDIUM_WINS, category=category, name=f"{category}.csv")
     history({"high": [0.8, 0.9] * 15, "medium": [0.2, 0.3] * 15}, category="review")
     start(categories=["code", "docs", "review", "triage"], since=at())
-    summary = "Against high, medium is better for code, docs and triage; worse for review."
-    assert effortgate.report("trial").summary == summary
+    report = effortgate.report("trial")
+    assert report.summary == "Which to use depends on the work."
+    rows = [line for line in report.markdown.splitlines() if "medium against high" in line and line.startswith("|")]
+    verdicts = {row.split("|")[1].strip(): row.split("|")[3].strip(" *") for row in rows}
+    assert verdicts == {"code": "better", "docs": "better", "review": "worse", "triage": "better"}

@@ -90,9 +90,9 @@ def test_each_category_gets_its_own_verdict_and_the_setting_for_a_switch():
     assert words(view(category="code").h1) == "Keep high effort for code."
     assert words(view(category="docs").h1).startswith("No verdict yet for docs")
     assert "Observed, not randomised" in words(view().select_one(".advice"))
-    setting = view(category="triage").pre.get_text()
-    assert setting in [one.line for one in effortgate.gate("trial").client_settings]
-    assert "medium" in setting
+    setting, command = [line.get_text() for line in view(category="triage").select("pre")][:2]
+    assert [setting, command] == [one.line for one in effortgate.gate("trial").client_settings]
+    assert ("high" in setting, "--effort medium" in command) == (True, True)
 
 
 def test_a_model_is_named_once_there_are_several():

@@ -369,4 +369,4 @@ def test_a_cost_interval_that_says_nothing_is_not_shown():
 def test_arms_that_were_not_asked_for_share_one_line():
     arms = [arm(effort, [1, 1]) for effort in ("max", "high", "medium")] + [arm("low", [1, 1, None])]
     findings = compare(*arms, control="high", treatments=("low",))
-    assert lines_by_arm(findings.excluded_by_arm) == ["from low: no reward (1)", "not one of the arms asked for (4)"]
+    assert lines_by_arm(findings.excluded_by_arm) == ["from low: no reward (1)", "not one of the arms compared (4)"]
