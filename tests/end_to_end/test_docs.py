@@ -26,7 +26,7 @@ from readme import steps_with_output
 from support import write
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # A status from 3 to 5 is a verdict only from these commands. From `run` it is the agent's failure, or no agent at all.
 VERDICTS_SUCCEED = """
 effortgate() {
