@@ -24,7 +24,7 @@ test-slow: install
 test-services: install
 	$(BIN)/pytest -q --ignore tests/clients -m services
 
-# The real clients, against a mock API. docs/clients.md names these versions.
+# The real clients, against a mock API. docs/running.md names these versions.
 CLAUDE_CODE := 2.1.358
 CODEX := 0.177.3
 GPTME := 0.35.1

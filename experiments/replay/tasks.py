@@ -1,4 +1,4 @@
-"""A task for a replay, and the text of the file that holds tasks. docs/tasks.md describes the format."""
+"""A task for a replay, and the text of the file that holds tasks. docs/replay.md describes the format."""
 
 import itertools
 import os

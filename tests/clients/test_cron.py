@@ -6,7 +6,7 @@ from pathlib import Path
 from clients.mock_api import Step
 from support import journal, only_session, write
 
-PAGE = Path(__file__).parents[2] / "docs/grading.md"
+PAGE = Path(__file__).parents[2] / "docs/rewards.md"
 
 
 def saved_as(name):

@@ -14,7 +14,7 @@ from support import only_session
 @pytest.mark.parametrize("program", ["claude", "codex", "gptme"])
 def test_the_docs_name_the_version_that_is_tested(program, machine):
     version = re.search(r"\d+\.\d+\.\d+", machine.call(program, "--version").stdout)[0]
-    assert f" {version} |" in (Path(__file__).parents[2] / "docs/clients.md").read_text()
+    assert f" {version} |" in (Path(__file__).parents[2] / "docs/running.md").read_text()
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_reference_lists_exactly_each_commands_options():
-    rows = [line.split("|")[1:3] for line in (ROOT / "docs/commands.md").read_text().splitlines() if line[:3] == "| `"]
+    reference = (ROOT / "docs/commands.md").read_text().partition("## Python")[0]
+    rows = [line.split("|")[1:3] for line in reference.splitlines() if line[:3] == "| `"]
     for path, command in commands():
         (listed,) = [options for names, options in rows if re.search(f"`{' '.join(path)}[ `]", names)]
         real = {name for option in command.params for name in option.opts if name.startswith("--")}
@@ -119,7 +120,7 @@ def test_the_reference_lists_exactly_each_commands_options():
 
 
 def test_the_page_on_python_names_the_functions_that_take_sync():
-    listed = (ROOT / "docs/python.md").read_text().partition("`sync=False`:")[2].partition("No other")[0]
+    listed = (ROOT / "docs/commands.md").read_text().partition("`sync=False`:")[2].partition("No other")[0]
     functions = [getattr(effortgate, name) for name in effortgate.__all__ if name.islower()]
     real = {function.__name__ for function in functions if "sync" in inspect.signature(function).parameters}
     assert set(re.findall(r"`(\w+)`", listed)) == real
@@ -127,4 +128,4 @@ def test_the_page_on_python_names_the_functions_that_take_sync():
 
 def test_the_reference_lists_every_name_of_a_column():
     names = {name for field, others in NAMES.items() for name in (field, *others.split())} | {RECORD}
-    assert names <= set(re.findall(r"`(\w+)`", (ROOT / "docs/tables.md").read_text()))
+    assert names <= set(re.findall(r"`(\w+)`", (ROOT / "docs/formats.md").read_text()))

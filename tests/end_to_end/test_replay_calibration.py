@@ -1,4 +1,4 @@
-"""Quick, seeded runs of bench_replay.py. docs/methods-replay.md has the figures at full size."""
+"""Quick, seeded runs of bench_replay.py. docs/methods.md has the figures at full size."""
 
 from statistics import fmean
 
