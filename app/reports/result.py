@@ -11,7 +11,7 @@ from effortgate.gates.saving import savings_in
 from effortgate.gates.verdict.advice import sections
 from effortgate.gates.verdict.counting import lines_by_arm
 from effortgate.gates.verdict.results import TOO_FEW_COSTS, CellResult, ComparedCell, Findings, Readout, ReplayReadout
-from effortgate.gates.verdict.wording import break_even_in_words, headline, still_needed_in_words
+from effortgate.gates.verdict.wording import break_even_in_words, headline, still_needed_in_words, verdict_in_words
 from effortgate.reports.blocks import (
     NOTHING,
     UNPRICED_MARK,
@@ -193,9 +193,7 @@ def _tone(cell: CellResult) -> Tone:
 
 
 def _verdict(cell: CellResult, margin: float) -> list[str | Span]:
-    words: list[str | Span] = [Span((cell.verdict or "no verdict yet").replace("_", " "), "strong", _tone(cell))]
-    if cell.is_worse_within(margin):
-        words.append(f", by less than the margin of {margin:g}")
+    words: list[str | Span] = [Span(verdict_in_words(cell, margin), "strong", _tone(cell))]
     if cell.first_verdict:
         words.append(f" (first given as {cell.first_verdict.replace('_', ' ')})")
     return words
@@ -315,7 +313,7 @@ def _worst_case(low: float) -> Text:
         return _figure("no loss", "(the interval lies above zero)")
     most_lost = math.ceil(-1000 * low) / 1000  # rounded down, it could seem to be within the margin
     if most_lost >= 1:
-        return _figure("all lost", "(these tasks rule out no loss yet)")
+        return _figure("all lost", "(these tasks do not limit the loss yet)")
     return _figure(f"{most_lost:.3f}", "of reward lost a task, at the interval's low end")
 
 
