@@ -121,7 +121,7 @@ def diagnose(symptoms: Symptoms, settings: Settings, now: datetime) -> Diagnosis
     elif symptoms.problems:
         summary = f"Sessions are being counted, but {symptoms.problems[0].reason}."
     else:
-        summary = f"Nothing is wrong with the last {plural(len(symptoms.sessions), 'session')}."
+        summary = f"Nothing is wrong with {_the_last(len(symptoms.sessions), 'session')}."
     return Diagnosis(
         ok=not broken and not symptoms.problems,
         summary=summary,
@@ -158,6 +158,10 @@ def damaged(problems: list[Problem]) -> Diagnosis:
 
 def _sentence(clause: str) -> str:
     return f"{clause[0].upper()}{clause[1:]}."
+
+
+def _the_last(count: int, noun: str) -> str:
+    return f"the last {noun if count == 1 else plural(count, noun)}"
 
 
 def _link(name: str, passed: int | None, if_fine: str, found: Iterable[Problem], applies: bool = True) -> Link:
@@ -259,9 +263,9 @@ def _efforts_never_run(sessions: Sessions) -> Iterator[Problem]:
         fix = f"Check that the model supports {effort}, and that the agent is given that effort."
         if variable := harness_named(confirmed[-1].harness).effort_variable:
             fix += f" The variable {variable} overrides it, if set."
-        latest = plural(ran.total(), "such session")
+        latest = _the_last(ran.total(), "such session")
         instead = f"{usual or 'an unknown'} effort"
-        yield Problem(reason=f"the effort {effort} was chosen, but the last {latest} ran at {instead}", fix=fix)
+        yield Problem(reason=f"the effort {effort} was chosen, but {latest} ran at {instead}", fix=fix)
 
 
 def _nothing_recorded(sessions: Sessions, any_logged: bool, gaps: Counter[str]) -> Iterator[Problem]:
@@ -307,7 +311,7 @@ def _no_rewards(sessions: Sessions) -> Iterator[Problem]:
         return
     reason = "there is no session to reward"
     if latest:
-        reason = f"there is no reward, a score of how well the work went, in the last {plural(len(latest), 'session')}"
+        reason = f"there is no reward, a score of how well the work went, in {_the_last(len(latest), 'session')}"
     fix = (
         "Rate sessions with `effortgate rate`, let your tests score them with `effortgate run --check CMD`, or give a "
         "score from 0 to 1 with `effortgate log --session-id ID --reward R`."

@@ -43,11 +43,11 @@ def test_trace_finds_the_broken_links(facts, links):
 
 def test_doctor_sees_a_backlog_and_then_a_healthy_loop(mlflow):
     assigned("a", reward=1)
-    assert "sync backlog of 1 session" in cli("doctor", status=1).stdout
+    assert "1 session has not been copied to MLflow" in cli("doctor", status=1).stdout
     effortgate.sync()
-    assert "All six links hold" in cli("doctor").stdout
+    assert "Nothing is wrong with the last" in cli("doctor").stdout
     start()
-    assert (effortgate.doctor().first_broken, "trial has no attributable" in effortgate.doctor().summary) == (
+    assert (effortgate.doctor().first_broken, "trial has not counted any" in effortgate.doctor().summary) == (
         "clock_started",
         True,
     )
@@ -56,25 +56,33 @@ def test_doctor_sees_a_backlog_and_then_a_healthy_loop(mlflow):
 @pytest.mark.parametrize(
     ("arrange", "link", "words"),
     [
-        (lambda: [assigned(name) for name in "ab"], "graded", "all null"),
+        (lambda: [assigned(name) for name in "ab"], "graded", "There is no reward"),
         (
             lambda: [effortgate.select(category="c", arms=MEDIUM) for _ in range(3)],
             "recorded",
-            "3 of 3 assignments never came back",
+            "No session was logged for 3 of the 3 choices",
         ),
-        (lambda: assigned("a", ran="high", reward=1), "recorded", "medium was selected and never ran"),
+        (
+            lambda: assigned("a", ran="high", reward=1),
+            "recorded",
+            "medium was chosen, but the last such session ran at high effort",
+        ),
         (
             lambda: [assigned(f"s{n:02}", ran="high" if n else "medium", reward=1) for n in range(21)],
             "recorded",
-            "the last 20 ran high",
+            "the last 20 such sessions ran at high effort",
         ),
         (
             lambda: [assigned("a", reward=1), effortgate.select(category="c", arms=MEDIUM), log(reward=1)],
             "recorded",
-            "1 of 2 assignments",
+            "1 of the 2 choices",
         ),
         (lambda: assigned("a", ran=None, reward=1), "recorded", "not confirmed"),
-        (lambda: [log("a", effort="low"), log("b", reward=1)], "learned", "no session has both"),
+        (
+            lambda: [log("a", effort="low"), log("b", reward=1)],
+            "learned",
+            "No session has both a reward and a known effort",
+        ),
     ],
 )
 def test_doctor_names_the_first_broken_link_and_its_fix(arrange, link, words):
@@ -101,7 +109,7 @@ def test_a_session_dated_in_the_future_did_not_bypass_an_assignment():
 def test_an_experiment_stopped_before_its_first_session_has_not_opened():
     start()
     effortgate.experiment_stop("trial")
-    assert effortgate.doctor().links[-1].reason == "no experiment is waiting"
+    assert effortgate.doctor().links[-1].reason == "no experiment is waiting for sessions"
 
 
 def test_doctor_names_a_model_that_needs_an_alias(configure):

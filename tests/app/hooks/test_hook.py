@@ -36,7 +36,7 @@ def test_the_hook_copes_with_open_input_and_a_growing_transcript(home, mlflow, m
 def test_a_failure_spares_the_agent_and_shows_in_doctor(payload):
     assert cli("hook", "claude-code", input=payload).stdout == ""
     (problem,) = eventually(lambda: effortgate.doctor().problems)
-    assert "the hook failed" in problem.reason
+    assert "the hook that logs sessions failed" in problem.reason
 
 
 def test_a_session_outlasts_broken_settings(home, configure):

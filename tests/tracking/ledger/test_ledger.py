@@ -13,7 +13,7 @@ def damage(home, statement):
 
 def test_doctor_counts_a_reward_that_waits_for_its_session(caplog):
     effortgate.log(session_id="later", reward=0.3)
-    assert "1 reward waits" in effortgate.doctor().model_dump_json()
+    assert "1 reward names a session id that is not logged" in effortgate.doctor().model_dump_json()
     assert "damaged" not in caplog.text
 
 
