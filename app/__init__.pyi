@@ -74,7 +74,7 @@ from .tracking.basics.errors import InputError as InputError
 from .tracking.basics.errors import NotFoundError as NotFoundError
 from .tracking.basics.errors import StoreError as StoreError
 from .tracking.importing.batch import ImportResult as ImportResult
-from .tracking.scoring.journal.grading import Grade as Grade
+from .tracking.journal.grading import Grade as Grade
 from .tracking.sessions.session import Session as Session
 from .tracking.sessions.settings import GuardPolicy as GuardPolicy
 from .workspace.guard import Guard as Guard

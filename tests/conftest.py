@@ -34,7 +34,6 @@ def home(tmp_path, tmp_path_factory, monkeypatch):
     }.items():
         monkeypatch.setenv(name, str(tmp_path / folder))
     monkeypatch.setenv("EFFORTGATE_SYNC", "off")
-    monkeypatch.setenv("MPLCONFIGDIR", str(tmp_path_factory.getbasetemp() / "matplotlib"))
     monkeypatch.setenv("COLUMNS", "80")
     (tmp_path / "work").mkdir()
     monkeypatch.chdir(tmp_path / "work")

@@ -12,7 +12,7 @@ import effortgate
 from effortgate.experiments.lesson_matching import matching
 from effortgate.experiments.replay.tasks import parse_tasks
 from effortgate.tracking.formats.harbor.result import cause_of_crash, end_of_output
-from effortgate.tracking.harnesses.gptme import reader as gptme
+from effortgate.tracking.harnesses.gptme import Gptme
 from effortgate.tracking.lessons import read_lessons
 from effortgate.tracking.sessions.arms import Arm
 from support import SONNET, at, codex_row, codex_start, codex_tokens, journal, prompt, reply, write
@@ -270,7 +270,7 @@ def use(name, data, folder):
             assert effortgate.hook_uninstall(settings=path).changed
         elif name == "fox/config.toml":
             effortgate.log(transcript=beside[0], sync=False, home=home)
-            return next(gptme.read(beside[0])).project is not None
+            return next(Gptme().read(beside[0])).project is not None
         elif name.endswith("codex.txt"):
             effortgate.import_(beside[0], sync=False, home=home)
             return cause_of_crash(end_of_output(path)) is not None

@@ -1,7 +1,8 @@
 """Reading what an older release stored: format 1 (version 0.1.0) and format 2 (0.2.0).
 
 Callers import this module only when such data turns up, or a Harbor job is imported, so that nothing else pays for it.
-Each released format has a home in `tests/fixtures`, which must open whole.
+The steps that change the ledger's tables are beside its schema, in `ledger/database.py`. Each released format has a
+home in `tests/fixtures`, which must open whole.
 
 Most changes need no code here. A field that a record, an event or a file's note gains has a default, and raising
 `DERIVATION`, `READERS` or `GRADER` has every session derived, read or graded anew.
@@ -9,8 +10,6 @@ Most changes need no code here. A field that a record, an event or a file's note
 
 import os
 import re
-import sqlite3
-from collections.abc import Callable
 from pathlib import Path
 
 from effortgate.tracking.basics.names import UNKNOWN
@@ -26,14 +25,6 @@ from effortgate.tracking.sessions.record import MERGED_INTO, Record, stamp_now
 
 _FIRST_FORM_OF_ID = re.compile(r"row-([0-9a-f]{20})-\d+")
 """Version 0.1.0 named a row by its content alone, so equal rows of different tables share one session there."""
-
-
-def _same_tables(db: sqlite3.Connection) -> None:
-    """Only the format's number rises, so that 0.1.0 refuses records with fields that it would drop."""
-
-
-MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _same_tables}
-"""For each older format of the ledger, the step that takes it to the next. It runs inside a transaction."""
 
 
 def members_of_table(files: SeenFiles, seen: Seen) -> list[Member]:

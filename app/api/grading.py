@@ -18,8 +18,7 @@ from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.importing.inputs import JOURNAL_SUFFIXES, find_files
-from effortgate.tracking.ledger.intake import Intake
-from effortgate.tracking.scoring.journal.grading import (
+from effortgate.tracking.journal.grading import (
     Grade,
     Journal,
     grade_journal,
@@ -27,7 +26,8 @@ from effortgate.tracking.scoring.journal.grading import (
     rubric_version,
     unknown_headings,
 )
-from effortgate.tracking.scoring.journal.matching import grading_claim, journal_again
+from effortgate.tracking.journal.matching import grading_claim, journal_again
+from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.record import Record, SessionKey
 from effortgate.tracking.sessions.settings import load_settings

@@ -59,7 +59,7 @@ def import_(
         join=join,
     )
     with open_workspace(home, scratch=dry_run) as workspace:
-        workspace.refuse_demo()
+        workspace.home.refuse_demo()
         result = import_into(workspace.ledger, inputs, options, progress)
     if sync and not dry_run:
         sync_after_import(progress, home)

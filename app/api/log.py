@@ -101,7 +101,7 @@ def log(
     if not (any(request) or assignment):
         raise InputError("there is nothing to log: give a transcript, a session id, or what ran and its reward")
     with open_workspace(home) as workspace:
-        workspace.refuse_demo()
+        workspace.home.refuse_demo()
         if request.session_id:
             request = request._replace(session_id=in_full(workspace.ledger, request.session_id, request.harness))
         if assignment:
@@ -141,7 +141,7 @@ def rate(
     """
     reward = reward_of(rating)
     with open_workspace(home) as workspace:
-        workspace.refuse_demo()
+        workspace.home.refuse_demo()
         if session_id:
             named_harness = canonical_harness(harness) if harness else None
             key = find_session(workspace.ledger, values.text(session_id, "session id"), named_harness).record.key
@@ -178,7 +178,7 @@ def _has_unlogged_session(workspace: Workspace, after: float) -> bool:
 def unrated_sessions(limit: int, home: HomeLike) -> list[Session]:
     """The latest sessions that could count but for a reward, the newest first."""
     with open_workspace(home) as workspace:
-        workspace.refuse_demo()
+        workspace.home.refuse_demo()
         recent = (session for _, session in _recent(workspace))
         return list(islice((each for each in recent if not each.rewards and each.status != "infra_failure"), limit))
 

@@ -203,7 +203,7 @@ def replay_run(
     )
     method = Method(command, score)
     with open_workspace(home) as workspace, nullcontext() if dry_run else only_run_of(workspace.home, name):
-        workspace.refuse_demo()
+        workspace.home.refuse_demo()
         history = history_to_go_on(workspace, draft, method)
         method.warn_of_mistakes(history.replay, draft.tasks)
         if dry_run or approve:

@@ -106,7 +106,7 @@ def run(
             reward_command.require_failure(starting_folder(harness or GENERIC, command, Path.cwd()), executor)
         # One transaction, so that an error before the launch leaves no assignment behind.
         with open_workspace(home) as workspace, workspace.ledger.transaction():
-            workspace.refuse_demo()
+            workspace.home.refuse_demo()
             selection = select_in(workspace, request)
             job = Job(
                 command,

@@ -30,7 +30,7 @@ def init(home: HomeLike = None) -> Path:
 
     target = Home(home or os.environ.get("EFFORTGATE_HOME") or Path.cwd())
     with open_workspace(target.folder) as workspace:
-        workspace.refuse_demo()
+        workspace.home.refuse_demo()
         if not target.settings.exists():
             target.settings.write_bytes((Path(__file__).parent.parent / "template.toml").read_bytes())
     return target.settings

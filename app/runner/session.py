@@ -60,7 +60,7 @@ def run_session(
 def recording(home: HomeLike, prepared: PreparedJob, scorer: Scorer | None, sync: bool) -> Iterator["SessionRecorder"]:
     """The session counts as running meanwhile. If the block raises, or this process dies, the next command logs it."""
     with open_workspace(home) as workspace:
-        workspace.refuse_demo()
+        workspace.home.refuse_demo()
         with launched(workspace.home, workspace.ledger, prepared.note):
             recorder = SessionRecorder(workspace, prepared, scorer, sync)
             yield recorder

@@ -64,7 +64,7 @@ class Guard:
             self.policy = checked_policy(policy or workspace.settings.guard)
             key = None
             if self._id:
-                workspace.refuse_demo()
+                workspace.home.refuse_demo()
                 key = self._key(workspace, self._id)
             self._finished = finished_sessions(workspace, but=key)
 

@@ -27,9 +27,6 @@ class Workspace(NamedTuple):
     def settings(self) -> Settings:
         return self.ledger.settings
 
-    def refuse_demo(self) -> None:
-        self.home.refuse_demo()
-
     def sync_later(self, wanted: bool = True) -> None:
         """Start a detached sync, and say so if the last one failed."""
         if error := self.ledger.meta(SYNC_ERROR):

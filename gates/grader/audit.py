@@ -10,7 +10,7 @@ from effortgate.gates.grader.drift import Alarm, alarms
 from effortgate.gates.stats.correlation import Correlation, correlate
 from effortgate.tracking.basics.names import UNKNOWN, is_known
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.scoring.journal.outline import loose
+from effortgate.tracking.journal.outline import loose
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.record import SessionKey

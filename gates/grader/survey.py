@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from effortgate.gates.grader.audit import OFTEN, names_work_done
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.scoring.journal.grading import Journal, grade_journal, rubric_version, unknown_headings
-from effortgate.tracking.scoring.journal.outline import loose
+from effortgate.tracking.journal.grading import Journal, grade_journal, rubric_version, unknown_headings
+from effortgate.tracking.journal.outline import loose
 from effortgate.tracking.sessions.settings import Rubric
 
 MAX_OTHER_HEADINGS = 10

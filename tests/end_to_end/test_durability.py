@@ -17,7 +17,6 @@ from filelock import FileLock
 from mlflow import MlflowClient
 
 import effortgate
-from effortgate.tracking import upgrades
 from effortgate.tracking.ledger import database
 from effortgate.tracking.mirror.feed import _patterns
 from support import EFFORTGATE, cli, eventually, free_port, journal, log, only_session, reply, runs_in, write
@@ -178,10 +177,10 @@ def test_a_migration_runs_once_and_a_failed_one_changes_nothing(monkeypatch):
 
     log("s")
     monkeypatch.setattr(database, "LEDGER_FORMAT", 3)
-    monkeypatch.setitem(upgrades.MIGRATIONS, 2, lambda db: (add_table(db), add_table(db)))
+    monkeypatch.setitem(database.MIGRATIONS, 2, lambda db: (add_table(db), add_table(db)))
     with pytest.raises(effortgate.StoreError, match="already exists"):
         effortgate.sessions()
-    monkeypatch.setitem(upgrades.MIGRATIONS, 2, add_table)
+    monkeypatch.setitem(database.MIGRATIONS, 2, add_table)
     assert only_session() == only_session()
 
 

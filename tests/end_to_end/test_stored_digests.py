@@ -13,7 +13,7 @@ from effortgate.experiments.definition import Experiment
 from effortgate.gates.guard import judgement_digest, verify
 from effortgate.gates.live.first_given import readout_digest
 from effortgate.tracking.harnesses.threads import Call, ThreadLog
-from effortgate.tracking.scoring.journal.grading import rubric_version
+from effortgate.tracking.journal.grading import rubric_version
 from effortgate.tracking.sessions.settings import Rubric
 from support import T0
 

@@ -7,10 +7,10 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.formats.findings import Statement
 from effortgate.tracking.importing.files import file_stamp
+from effortgate.tracking.journal.grading import Journal, read_journal
+from effortgate.tracking.journal.matching import grading_claim, journal_again, session_of
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.tables import Entry
-from effortgate.tracking.scoring.journal.grading import Journal, read_journal
-from effortgate.tracking.scoring.journal.matching import grading_claim, journal_again, session_of
 from effortgate.tracking.sessions.record import Record
 
 

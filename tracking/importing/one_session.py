@@ -17,7 +17,7 @@ from effortgate.tracking.sessions.session import Session
 
 if TYPE_CHECKING:  # the readers and the grader are slow to import, and most calls need neither
     from effortgate.tracking.importing.files import Transcripts
-    from effortgate.tracking.scoring.journal.grading import Journal
+    from effortgate.tracking.journal.grading import Journal
 
 
 class Joinable(Protocol):
@@ -89,8 +89,8 @@ def _read_journal(ledger: Ledger, request: LogRequest) -> tuple[LogRequest, "Jou
     """Read the request's journal. Where nothing else names the session, the journal does."""
     if not request.journal:
         return request, None
-    from effortgate.tracking.scoring.journal.grading import read_journal
-    from effortgate.tracking.scoring.journal.matching import session_of
+    from effortgate.tracking.journal.grading import read_journal
+    from effortgate.tracking.journal.matching import session_of
 
     journal = read_journal(request.journal)
     if request.session_id or request.assignment:
@@ -155,14 +155,14 @@ def _needs_end_time(request: LogRequest, key: SessionKey, old: Entry | None) -> 
 def _grade(ledger: Ledger, request: LogRequest, journal: "Journal | None", claims: Record, old: Entry | None) -> None:
     """Add to the claims the grade of the request's journal, or that of an earlier one at a new blocked rate."""
     if request.journal and journal:
-        from effortgate.tracking.scoring.journal.matching import grading_claim
+        from effortgate.tracking.journal.matching import grading_claim
 
         claim = grading_claim(request.journal, journal, ledger.settings.grading, claims, old.record if old else None)
         claims.claim("journal", claim, stamp_now())
         if reason := claim["grading"]["result"]["reason"]:
             logger.warning("%s is ungraded: %s", request.journal, reason)
     elif "blocked_rate" in request.fields and old and old.record.grading:
-        from effortgate.tracking.scoring.journal.matching import grading_claim, journal_again
+        from effortgate.tracking.journal.matching import grading_claim, journal_again
 
         path, earlier = journal_again(ledger, old.record)
         claims.claim("journal", grading_claim(path, earlier, ledger.settings.grading, claims), stamp_now())

@@ -185,14 +185,20 @@ def _create(path: Path) -> None:
     create_once(path, build)
 
 
+def _same_tables(db: sqlite3.Connection) -> None:
+    """Only the format's number rises, so that 0.1.0 refuses records with fields that it would drop."""
+
+
+MIGRATIONS: dict[int, Callable[[sqlite3.Connection], None]] = {1: _same_tables}
+"""For each older format of the ledger, the step that takes it to the next. It runs inside a transaction."""
+
+
 def _migrate(db: sqlite3.Connection, path: Path) -> None:
     while (found := _format_of(db)) != LEDGER_FORMAT:
         if found > LEDGER_FORMAT:
             raise StoreError(
                 f"{path} has format {found}, newer than this version's {LEDGER_FORMAT}; upgrade effortgate"
             )
-        from effortgate.tracking.upgrades import MIGRATIONS
-
         if found not in MIGRATIONS:
             raise file_damage_error(path, "it is empty, or not an effortgate ledger")
         with writing(db):

@@ -15,7 +15,6 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import first_object, typed_blocks
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import EARLIEST, utc
-from effortgate.tracking.harnesses.claude_code import ClaudeCode
 from effortgate.tracking.harnesses.claude_code.calls import Replies, bill_of, unanswered_call
 from effortgate.tracking.harnesses.claude_code.rows import Message, Row
 from effortgate.tracking.harnesses.endings import (
@@ -127,7 +126,7 @@ def _owner(path: Path) -> str | None:
 
 class _ThreadRows:
     def __init__(self, session_id: str, name: str) -> None:
-        self._log = ThreadLog(ClaudeCode.name, session_id, name, main=name == "main", shared_calls=True)
+        self._log = ThreadLog("claude-code", session_id, name, main=name == "main", shared_calls=True)
         self._replies = Replies(f"{session_id} {name}")
         self._times: list[datetime] = []
         self._last_message_at: datetime | None = None

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.harnesses.codex.rows import dig, is_row
 from effortgate.tracking.harnesses.commands import (
     Order,
     ReadyCommand,
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from effortgate.tracking.basics.notices import Notice
     from effortgate.tracking.harnesses.threads import ThreadLog
 
-ROW_KINDS = ("session_meta", "turn_context", "event_msg", "token_usage_record")
 _WHERE = "at the top of ~/.codex/config.toml"  # further down it would belong to a table
 _MODEL_OR_EFFORT_SETTING = r"(?:-c=?|--config=)?model(?:_reasoning_effort)? ?=(.*)"
 _COLOUR = rb"(?:\x1b\[[0-9;]*m)*"
@@ -59,7 +59,7 @@ class Codex(Harness):
     permission_flags = "-s workspace-write"
 
     def recognises(self, row: dict[str, Any]) -> bool:
-        return row.get("type") in ROW_KINDS and isinstance(row.get("payload"), dict)
+        return is_row(row)
 
     def read(self, path: Path) -> "Iterator[ThreadLog | Notice]":
         from effortgate.tracking.harnesses.codex import reader
@@ -144,13 +144,6 @@ class Codex(Harness):
 
     def needs_hook(self, command: Sequence[str]) -> bool:
         return _position_after_exec(command) is None
-
-
-def dig(value: Any, *keys: str) -> Any:
-    """What lies under a path of keys, or None."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def _flags(model: str | None, effort: str | None) -> list[str]:

@@ -16,7 +16,7 @@ from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import parse_time, utc
 from effortgate.tracking.harnesses import endings
-from effortgate.tracking.harnesses.codex import ROW_KINDS, Codex, dig
+from effortgate.tracking.harnesses.codex.rows import ROW_KINDS, dig, is_row
 from effortgate.tracking.harnesses.threads import LONG_PAUSE, Call, Count, ThreadLog, call_key
 
 _CANNOT_WRITE = re.compile(rb"Read-only file system|Operation not permitted")
@@ -122,7 +122,7 @@ def read(path: Path) -> Iterator[ThreadLog | Notice]:
 
 def companions(path: Path) -> Iterator[Path]:
     def meta(file: Path) -> dict[str, Any]:
-        row = first_object(file, Codex().recognises, within=3)
+        row = first_object(file, is_row, within=3)
         return row["payload"] if row else {}
 
     family = {_text_at(meta(path), "id")} - {None}
@@ -156,7 +156,7 @@ def _open(meta: _Payload, at: datetime | None) -> ThreadLog:
     except InputError:
         opened = at
     return ThreadLog(
-        Codex.name,
+        "codex",
         spawner or meta.id,
         name=meta.id,
         main=spawner is None,

@@ -42,7 +42,7 @@ class Gptme(Harness):
     def read(self, path: Path) -> "Iterator[ThreadLog | Notice]":
         from effortgate.tracking.harnesses.gptme import reader
 
-        return reader.read(path)
+        return reader.read(path, LOG_NAME)
 
     def usual_files(self, session_id: str, environment: Mapping[str, str]) -> Iterator[Path]:
         folder = Path(environment.get("GPTME_LOGS_HOME") or data_folder("gptme") / "logs").expanduser()

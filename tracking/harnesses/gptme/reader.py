@@ -26,7 +26,6 @@ from effortgate.tracking.harnesses.endings import (
     own_failure_in,
     quota_in,
 )
-from effortgate.tracking.harnesses.gptme import LOG_NAME, Gptme
 from effortgate.tracking.harnesses.threads import LONG_PAUSE, Call, Cost, Count, ThreadLog, call_key
 
 _LESSONS_HEADING = re.compile(r"^(?:<[\w-]+>\s*)?# Relevant Lessons")
@@ -61,15 +60,15 @@ class _Row(Struct):
 _decoder = msgspec.json.Decoder(_Row)
 
 
-def read(path: Path) -> Iterator[ThreadLog | Notice]:
+def read(path: Path, log_name: str) -> Iterator[ThreadLog | Notice]:
     folder = path.resolve().parent
-    if folder.name in ("branches", "views") and (folder.parent / LOG_NAME).exists():
+    if folder.name in ("branches", "views") and (folder.parent / log_name).exists():
         yield Notice("is a branch or view of a gptme conversation, which is read from its own file", refused=False)
         return
     notices: list[Notice] = []
     session_id = folder.name if path.name.startswith("conversation.") else path.stem
-    log = ThreadLog(Gptme.name, session_id, metered=False, shared_calls=True)
-    log.copied = session_id != folder.name and (folder / LOG_NAME).exists()  # a backup never outranks the log itself
+    log = ThreadLog("gptme", session_id, metered=False, shared_calls=True)
+    log.copied = session_id != folder.name and (folder / log_name).exists()  # a backup never outranks the log itself
     for row in typed_rows(path, _decoder, lambda row: row.get("role") == "assistant", notices):
         _take(log, row)
     log.opened = log.started

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import zip_longest
 
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.scoring.journal.outline import Passage, Section
+from effortgate.tracking.journal.outline import Passage, Section
 
 _REACH = 200
 """How many characters on each side of a word can deny it."""

@@ -16,7 +16,7 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.front_matter import FrontMatter
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.text_files import read_text
-from effortgate.tracking.scoring.journal.outline import (
+from effortgate.tracking.journal.outline import (
     Block,
     Outline,
     Section,
@@ -26,7 +26,7 @@ from effortgate.tracking.scoring.journal.outline import (
     sections_under,
     without_remarks,
 )
-from effortgate.tracking.scoring.journal.penalties import Penalty, find_penalties
+from effortgate.tracking.journal.penalties import Penalty, find_penalties
 from effortgate.tracking.sessions.settings import Rubric
 
 GRADER = 1

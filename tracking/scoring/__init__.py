@@ -1,1 +1,0 @@
-"""Where rewards come from: checks and journals."""
