@@ -233,9 +233,10 @@ def _ways_to_go_on(experiment: Experiment, window: Window, cells: Sequence[CellR
     if extendable and later and is_full:
         yield f"{plural(later, 'later session')} can count: {extend} takes the next look at once."
     elif extendable:
-        if needed := max((cell.sessions_needed or 0) - (cell.sessions_since if later else 0) for cell in extendable):
-            yield f"Equal arms would need about {max(needed, 0):,} more sessions each."
-        elif any(cell.low is not None for cell in extendable):
+        needed = max((cell.sessions_needed or 0) - (cell.sessions_since if later else 0) for cell in extendable)
+        if needed > 0:
+            yield f"Equal arms would need about {needed:,} more sessions each."
+        elif any(cell.low is not None and not cell.sessions_needed for cell in extendable):
             yield "No planned look is likely to show equal arms to be no worse, though a real difference may show."
         if experiment.stopped_at:
             yield "It is stopped, so going on takes a new experiment."

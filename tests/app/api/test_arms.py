@@ -2,7 +2,7 @@ from click.testing import CliRunner
 
 import effortgate
 from effortgate.cli.spend import arms
-from support import PARENT, SONNET, history, prompt, reply, write
+from support import PARENT, SONNET, history, log, prompt, reply, write
 
 
 def table_lines():
@@ -27,3 +27,11 @@ def test_a_partial_cost_is_marked():
     assert [arm.partial_costs for arm in effortgate.arms()] == [1]
     assert "+ " in table_lines()[2]
     assert any("partial" in line for line in table_lines())
+
+
+def test_a_mean_cost_that_leaves_out_sessions_is_marked():
+    history({"high": [1, 1], "medium": [1, 1]})
+    log(effort="medium", reward=1)
+    lines = {line.split()[0]: line for line in table_lines() if line.strip()}
+    assert ("1.00*" in lines["@medium"], "*" in lines["@high"]) == (True, False)
+    assert "A cost marked * leaves out sessions whose cost is unknown" in " ".join(table_lines())

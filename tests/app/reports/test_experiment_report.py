@@ -3,8 +3,10 @@
 from datetime import timedelta
 
 import pytest
+from click.testing import CliRunner
 
 import effortgate
+from effortgate.cli.root import root
 from effortgate.gates.live.planning import steady_daily_rate
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -64,3 +66,21 @@ def test_the_headline_names_its_cells():
     rows = [line for line in report.markdown.splitlines() if "medium against high" in line and line.startswith("|")]
     verdicts = {row.split("|")[1].strip(): row.split("|")[3].strip(" *") for row in rows}
     assert verdicts == {"code": "better", "docs": "better", "review": "worse", "triage": "better"}
+
+
+def test_the_next_step_allows_for_the_sessions_stored_since_the_release():
+    history({"high": [0.6, 0.9] * 70, "medium": [0.6, 0.9] * 70})
+    start(since=at(), margin=0.15)
+    assert effortgate.gate("trial").state == "inconclusive"
+    report = effortgate.report("trial").markdown
+    assert "232 later sessions can count: `effortgate experiment extend trial` takes the next look at once" in report
+    assert "more sessions each" not in report
+    effortgate.experiment_extend("trial")
+    assert effortgate.gate("trial").state == "conclusive"
+
+
+def test_a_new_experiment_says_how_to_run_its_sessions():
+    arms = f"--harness claude-code --model {SONNET} --category triage --control high --treatment medium"
+    printed = CliRunner().invoke(root, f"experiment start trial {arms}", catch_exceptions=False).stdout
+    for text in (printed, effortgate.report("trial").markdown, effortgate.report().html):
+        assert "effortgate run" in text

@@ -133,3 +133,18 @@ def test_no_two_views_share_an_address(name):
     for category in ("a b", "a%20b", "#all", "日本語"):
         log(category, category=category, cost=1)
     assert words(view(category=name).h1).startswith(f"1 session of {name} cost $1.00")
+
+
+def test_the_first_steps_follow_all_of_the_headline():
+    """As in the demo: two experiments, of which only one found a cheaper effort."""
+    history(MEDIUM_WINS)
+    history({"high": [0.8, 0.9] * 15, "low": [0.2, 0.3] * 15}, category="code", name="code.csv")
+    start(since=at())
+    start("code-low", categories="code", treatments="low", since=at())
+    assert effortgate.report().summary == "Use medium effort for triage, and keep high effort for code."
+    setting, command = (words(code) for code in view().select("pre")[:2])
+    assert (setting, command) == (
+        f'"modelSettings": {{"{SONNET}": {{"effortLevel": "high"}}}}',
+        "claude --effort medium",
+    )
+    assert "To use medium effort for triage alone" in words(view())

@@ -74,3 +74,40 @@ def test_users_text_stays_text_in_a_notebook_and_in_markdown():
 @pytest.mark.parametrize(("frame", "charts"), [(results(cost=None), 1), (results(tasks=3), 1), (results().head(40), 0)])
 def test_a_chart_with_nothing_to_show_is_left_out(frame, charts):
     assert len(BeautifulSoup(compare(frame).to_html(), "html.parser").select("svg, div.interval")) == charts
+
+
+def by_category(rewards, cost=1.0):
+    """Each category's sessions of high and low effort, on no tasks. `rewards` are low's, where high earns 0.9."""
+    return pandas.DataFrame(
+        {"category": category, "effort": effort, "reward": reward + turn % 2 / 100, "cost_usd": price}
+        for category, of_low in rewards.items()
+        for effort, reward, price in (("high", 0.9, 2.0), ("low", of_low, cost))
+        for turn in range(400)
+    )
+
+
+def test_several_kinds_of_work_get_a_short_headline_and_a_table():
+    comparison = effortgate.compare(by_category({"code": 0.5, "docs": 0.9, "review": 0.85, "triage": 0.9}))
+    page = BeautifulSoup(comparison.to_html(), "html.parser")
+    assert page.h1.text == "Which to use depends on the work."
+    assert [(row[0], row[2]) for row in rows_of(page.table)[1:]] == [
+        ("code", "worse"),
+        ("docs", "no worse"),
+        ("review", "worse, by less than the margin of 0.1"),
+        ("triage", "no worse"),
+    ]
+    assert "1 worse by less than the margin" in comparison.summary
+
+
+def test_the_saving_is_given_in_dollars_before_the_evidence():
+    comparison = effortgate.compare(by_category({"code": 0.9}, cost=1.25))
+    for text in (comparison.to_html(), comparison.to_markdown().replace("\\", "")):
+        assert "saves $0.75 a session, or $750 in a thousand" in text.split("The evidence")[0]
+
+
+def test_a_mean_cost_that_leaves_out_sessions_is_marked():
+    frame = by_category({"code": 0.9})
+    frame.loc[frame.index[-5:], "cost_usd"] = None
+    text = words(BeautifulSoup(effortgate.compare(frame).to_html(), "html.parser"))
+    assert "$1.00* against $2.00 a session" in text
+    assert "A cost marked * leaves out sessions whose cost is unknown" in text
