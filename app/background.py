@@ -27,7 +27,10 @@ def main(job: str, folder: str, *arguments: str) -> None:
 
 
 def _follow_transcript(home: Home, note_path: Path) -> bool:
-    """Log a note's session, and again for as long as its transcript grows. Returns whether it is logged."""
+    """Log a note's session, and again for as long as its transcript grows. Returns whether it is logged.
+
+    It looks at one file for a few seconds, which is less work than importing a library that watches files.
+    """
     failure = None
     try:
         note = Note.read(note_path)

@@ -56,7 +56,7 @@ def serve(
         )
         try:
             deadline = time.monotonic() + START_SECONDS
-            while not signals and not answers(port):
+            while not signals and not answers(port):  # the server tells nobody when it is ready
                 if time.monotonic() > deadline:
                     raise EffortgateError(f"the MLflow UI did not start within {START_SECONDS} seconds")
                 if process.poll() is not None:
