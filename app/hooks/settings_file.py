@@ -10,11 +10,10 @@ from typing import Any
 
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.home import Home
-from effortgate.tracking.basics.text_files import unreadable, write_atomically
+from effortgate.tracking.basics.settings_text import UNTOUCHED, SettingsText
+from effortgate.tracking.basics.text_files import write_atomically
 from effortgate.tracking.harnesses.harness import Harness, Hook
 from effortgate.tracking.harnesses.registry import canonical_harness, hooked_harnesses
-
-_UNTOUCHED = "so it was left as it is"
 
 
 class SettingsFile:
@@ -25,12 +24,12 @@ class SettingsFile:
         self.hook: Hook = harness.hook
         self._ours = re.compile(rf"effortgate(?:\.exe)?['\"]?\s(?:.*\s)?hook {re.escape(harness.name)}(?:\s|$)")
         self.path = Path(path) if path else self.hook.settings_file()
-        self._text = _read_strictly(self.path)
-        self.content = _parse(self._text, self.path)
+        settings = SettingsText(self.path)
+        self._text, self.content = settings.text, settings.content
         hooks = self.content.get("hooks", {}) if isinstance(self.content, dict) else None
         if not isinstance(hooks, dict) or not isinstance(hooks.get(self.hook.event, []), list):
             shape = f"the shape of {harness.title}'s settings at hooks.{self.hook.event}"
-            raise InputError(f"does not have {shape}, {_UNTOUCHED}", self.path)
+            raise InputError(f"does not have {shape}, {UNTOUCHED}", self.path)
 
     @property
     def has_hook(self) -> bool:
@@ -121,25 +120,3 @@ def forced_effort(harness: Harness) -> str | None:
 def _entries_of(group: object) -> list[Any]:
     entries = group.get("hooks") if isinstance(group, dict) else None
     return entries if isinstance(entries, list) else []
-
-
-def _read_strictly(path: Path) -> str:
-    """Guessing at an encoding would garble what the user wrote when the file is written back."""
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except FileNotFoundError:
-        return ""
-    except OSError as error:
-        raise unreadable(error, path) from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"is not valid UTF-8, {_UNTOUCHED}; save it as UTF-8", path, line) from None
-
-
-def _parse(text: str, path: Path) -> Any:
-    try:
-        return json.loads(text) if text.strip() else {}
-    except json.JSONDecodeError as error:
-        raise InputError(f"is not valid JSON ({error.msg}), {_UNTOUCHED}", path, error.lineno) from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"is not valid JSON ({error}), {_UNTOUCHED}", path) from None

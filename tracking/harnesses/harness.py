@@ -1,10 +1,11 @@
 """What effortgate needs to know of an agent program. The hook imports this, so it imports nothing slow."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.harnesses.commands import Order, ReadyCommand, fill_placeholders
 
 if TYPE_CHECKING:
@@ -40,6 +41,38 @@ class SettingLine(NamedTuple):
     line: str
     for_every_model: bool = False
     """Whether an effort that it sets also holds for the harness's other models."""
+
+
+class SettingsEdit(NamedTuple):
+    """What makes a harness run a model at an effort when no flag asks for another."""
+
+    path: Path
+    """A file of its own settings, in JSON or TOML."""
+    values: Mapping[tuple[str, ...], str | None]
+    """By the names that lead to each key. None removes one."""
+    cautions: Sequence[str] = ()
+    """A sentence for each thing outside that file which keeps the values from taking effect."""
+
+
+def overriding_variables(wanted: Mapping[str, str | None]) -> list[str]:
+    """A caution for each of these variables that this shell sets to something else."""
+    return [
+        f"{name} is {quoted(found)} in your environment, which overrides the settings. Unset it."
+        for name, value in wanted.items()
+        if value and (found := os.environ.get(name)) and found != value
+    ]
+
+
+def overriding_files(paths: Iterable[Path], wanted: Mapping[tuple[str, ...], str | None]) -> list[str]:
+    """A caution for each of these keys that one of these settings files sets to something else."""
+    from effortgate.tracking.basics.settings_text import value_in
+
+    return [
+        f"{path} sets {'.'.join(key)} to {quoted(found)}, which overrides this. Remove it."
+        for path in paths
+        for key, value in wanted.items()
+        if value and (found := value_in(path, *key)) not in (None, value)
+    ]
 
 
 class Words(NamedTuple):
@@ -132,6 +165,13 @@ class Harness:
         Each setting has one line. Where one holds `for_every_model`, the efforts must be equal.
         """
         return []
+
+    def settings_for(self, model: str, effort: str | None, project: Path, user: bool) -> SettingsEdit | None:
+        """What `apply` writes: for this project alone, or with `user` for all. None if its settings cannot say it.
+
+        `model` is spelt as it is launched. Without an effort, the one that is set stays.
+        """
+        return None
 
     # Its command line
 

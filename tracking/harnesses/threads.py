@@ -141,6 +141,8 @@ class ThreadLog(Struct, tag="ThreadLog"):
     """The folder that the agent worked in, which may be a work tree that it made."""
     lessons: list[str] = []
     """Those that the harness injected by itself."""
+    client_version: str | None = None
+    """The version of the harness that wrote its last rows, or that began it if only that is logged."""
 
     @property
     def ending(self) -> Ending:

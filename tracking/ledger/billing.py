@@ -178,6 +178,7 @@ def summarise(log: ThreadLog, relatives: list[ThreadLog], cut: datetime | None =
         status=log.status,
         project=log.project,
         branch=log.branch,
+        client_version=log.client_version,
         metered=log.metered,
         missing_parent=log.parent if cannot_tell_inherited else None,
         reader=log.reader,

@@ -50,6 +50,7 @@ def combine(stored: ThreadLog, new: ThreadLog) -> ThreadLog:
         status=last.status,
         failure=last.failure,
         branch=last.branch or first.branch,
+        client_version=last.client_version or first.client_version,
         copied=stored.copied or new.copied,
         bills=sorted(bills.values(), key=lambda bill: (bill.at or EARLIEST, token_count(bill.by_model))),
         parents_bills=new.parents_bills or stored.parents_bills,

@@ -37,7 +37,7 @@ _FIELD_TAGS = (
 )
 _RESERVED_TAGS = {*_FIELD_TAGS, "guard_verdict", "lessons", "simulated"}
 """A user's tag of one of these names gets the prefix `tag.`."""
-_PLACE_TAGS = ("project", "branch")
+_PLACE_TAGS = ("project", "branch", "client_version")
 """A user's tag of one of these names replaces ours, so that filters on it keep working."""
 _DIGITS = 6
 """More than a summary shows, because people add these metrics up."""

@@ -77,6 +77,7 @@ class SessionBrief(Struct, gc=False):
     failure: str | None = None
     denied_edits: int = 0
     resumed: ResumptionBrief | None = None
+    client_version: str | None = None
 
     def __post_init__(self) -> None:
         if self.resumed is not None:

@@ -44,7 +44,7 @@ class _Threads(NamedTuple):
     at_cut: list[Thread] | None
     main: Thread | None
     place: Thread | None
-    """The one that gives the project and the branch."""
+    """The one that gives the project, the branch and the client's version."""
 
 
 _NO_THREADS = _Threads([], None, None, None)
@@ -90,6 +90,7 @@ def derive(record: Record, settings: Settings, deleted: bool = False, claims: Cl
         "resumed": resumed,
         "project": place.project if place else None,
         "branch": place.branch if place else None,
+        "client_version": place.client_version if place else None,
         "tags": _tags({**assigned, **stated} if assigned else stated),
         "lessons": _lessons(stated.get("lessons", []), assigned, threads),
         "lessons_matched": assigned.get("lessons_matched", []),

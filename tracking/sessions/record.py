@@ -173,6 +173,7 @@ class Thread(Struct, omit_defaults=True):
     status: str | None = None
     project: str | None = None
     branch: str | None = None
+    client_version: str | None = None
     metered: bool = True
     """False where the usage serves only to attribute model and effort."""
     missing_parent: str | None = None

@@ -97,6 +97,8 @@ class Session(Result):
     """Set if it went on after its reward. Only its tokens and cost then cover the later work."""
     project: str | None
     branch: str | None
+    client_version: str | None = None
+    """The version of the harness, where its transcript gives one."""
     tags: dict[str, str]
     lessons: list[str]
     """The lessons that were injected."""

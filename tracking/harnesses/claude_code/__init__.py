@@ -19,7 +19,15 @@ from effortgate.tracking.harnesses.commands import (
     refuse_own_choice,
     resuming_error,
 )
-from effortgate.tracking.harnesses.harness import Harness, Hook, SettingLine, Words
+from effortgate.tracking.harnesses.harness import (
+    Harness,
+    Hook,
+    SettingLine,
+    SettingsEdit,
+    Words,
+    overriding_files,
+    overriding_variables,
+)
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -30,6 +38,7 @@ if TYPE_CHECKING:
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
 _SYSTEM_PROMPT = "--append-system-prompt"
 _WHERE = "into the object in ~/.claude/settings.json"
+_EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
 _SAVED_EFFORTS = ("low", "medium", "high", "xhigh")
 _DEFAULT_EFFORTS = {
     "claude-fable-5-2": "medium",
@@ -61,7 +70,7 @@ class ClaudeCode(Harness):
     spellings = ("claude",)
     hook = Hook(_settings_file, idle_reasons=("prompt_input_exit", "clear", "logout", "resume"))
     folder_variables = ("CLAUDE_CONFIG_DIR", "HOME")
-    effort_variable = "CLAUDE_CODE_EFFORT_LEVEL"
+    effort_variable = _EFFORT_VARIABLE
     takes_prompts = True
     permission_flags = "--permission-mode acceptEdits"
     has_cost_limit = True
@@ -110,6 +119,28 @@ class ClaudeCode(Harness):
             export = f"export {self.effort_variable}=max"
             lines.append(SettingLine("in your shell's profile", export, for_every_model=True))
         return lines
+
+    def settings_for(self, model: str, effort: str | None, project: Path, user: bool) -> SettingsEdit | None:
+        from effortgate.tracking.basics.names import canonical_model
+
+        if effort not in (None, "max", *_SAVED_EFFORTS):
+            return None
+        local, shared = project / ".claude/settings.local.json", project / ".claude/settings.json"
+        path = _settings_file() if user else local
+        variables = {"ANTHROPIC_MODEL": model, _EFFORT_VARIABLE: effort}
+        of_model = ("modelSettings", canonical_model(model, {}) or model, "effortLevel")
+        values: dict[tuple[str, ...], str | None] = {("model",): model}
+        values |= {("env", name): None for name, value in variables.items() if value}  # they beat every other key
+        if effort == "max":  # the settings take this level only as a variable
+            values["env", _EFFORT_VARIABLE] = effort
+        elif effort:
+            values[of_model] = effort
+
+        rivals: dict[tuple[str, ...], str | None] = {("env", name): value for name, value in variables.items()}
+        if user:
+            rivals |= {("model",): model} | dict.fromkeys([of_model, ("effortLevel",)], effort)
+        others = sorted({local, shared, _settings_file()} - {path})
+        return SettingsEdit(path, values, overriding_variables(variables) + overriding_files(others, rivals))
 
     def command_line(self, model: str | None, effort: str | None) -> str:
         return shlex.join(["claude", *_flags(model, effort)])

@@ -162,6 +162,8 @@ class _ThreadRows:
             if at is not None:
                 self._last_message_at = at
         log.branch = next((row.git_branch for row in reversed(rows) if row.message and row.git_branch), log.branch)
+        versions = (row.version for row in reversed(rows) if isinstance(row.version, str))
+        log.client_version = next(versions, log.client_version)
 
     def _note_quiet(self, at: datetime) -> None:
         """For a row that may follow a long pause."""

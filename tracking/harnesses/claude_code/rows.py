@@ -87,6 +87,7 @@ class Row(Struct, gc=False, rename="camel"):
     cwd: str | None = None
     session_id: str | None = None
     git_branch: str | None = None
+    version: Any = None
     message: Message | None = None
     type: str | None = None
     timestamp: datetime | None = None

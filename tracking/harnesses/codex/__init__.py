@@ -25,7 +25,7 @@ from effortgate.tracking.harnesses.commands import (
     refuse_own_choice,
     resuming_error,
 )
-from effortgate.tracking.harnesses.harness import Harness, Hook, SettingLine, Words
+from effortgate.tracking.harnesses.harness import Harness, Hook, SettingLine, SettingsEdit, Words, overriding_files
 
 if TYPE_CHECKING:
     from effortgate.tracking.basics.notices import Notice
@@ -100,6 +100,19 @@ class Codex(Harness):
         if effort := next(filter(None, efforts.values()), None):
             lines.append(SettingLine(_WHERE, f"model_reasoning_effort = {_toml_string(effort)}", for_every_model=True))
         return lines
+
+    def settings_for(self, model: str, effort: str | None, project: Path, user: bool) -> SettingsEdit:
+        from effortgate.tracking.basics.settings_text import value_in
+
+        own, local = _codex_home(os.environ) / "config.toml", project / ".codex/config.toml"
+        values: dict[tuple[str, ...], str] = {("model",): model}
+        if effort:
+            values["model_reasoning_effort",] = effort
+        is_trusted = value_in(own, "projects", str(project), "trust_level") == "trusted"
+        if not user:  # that trust is the user's to give
+            untrusted = "Codex reads a project's settings only once you trust it. Start `codex` there, and say yes."
+            return SettingsEdit(local, values, [] if is_trusted else [untrusted])
+        return SettingsEdit(own, values, overriding_files([local] if is_trusted and local != own else [], values))
 
     def command_line(self, model: str | None, effort: str | None) -> str:
         return shlex.join(["codex", *_flags(model, effort)])

@@ -74,6 +74,7 @@ class _Payload(Struct, gc=False):
     timestamp: Any = None
     cwd: Any = None
     git: Any = None
+    cli_version: Any = None
     source: Any = None
     forked_from_id: Any = None
     parent_thread_id: Any = None
@@ -165,6 +166,7 @@ def _open(meta: _Payload, at: datetime | None) -> ThreadLog:
         status="completed",
         project=_text_at(meta.cwd),
         branch=_text_at(meta.git, "branch"),
+        client_version=_text_at(meta.cli_version),
         parent=parent if parent != meta.id else None,
         workdir=_text_at(meta.cwd),
         # Newer versions refer to the parent's file, or say at which row the copied history ends.

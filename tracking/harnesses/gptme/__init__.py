@@ -15,7 +15,14 @@ from effortgate.tracking.harnesses.commands import (
     refuse_own_choice,
     resuming_error,
 )
-from effortgate.tracking.harnesses.harness import Harness, SettingLine, Words
+from effortgate.tracking.harnesses.harness import (
+    Harness,
+    SettingLine,
+    SettingsEdit,
+    Words,
+    overriding_files,
+    overriding_variables,
+)
 
 if TYPE_CHECKING:
     from effortgate.tracking.basics.notices import Notice
@@ -24,6 +31,7 @@ if TYPE_CHECKING:
 LOG_NAME = "conversation.jsonl"
 _WHERE = "in your shell's profile"
 _EFFORT_VARIABLE = "GPTME_THINKING_EFFORT"
+_PROJECT_FILES = ("gptme.toml", ".github/gptme.toml")
 _PROVIDERS = {r"claude-": "anthropic", r"gpt-|o\d": "openai", r"gemini-": "gemini"}
 
 
@@ -62,6 +70,20 @@ class Gptme(Harness):
         if effort := next(filter(None, efforts.values()), None):
             lines.append(SettingLine(_WHERE, f"export {_EFFORT_VARIABLE}={shlex.quote(effort)}", for_every_model=True))
         return lines
+
+    def settings_for(self, model: str, effort: str | None, project: Path, user: bool) -> SettingsEdit:
+        # It reads a project's gptme.local.toml only beside a gptme.toml.
+        shared = next((path for name in _PROJECT_FILES if (path := project / name).exists()), None)
+        local = shared.with_name("gptme.local.toml") if shared else project / "gptme.toml"
+        variables = {"MODEL": _with_provider(model)} | ({"THINKING_EFFORT": effort} if effort else {})
+        values: dict[tuple[str, ...], str] = {("env", name): value for name, value in variables.items()}
+        in_shell = {prefix + name: value for name, value in variables.items() for prefix in ("GPTME_", "")}
+        cautions = overriding_variables(in_shell)
+        if not user:
+            return SettingsEdit(local, values, cautions)
+        cautions += overriding_files([shared, local] if shared else [], values)
+        values["models", "default"] = values.pop(("env", "MODEL"))  # among the user's settings, this one wins
+        return SettingsEdit(Path.home() / ".config/gptme/config.local.toml", values, cautions)
 
     def command_line(self, model: str | None, effort: str | None) -> str:
         command = shlex.join(["gptme", "-m", _with_provider(model)]) if model else "gptme"
