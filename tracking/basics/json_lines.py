@@ -4,8 +4,8 @@ import codecs
 import json
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from contextlib import closing
-from itertools import chain, islice
+from contextlib import closing, suppress
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +22,8 @@ TOO_LONG = f"the line is longer than the limit of {MAX_LINE_BYTES // 2**20} MiB"
 TOO_DEEP = "the JSON is nested too deeply (the limit is about 1,000 levels)"
 CHUNK_BYTES = 2**22
 MAX_WARNINGS = 20
+ROWS_LOOKED_AT = 50
+"""How many rows from the start of a file tell what it is."""
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _GZIP_MAGIC = b"\x1f\x8b"
 _NOT_JSON = "the line is cut off or is not JSON"
@@ -40,6 +42,14 @@ def raw_chunks(path: Path, size: int = CHUNK_BYTES) -> Iterator[bytes]:
         while chunk:
             yield chunk
             chunk = file.read(size)
+
+
+def is_larger_than(limit: int, path: Path) -> bool:
+    """Whether a file holds more bytes than this, once unpacked. None of them is kept in memory."""
+    with path.open("rb") as file:
+        is_packed = file.read(4).startswith((_GZIP_MAGIC, _ZSTD_MAGIC))
+    sizes = accumulate(map(len, raw_chunks(path))) if is_packed else [path.stat().st_size]
+    return any(size > limit for size in sizes)
 
 
 def _unpacked(path: Path, size: int, is_gzip: bool) -> Iterator[bytes]:
@@ -64,7 +74,7 @@ def chunks(path: Path, size: int = CHUNK_BYTES) -> Generator[bytes, None, None]:
     pieces = raw_chunks(path, size)
     first = next(pieces, b"")
     if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # a person saved it, as PowerShell's `>` does
-        yield decode(first + b"".join(pieces)).encode()
+        yield from (text.encode() for text in codecs.iterdecode(chain([first], pieces), "utf-16", "replace"))
     elif first:
         yield first.removeprefix(codecs.BOM_UTF8)
         yield from pieces
@@ -122,13 +132,11 @@ def loads(data: bytes) -> Any:
 
 def load_document(path: Path, limit: int = 256 * 2**20) -> Any:
     """A file that is one JSON value."""
-    data = bytearray()
-    for chunk in chunks(path):
-        data += chunk
-        if len(data) > limit:
-            raise InputError(f"is a JSON document larger than the limit of {limit // 2**20} MiB", path)
+    if is_larger_than(limit, path):
+        raise InputError(f"is a JSON document larger than the limit of {limit // 2**20} MiB", path)
+    data = b"".join(chunks(path))
     try:
-        return loads(bytes(data))
+        return loads(data)
     except InputError as error:
         raise InputError(error.reason, path) from None
     except ValueError as error:
@@ -157,13 +165,18 @@ def _object_in(line: bytes | None, number: int) -> dict[str, Any] | Notice:
     return value if isinstance(value, dict) else Notice("the line is not a JSON object", number)
 
 
-def first_object(path: Path, wanted: Callable[[dict[str, Any]], object], within: int = 50) -> dict[str, Any] | None:
+def first_object(
+    path: Path, wanted: Callable[[dict[str, Any]], object], within: int = ROWS_LOOKED_AT
+) -> dict[str, Any] | None:
     """The first object near the start of a file that passes a test."""
-    try:
-        with closing(objects(path, 2**14)) as found:
-            return next((row for _, row in islice(found, within) if isinstance(row, dict) and wanted(row)), None)
-    except (OSError, InputError):
-        return None
+    with closing(first_objects(path, within)) as rows:
+        return next(filter(wanted, rows), None)
+
+
+def first_objects(path: Path, within: int = ROWS_LOOKED_AT) -> Generator[dict[str, Any], None, None]:
+    """The objects among a file's first lines, as far as it can be read."""
+    with suppress(OSError, InputError), closing(objects(path, 2**14)) as found:
+        yield from (row for _, row in islice(found, within) if isinstance(row, dict))
 
 
 def typed_rows(

@@ -1,6 +1,6 @@
 """The formats that effortgate reads. A format is told by a file's content, never by its name."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from functools import cache
 from pathlib import Path
@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import msgspec
 
 from effortgate.tracking.basics.errors import InputError
-from effortgate.tracking.basics.json_lines import chunks, first_object, load_document, objects
+from effortgate.tracking.basics.json_lines import ROWS_LOOKED_AT, chunks, first_objects, load_document, objects
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import NOT_TEXT
 from effortgate.tracking.formats import gptme_sessions
 from effortgate.tracking.formats.findings import Options, Reader
 from effortgate.tracking.formats.harbor import layout, trial
+from effortgate.tracking.formats.other_logs import refuse_other_log
 from effortgate.tracking.formats.tables.delimited import read_delimited
 from effortgate.tracking.formats.tables.grid import NOT_A_TABLE, Grid
-from effortgate.tracking.formats.tables.json_rows import is_row, read_json, read_json_lines
+from effortgate.tracking.formats.tables.json_rows import are_rows, is_row, read_json, read_json_lines
 from effortgate.tracking.formats.tables.typed import read_parquet, read_workbook
 from effortgate.tracking.harnesses.harness import Harness
 from effortgate.tracking.harnesses.registry import known_harnesses
@@ -68,9 +69,12 @@ def format_of(path: Path, options: Options) -> Reader | TableFormat:
 
 
 def _format_of_document(document: Any, options: Options) -> Reader | TableFormat:
-    row = document[0] if isinstance(document, list) and document else document
-    if isinstance(row, dict) and (found := _recognise(row, options, TableFormat(read_json))):
-        return found
+    items = document[:ROWS_LOOKED_AT] if isinstance(document, list) else [document]
+    rows = [item for item in items if isinstance(item, dict)]
+    if reader := _reader_of(rows[:1], options):
+        return reader
+    if are_rows(rows, options.columns):
+        return TableFormat(read_json)
     raise InputError(NOT_A_TABLE)
 
 
@@ -83,16 +87,13 @@ def _reader_of_first_line(line: bytes) -> Reader | None:
 
 
 def _format_of_json_lines(path: Path, options: Options) -> Reader | TableFormat:
-    table = TableFormat(read_json_lines)
-    row = first_object(path, lambda row: _recognise(row, options, table))
-    found = _recognise(row, options, table) if row else None
-    if isinstance(found, Reader):
-        return found
+    if reader := _reader_of(first_objects(path), options):
+        return reader
     line, first = next(objects(path))
     if isinstance(first, Notice) and (document := _as_document(path)) is not None:
         return _format_of_document(document, options)
-    if found:
-        return found
+    if are_rows(list(first_objects(path)), options.columns):
+        return TableFormat(read_json_lines)
     if isinstance(first, Notice):
         raise InputError(first.reason, path, line)
     raise InputError(NOT_A_TABLE)
@@ -106,12 +107,16 @@ def _as_document(path: Path) -> Any:
         return None
 
 
-def _recognise(row: dict[str, Any], options: Options, table: TableFormat) -> Reader | TableFormat | None:
-    """The format that one JSON object from the start of a file shows."""
-    for reader in _all_readers(known_harnesses()):
-        if reader.recognises(row):
-            return reader
-    return table if is_row(row, options.columns) else None
+def _reader_of(rows: Iterable[dict[str, Any]], options: Options) -> Reader | None:
+    """The reader that a file's first JSON objects call for. Raises OtherLogError for a log that has none."""
+    for row in rows:
+        for reader in _all_readers(known_harnesses()):
+            if reader.recognises(row):
+                return reader
+        refuse_other_log(row)
+        if is_row(row, options.columns):
+            break
+    return None
 
 
 @cache

@@ -16,6 +16,7 @@ from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.formats.findings import Finding, Options
+from effortgate.tracking.formats.other_logs import OtherLogError, refuse_log_in_markdown
 from effortgate.tracking.formats.tables.table import Table
 from effortgate.tracking.importing.files import Content, Notices, read_frames, reading_files
 from effortgate.tracking.importing.importer import Importer
@@ -307,7 +308,11 @@ class Batch:
 
     def _take_journal(self, file: _Pending) -> None:
         try:
+            refuse_log_in_markdown(file.path)
             entry_id = self._importer.journals.take(file.path)
+        except OtherLogError as error:
+            self._notices.leave_out(file.path, Notice(error.reason, refused=file.found.is_named))
+            return
         except InputError as error:
             self._notices.faults.append(Notice(error.reason, error.line).in_file(file.path))
             return

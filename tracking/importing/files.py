@@ -10,15 +10,18 @@ import msgspec
 
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.json_lines import ROWS_LOOKED_AT
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import unreadable
 from effortgate.tracking.formats.detection import TableFormat, format_of
 from effortgate.tracking.formats.findings import Finding, Options, Reader, Source, Statement
+from effortgate.tracking.formats.other_logs import OtherLogError, refuse_conversation
 from effortgate.tracking.formats.tables.grid import NOT_A_TABLE
 from effortgate.tracking.formats.tables.table import Table
 from effortgate.tracking.formats.tables.typed import read_dataframe
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.importing.inputs import Found, Input, with_companions
+from effortgate.tracking.importing.side_files import client_around
 from effortgate.tracking.importing.workers import can_fork, working_ahead
 from effortgate.tracking.sessions.record import SessionKey, stamp_now
 
@@ -69,7 +72,7 @@ def reading_files(files: Sequence[Found], sizes: Sequence[int], options: Options
     """Each file's content, in order. Where there is much to read, other processes read the transcripts ahead."""
 
     def read_here(file: Found) -> Content:
-        return _content_of(file.path, options, is_named=file.is_named)
+        return _content_of(file.path, options, found_in=None if file.is_named else file.scope)
 
     def read_in_worker(task: slice) -> _PackedFiles:
         contents = (_content_of(file.path, Options(), transcripts_only=True) for file in files[task])
@@ -126,8 +129,11 @@ def file_stamp(path: Path) -> int:
     return min(path.stat().st_mtime_ns // 1000, stamp_now())
 
 
-def _content_of(path: Path, options: Options, *, is_named: bool = True, transcripts_only: bool = False) -> Content:
-    """Never raises for a fault of the file."""
+def _content_of(
+    path: Path, options: Options, *, found_in: str | None = None, transcripts_only: bool = False
+) -> Content:
+    """Never raises for a fault of the file. `found_in` is the named folder, for a file that was not named."""
+    is_named = found_in is None
     file_format = None
     findings: list[Finding] = []
     try:
@@ -137,8 +143,7 @@ def _content_of(path: Path, options: Options, *, is_named: bool = True, transcri
         if transcripts_only and not (isinstance(file_format, Reader) and file_format.is_transcript):
             raise InputError("is a table, not a transcript; use `effortgate import`")
         if isinstance(file_format, TableFormat):
-            table = Table(file_format.read_grid(path, options.columns), options)
-            return Notice(NOT_A_TABLE, refused=False) if not is_named and _is_a_description(path, table) else table
+            return _table_in(path, file_format, options, found_in)
         for finding in file_format.read(path, options):
             if isinstance(finding, ThreadLog | Statement):
                 _check_names(finding)
@@ -151,13 +156,23 @@ def _content_of(path: Path, options: Options, *, is_named: bool = True, transcri
     return findings
 
 
+def _table_in(path: Path, table_format: TableFormat, options: Options, found_in: str | None) -> Table | Notice:
+    if found_in is not None and (client := client_around(path, found_in)):
+        return Notice(f"is a side file of {client.title}; name it to read it as a table", refused=False)
+    grid = table_format.read_grid(path, options.columns)
+    refuse_conversation(map(grid.row, range(min(len(grid), ROWS_LOOKED_AT))), options.columns)
+    table = Table(grid, options)
+    return Notice(NOT_A_TABLE, refused=False) if found_in is not None and _is_a_description(path, table) else table
+
+
 def _notice_of(error: OSError | InputError | UnicodeError, path: Path, is_named: bool, was_recognised: bool) -> Notice:
     """A file of no known format is no fault, unless the user named it."""
     if isinstance(error, OSError):
         return Notice(unreadable(error, path).reason)
     if not isinstance(error, InputError):
         return Notice("holds a name that is not valid Unicode")
-    refused = is_named or (was_recognised and not error.reason.startswith("is not a known"))
+    is_unknown = isinstance(error, OtherLogError) or error.reason.startswith("is not a known")
+    refused = is_named or (was_recognised and not is_unknown)
     is_about_another_file = error.path is not None and Path(error.path) != path
     return Notice(str(error), refused=refused) if is_about_another_file else Notice(error.reason, error.line, refused)
 

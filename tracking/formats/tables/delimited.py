@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from effortgate.tracking.basics.errors import InputError
-from effortgate.tracking.basics.json_lines import MAX_LINE_BYTES, TOO_LONG, raw_chunks
+from effortgate.tracking.basics.json_lines import MAX_LINE_BYTES, TOO_LONG, is_larger_than, raw_chunks
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import decode
 from effortgate.tracking.formats.tables.columns import HEADER_WITHIN, header_score
@@ -64,12 +64,9 @@ def _shared(cells: Sequence[str]) -> Iterator[str]:
 
 def _content(path: Path) -> bytes:
     """The whole file, as UTF-8."""
-    data = bytearray()
-    for chunk in raw_chunks(path):
-        data += chunk
-        if len(data) > MAX_TABLE_BYTES:
-            raise InputError(f"is larger than a table's limit of {MAX_TABLE_BYTES // 2**30} GiB; split it", path)
-    return decode(bytes(data)).encode(errors="replace")
+    if is_larger_than(MAX_TABLE_BYTES, path):
+        raise InputError(f"is larger than a table's limit of {MAX_TABLE_BYTES // 2**30} GiB; split it", path)
+    return decode(b"".join(raw_chunks(path))).encode(errors="replace")
 
 
 def _lines(content: bytes) -> Iterator[str]:

@@ -1,14 +1,15 @@
 """Tables in JSON: a row to a line, a list of rows, or an object that wraps such a list."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from effortgate.tracking.basics.errors import InputError, quoted
-from effortgate.tracking.basics.json_lines import load_document, objects
+from effortgate.tracking.basics.json_lines import ROWS_LOOKED_AT, load_document, objects
 from effortgate.tracking.basics.notices import Notice
-from effortgate.tracking.formats.tables.columns import field_alone, header_score
+from effortgate.tracking.formats.other_logs import is_message, refuse_conversation
+from effortgate.tracking.formats.tables.columns import field_alone, header_score, usual_field
 from effortgate.tracking.formats.tables.grid import ROWS_AT_A_TIME, Cell, Grid, RefusedRow, as_cell
 
 _Row = dict[str, Any]
@@ -17,15 +18,31 @@ _SHARED_FIELDS = ("harness", "model", "effort", "category")
 _SETTINGS = ("config", "metadata", "meta", "settings", "args")
 """The names of the objects in which a wrapper may state them instead."""
 _WRAPPED_WITHIN = 2
-_ROWS_LOOKED_AT = 50
 
 
 def is_row(row: _Row, chosen: Mapping[str, str]) -> bool:
-    """Whether a JSON object is a row of a table, or wraps some."""
-    # Objects with a `type` and a body are some agent's event stream, whose text must not become tags.
-    if "type" in row and row.keys() & {"message", "payload", "subtype", "item"}:
-        return False
-    return header_score(row, chosen) > 0 or any(_wrapped_lists(row, chosen))
+    """Whether a JSON object could be a row of a table, or wraps some."""
+    return not is_message(row, chosen) and (header_score(row, chosen) > 0 or any(_wrapped_lists(row, chosen)))
+
+
+def are_rows(rows: Sequence[_Row], chosen: Mapping[str, str]) -> bool:
+    """Whether a file's first objects plainly are a table. Raises OtherLogError if they are a conversation.
+
+    One object with a `model` or a `status` is not enough: logs, settings and lists of things to do have those too.
+    """
+    refuse_conversation(rows, chosen)
+    has_rewards = any(field_alone(header, chosen) == "reward" for header in _headers_of(rows))
+    if has_rewards or (rows and any(_wrapped_lists(rows[0], chosen))):
+        return True
+    telling = sum(_tells_of_a_session(row, chosen) for row in rows)
+    return telling > 0 and 2 * telling >= len(rows)
+
+
+def _tells_of_a_session(row: _Row, chosen: Mapping[str, str]) -> bool:
+    """A status alone does so only beside an id that is called a session's."""
+    headers = [header for header in row if usual_field(header) != "status"]
+    is_a_sessions = any("session" in header.lower() for header in headers)
+    return header_score(row if is_a_sessions else headers, chosen) > 0
 
 
 def read_json_lines(path: Path, chosen: Mapping[str, str]) -> Grid:
@@ -72,7 +89,7 @@ def _wrapped_lists(wrapper: _Row, chosen: Mapping[str, str], depth: int = 1) -> 
     """The lists of rows inside an object. Only rows with a reward count: settings list models too."""
     for name, value in wrapper.items():
         if isinstance(value, list):
-            if any(field_alone(header, chosen) == "reward" for header in _headers_of(value[:_ROWS_LOOKED_AT])):
+            if any(field_alone(header, chosen) == "reward" for header in _headers_of(value[:ROWS_LOOKED_AT])):
                 yield name, value
         elif isinstance(value, dict) and depth < _WRAPPED_WITHIN:
             for inner, items in _wrapped_lists(value, chosen, depth + 1):

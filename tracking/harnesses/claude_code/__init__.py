@@ -76,7 +76,10 @@ class ClaudeCode(Harness):
     has_cost_limit = True
 
     def recognises(self, row: dict[str, Any]) -> bool:
-        return row.get("type") in _BOOKKEEPING or ("sessionId" in row and "type" in row)
+        message = row.get("message") or {}
+        # Gemini CLI and Qwen Code have `sessionId` and `type` too, with a message that is a text or has parts.
+        is_anothers = not isinstance(message, dict) or "parts" in message or "systemPayload" in row
+        return row.get("type") in _BOOKKEEPING or ("sessionId" in row and "type" in row and not is_anothers)
 
     def read(self, path: Path) -> "Iterator[ThreadLog | Notice]":
         from effortgate.tracking.harnesses.claude_code import reader

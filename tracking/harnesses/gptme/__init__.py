@@ -33,6 +33,8 @@ _WHERE = "in your shell's profile"
 _EFFORT_VARIABLE = "GPTME_THINKING_EFFORT"
 _PROJECT_FILES = ("gptme.toml", ".github/gptme.toml")
 _PROVIDERS = {r"claude-": "anthropic", r"gpt-|o\d": "openai", r"gemini-": "gemini"}
+_OTHERS_KEYS = frozenset(("id", "message_id", "model", "session_id", "tool_call_id", "tool_calls", "type", "usage"))
+"""Many clients' messages have a role, a content and a timestamp. None of gptme's has any of these."""
 
 
 class Gptme(Harness):
@@ -45,7 +47,7 @@ class Gptme(Harness):
     permission_flags = "-n"
 
     def recognises(self, row: dict[str, Any]) -> bool:
-        return {"role", "content", "timestamp"} <= row.keys()
+        return {"role", "content", "timestamp"} <= row.keys() and _OTHERS_KEYS.isdisjoint(row)
 
     def read(self, path: Path) -> "Iterator[ThreadLog | Notice]":
         from effortgate.tracking.harnesses.gptme import reader

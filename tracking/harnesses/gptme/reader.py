@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import typed_rows
 from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
@@ -62,15 +63,21 @@ _decoder = msgspec.json.Decoder(_Row)
 
 def read(path: Path, log_name: str) -> Iterator[ThreadLog | Notice]:
     folder = path.resolve().parent
+    is_the_log = path.name.startswith("conversation.")
     if folder.name in ("branches", "views") and (folder.parent / log_name).exists():
         yield Notice("is a branch or view of a gptme conversation, which is read from its own file", refused=False)
         return
+    if not is_the_log and (folder / log_name).exists():
+        yield Notice(f"is a side file of a gptme conversation, which is read from {log_name}", refused=False)
+        return
     notices: list[Notice] = []
-    session_id = folder.name if path.name.startswith("conversation.") else path.stem
-    log = ThreadLog("gptme", session_id, metered=False, shared_calls=True)
-    log.copied = session_id != folder.name and (folder / log_name).exists()  # a backup never outranks the log itself
+    log = ThreadLog("gptme", folder.name if is_the_log else path.stem, metered=False, shared_calls=True)
     for row in typed_rows(path, _decoder, lambda row: row.get("role") == "assistant", notices):
         _take(log, row)
+    if not (is_the_log or log.calls):
+        raise InputError(
+            "is not a known transcript: it holds messages, but neither its name nor a reply is gptme's", path
+        )
     log.opened = log.started
     log.project = _workspace(folder)
     log.lessons = sorted(set(log.lessons))
