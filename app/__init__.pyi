@@ -11,6 +11,8 @@ from .api.experiments import experiment_show as experiment_show
 from .api.experiments import experiment_start as experiment_start
 from .api.experiments import experiment_stop as experiment_stop
 from .api.experiments import gate as gate
+from .api.forgetting import Forgotten as Forgotten
+from .api.forgetting import forget as forget
 from .api.grading import Regrade as Regrade
 from .api.grading import audit as audit
 from .api.grading import grade as grade

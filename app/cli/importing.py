@@ -46,10 +46,13 @@ def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None
     elif total or result.waiting:
         _say_counts(result, total, "Would import" if options["dry_run"] else "Imported")
         _say_what_is_usable(result, total)
-    elif not result.refused:
+    elif not result.refused and not result.forgotten:
         titles = ", ".join(harness.title for harness in known_harnesses() if harness.has_transcripts)
         where = "" if options["paths"] else f" in the usual folders of {titles}"
         say(f"No session was found{where}.")
+    if result.forgotten and not as_json:
+        sessions = plural(result.forgotten, "forgotten session stays", "forgotten sessions stay")
+        say(f"{sessions} out. `effortgate import --replace PATH` brings back those of a file.")
     if not options["dry_run"]:
         if total and not as_json:
             _say_what_was_spent(home)
@@ -58,6 +61,26 @@ def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None
                 sync_after_import(advance, home)
     if result.refused:
         raise SystemExit(1)
+
+
+@command("forget", "effortgate forget wrong-results.csv --dry-run", "effortgate forget --session-id 4da8d241")
+@click.argument("paths", nargs=-1, type=FILE, metavar="[PATH]...")
+@click.option("--session-id", multiple=True, metavar="ID", help="A session to forget. The start of its id is enough.")
+@click.option("--harness", help="Needed only where several harnesses have an id.")
+@click.option("--dry-run", is_flag=True, help="Count them, and remove nothing.")
+def forget(home: str | None, sync: bool, as_json: bool, **options: Any) -> None:
+    """Remove sessions, by id or by the file that they came from.
+
+    They leave the home and MLflow, and neither a sync nor a plain import brings them back. No file is changed.
+    """
+    with progress() as advance:
+        result = effortgate.forget(**options, sync=sync, progress=advance, home=home)
+    if as_json:
+        show_json(result)
+    elif result.sessions:
+        say(f"{'Would forget' if options['dry_run'] else 'Forgot'} {plural(result.sessions, 'session')}.", lead=True)
+    else:
+        say("All of that was forgotten already.", lead=True)
 
 
 def _warn_of(notices: Sequence["Notice"], kind: str) -> None:

@@ -20,6 +20,7 @@ COMMANDS = {
         "hook": "setup",
         "sessions": "sessions",
         "export": "sessions",
+        "forget": "importing",
     },
     "Compare arms": {
         "spend": "spend",

@@ -15,6 +15,7 @@ from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.json_lines import loads
 from effortgate.tracking.harnesses.registry import harness_named
 from effortgate.tracking.importing.one_session import Joinable, LogRequest, record_session
+from effortgate.tracking.ledger.intake import ForgottenError
 from effortgate.tracking.ledger.ledger import Ledger
 
 PATIENCE_SECONDS = 60
@@ -58,12 +59,13 @@ def log_note(home: Home, ledger: Ledger, note: Note) -> EffortgateError | None:
     try:
         home.refuse_demo()
         fields = values.checked({"category": note.category or None, "effort_override": note.effort_override or None})
-        session = record_session(
-            ledger, LogRequest(fields, harness=note.harness, transcript=Path(note.transcript_path))
-        )
+        request = LogRequest(fields, harness=note.harness, transcript=Path(note.transcript_path), is_automatic=True)
+        session = record_session(ledger, request)
         if note.assignment:
             assignment = _assignment(ledger, note.assignment)
             record_session(ledger, LogRequest({}, session.session_id, note.harness, assignment=assignment))
+    except ForgottenError:
+        return None
     except InputError as error:
         return None if _left_at_once(note, error) else error
     except EffortgateError as error:

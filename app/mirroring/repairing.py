@@ -20,6 +20,7 @@ from effortgate.tracking.basics.times import now
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.ledger.damage import Damage
 from effortgate.tracking.ledger.database import SIDE_FILES, connect, is_damaged, lock_of, writing
+from effortgate.tracking.ledger.forgetting import FORGET, follow
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.ledger.repair import Mending, forget_derived, index_calls, salvage
 from effortgate.tracking.mirror.databases import OwnStoreDamageError, own_database_damage
@@ -86,6 +87,7 @@ def _mend_ledger(home: Home, settings: Settings) -> list[str]:
         ledger = Ledger(db, partial(load_settings, home.settings))
         with ledger.transaction():
             derived_again = ledger.derive_all()
+        _forget_again(ledger)
     if derived_again and not damage:
         done.append(f"Derived {plural(len(derived_again), 'session')} again from the record.")
     return done
@@ -106,8 +108,9 @@ def _rebuild_ledger(home: Home, settings: Settings) -> list[str]:
             forget_derived(db)
         ledger = Ledger(db, partial(load_settings, home.settings))  # a new one derives all that it holds
         with open_store(home, tracking_uri(home, settings)) as store:
-            SessionSync(store, ledger, home.simulated).pull(everything=True, progress=lambda done: None)
+            _forget_again(ledger)
             EventSync(store, ledger, use_event).pull(everything=True)
+            SessionSync(store, ledger, home.simulated).pull(everything=True, progress=lambda done: None)
         total = len(ledger.briefs(deleted=True))
     with lock_of(home.ledger):
         kept = _keep_copy(home.ledger)
@@ -120,6 +123,13 @@ def _rebuild_ledger(home: Home, settings: Settings) -> list[str]:
         "missing; `effortgate import` brings back the sessions that have files.",
         *done,
     ]
+
+
+def _forget_again(ledger: Ledger) -> None:
+    """The entry that keeps a session out may have been lost, or restored from a run that was not erased yet."""
+    with ledger.transaction():
+        for event in ledger.events.of(FORGET):
+            follow(ledger, event)
 
 
 class _Copies(msgspec.Struct):

@@ -131,7 +131,7 @@ def _round(workspace: Workspace, full: bool, progress: "Progress", counts: _Coun
     with open_store(home, tracking_uri(home, workspace.settings)) as store:
         sessions = SessionSync(store, ledger, home.simulated)
         events = EventSync(store, ledger, use_event)
-        events.pull(full)
+        counts.pulled += events.pull(full)
         counts.pulled += sessions.pull(full, lambda done: progress("Pulling", done, None))
         summary_errors = publish_summaries(workspace, store)
         events.push()

@@ -8,6 +8,7 @@ from effortgate.experiments.replay import history
 from effortgate.gates.lessons.probation import LESSON
 from effortgate.gates.verdict.results import FirstGiven
 from effortgate.tracking.ledger.damage import Damage
+from effortgate.tracking.ledger.forgetting import FORGET, markers_of
 from effortgate.tracking.ledger.repair import find_damage
 from effortgate.tracking.sessions.events import Event
 
@@ -37,6 +38,8 @@ def use_event(event: Event) -> None:
             raise TypeError(f"{name} is of the wrong type")
     if event.kind == ASSIGNMENT:
         Assignment.of(event)
+    elif event.kind == FORGET:
+        markers_of(event)
     elif event.kind in (definition.START, definition.REPLAY_START):
         definition.experiments_from([event], [], [])
     elif event.kind in (definition.READOUT, definition.REPLAY_VERDICT):

@@ -65,6 +65,8 @@ class ImportResult(Result):
     """Sessions with a known model and effort, a reward and an end time."""
     unusable: dict[str, int]
     """The others, by their first reason."""
+    forgotten: int = 0
+    """Sessions that the files hold, and that stay out because of `forget`."""
 
 
 def import_into(
@@ -162,12 +164,12 @@ class Batch:
         self._take_journals(list(map(_Pending.new, journals)), len(journals))
 
     def result(self) -> ImportResult:
-        changes = dict.fromkeys(self._unchanged, "unchanged") | self.intake.changes
+        changes = dict.fromkeys(self._unchanged | self.intake.kept_out, "unchanged") | self.intake.changes
         counts: Counter[str] = Counter()
         gaps: Counter[str | None] = Counter()
         for entry_id, state, session in self.ledger.briefs_by_id(changes):
-            if state == "waiting":
-                counts["waiting"] += 1
+            if state in ("waiting", "forgotten"):
+                counts[state] += 1
             elif session is not None:
                 counts[changes[entry_id]] += 1
                 gaps["deleted" if state == "deleted" else session.gap] += 1
@@ -180,6 +182,7 @@ class Batch:
             refused=len(refusals),
             warnings=self._notices.warnings,
             waiting=counts["waiting"],
+            forgotten=counts["forgotten"],
             usable=gaps.pop(None, 0),
             unusable={reason: count for reason, count in gaps.most_common() if reason},
         )

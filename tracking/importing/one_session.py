@@ -8,7 +8,7 @@ from effortgate.tracking.basics.errors import InputError, NotFoundError, quoted
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.notices import Notice, logger
 from effortgate.tracking.basics.times import iso, now
-from effortgate.tracking.ledger.intake import Intake, exact_session, provisional_id
+from effortgate.tracking.ledger.intake import ForgottenError, Intake, exact_session, provisional_id
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.ledger.tables import Entry
 from effortgate.tracking.sessions.events import new_id
@@ -41,6 +41,8 @@ class LogRequest(NamedTuple):
     assignment: Joinable | None = None
     formerly: SessionKey | None = None
     """A provisional session that turns out to be this one."""
+    is_automatic: bool = False
+    """Whether nobody asked for it, as with the hook. It then brings no forgotten session back."""
 
 
 def record_session(ledger: Ledger, request: LogRequest) -> Session:
@@ -48,7 +50,8 @@ def record_session(ledger: Ledger, request: LogRequest) -> Session:
     # Files are read first, so that the write lock is held only briefly.
     request, transcripts = _read_transcripts(request)
     request, journal = _read_journal(ledger, request)
-    intake = Intake(ledger)
+    is_whole_session = bool(request.transcript or request.assignment or "model" in request.fields)
+    intake = Intake(ledger, recalls=is_whole_session and not request.is_automatic)
     with ledger.transaction():
         _store_transcripts(intake, transcripts)
         key = _identify(intake, request)
@@ -68,6 +71,8 @@ def _stored_session(ledger: Ledger, key: SessionKey) -> Session:
     entry = ledger.entry(key) if key.harness == WAITING else exact_session(ledger, key.session_id, key.harness)
     if entry is None:
         raise NotFoundError(f"no session has the id {quoted(key.session_id)}")
+    if entry.state == "forgotten":
+        raise ForgottenError(key.session_id)
     return Session.model_validate_json(entry.derived)
 
 

@@ -70,6 +70,8 @@ class Billing:
         if log.main:
             self._intake.transcripts_read.add(SessionKey(log.harness, log.session_id))
         entry_id = self._bill(log, list(relatives.values()), was_stored=earlier is not None)
+        if entry_id in self._intake.kept_out:
+            self._threads.keep_only_calls(SessionKey(log.harness, log.session_id))
         if log.shared_calls:
             affected = _threads_to_rebill(log, relatives, was_stored=earlier is not None)
         else:
@@ -79,6 +81,8 @@ class Billing:
         return entry_id
 
     def bill_again(self, thread_id: int, log: ThreadLog) -> None:
+        if self._intake.ledger.is_forgotten(SessionKey(log.harness, log.session_id)):
+            return
         self._bill(log, list(self._relatives(thread_id, log).values()), was_stored=True)
 
     def _relatives(self, thread_id: int, log: ThreadLog) -> dict[int, ThreadLog]:

@@ -34,7 +34,7 @@ CREATE TABLE sessions (
     id INTEGER PRIMARY KEY,
     harness TEXT NOT NULL,
     session_id TEXT NOT NULL,
-    state TEXT NOT NULL,              -- live, deleted, waiting or merged
+    state TEXT NOT NULL,              -- live, deleted, waiting, merged or forgotten
     revision INTEGER NOT NULL,
     pushed INTEGER NOT NULL,          -- the revision that MLflow has
     run_id TEXT,
@@ -92,6 +92,7 @@ def connect(path: Path) -> sqlite3.Connection:
     try:
         _migrate(db, path)
         db.execute("PRAGMA synchronous = FULL")
+        db.execute("PRAGMA secure_delete = ON")  # so that what is forgotten is not left in the file
         _drop_damaged_meta(db)
         db.execute("PRAGMA cache_size = -32000")
         db.execute(f"PRAGMA wal_autocheckpoint = {_PAGES_BETWEEN_CHECKPOINTS}")

@@ -10,7 +10,7 @@ from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.ledger.ledger import Change, Ledger
 from effortgate.tracking.ledger.tables import Entry
 from effortgate.tracking.sessions.cut import cut_if_finished
-from effortgate.tracking.sessions.record import MERGED_INTO, WAITING, Record, SessionKey, merge, stamp_now
+from effortgate.tracking.sessions.record import FORGOTTEN, MERGED_INTO, WAITING, Record, SessionKey, merge, stamp_now
 
 _SHOWN = 12
 _PART_OF_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{0,26}")
@@ -21,11 +21,23 @@ def provisional_id(assignment_id: str) -> str:
     return f"assignment-{assignment_id}"
 
 
+class ForgottenError(NotFoundError):
+    def __init__(self, session_id: str) -> None:
+        super().__init__(
+            f"session {quoted(session_id)} was forgotten; to bring it back, `import --replace` its file, "
+            "or `log` it with --transcript or --model"
+        )
+
+
 class Intake:
     """Writes to the ledger and remembers what each write did. Use it inside a transaction."""
 
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, recalls: bool = False) -> None:
         self.ledger = ledger
+        self.recalls = recalls
+        """Whether claims about a forgotten session begin it anew. Otherwise they are dropped."""
+        self.kept_out: set[int] = set()
+        """The forgotten entries for which claims were dropped."""
         self.changes: dict[int, Change] = {}
         """By the id of the entry."""
         self.transcripts_read: set[SessionKey] = set()
@@ -55,6 +67,20 @@ class Intake:
         old = self.ledger.entry(claims.key)
         if old and latest:
             _stamp_after(claims, old.record)
+        claims.claims.pop(FORGOTTEN, None)  # new claims are about the session's present life
+        if old and FORGOTTEN in old.record.claims:
+            since, is_forgotten = old.record.life
+            if is_forgotten and not self.recalls:
+                self.kept_out.add(old.id)
+                return old.id
+            claims.claims[FORGOTTEN] = False, max(stamp_now(), since + 1) if is_forgotten else since
+        return self._merge(claims, old)
+
+    def add_copy(self, record: Record) -> int:
+        """Merge another home's record. One from before its session was forgotten adds nothing."""
+        return self._merge(record, self.ledger.entry(record.key))
+
+    def _merge(self, claims: Record, old: Entry | None) -> int:
         record = merge(old.record, claims) if old else claims
         if record.key in self.transcripts_read:
             cut_if_finished(record)
@@ -63,7 +89,7 @@ class Intake:
             self.changes.pop(entry_id, None)
             return self._forward(record, target) or entry_id
         if self.changes.get(entry_id, "unchanged") == "unchanged":
-            self.changes[entry_id] = change
+            self.changes[entry_id] = "new" if old and old.record.life < record.life else change
         if old is None and record.harness != WAITING:
             return self._collect_early_claims(record.key) or entry_id
         return entry_id
@@ -71,7 +97,7 @@ class Intake:
     def absorb(self, provisional: SessionKey, real: SessionKey) -> int | None:
         """Fold a provisional record into the real one, leaving a pointer in its place."""
         entry = self.ledger.entry(provisional)
-        if entry is None or entry.state == "merged" or self.resolve(real) == provisional:
+        if entry is None or entry.state in ("merged", "forgotten") or self.resolve(real) == provisional:
             return None
         if entry.state != "waiting":
             return self.add(Record(*provisional, claims={MERGED_INTO: (list(real), stamp_now())}))
@@ -141,6 +167,8 @@ def in_full(ledger: Ledger, session_id: str, harness: str | None) -> str:
 def find_session(ledger: Ledger, session_id: str, harness: str | None = None) -> Entry:
     """The session of this id, or the only one whose id starts so."""
     if entry := exact_session(ledger, session_id, harness):
+        if entry.state == "forgotten":
+            raise ForgottenError(session_id)
         return entry
     candidates = ledger.entries_starting_with(session_id.removesuffix("…"))
     matches = [entry for entry in candidates if harness in (None, entry.record.harness)]
@@ -159,7 +187,7 @@ def exact_session(ledger: Ledger, session_id: str, harness: str | None) -> Entry
 
 def _only_session(ledger: Ledger, session_id: str) -> Entry | None:
     entries = [entry for entry in ledger.entries_named(session_id) if entry.state != "waiting"]
-    sessions = [entry for entry in entries if entry.state != "merged"]
+    sessions = [entry for entry in entries if entry.state not in ("merged", "forgotten")]
     if len(sessions) > 1:
         harnesses = " and ".join(sorted(entry.record.harness for entry in sessions))
         raise InputError(f"session id {quoted(session_id)} exists under {harnesses}; name the harness")

@@ -43,8 +43,8 @@ from effortgate.tracking.sessions.record import (
 from effortgate.tracking.sessions.settings import Settings
 
 # These name the other states, so that a session whose state is damaged is not left out.
-_LIVE = "state NOT IN ('deleted', 'waiting', 'merged')"
-_LIVE_OR_DELETED = "state NOT IN ('waiting', 'merged')"
+_LIVE = "state NOT IN ('deleted', 'waiting', 'merged', 'forgotten')"
+_LIVE_OR_DELETED = "state NOT IN ('waiting', 'merged', 'forgotten')"
 _IN_ORDER = "ORDER BY ended, harness, session_id"
 _LAST_CHARACTER = "\U0010ffff"
 _MAX_PREFIX_MATCHES = 10
@@ -168,6 +168,9 @@ class Ledger:
         """The entries of a session id, under any harness and in any state."""
         return select_entries(self._db, "session_id = ?", session_id)
 
+    def is_forgotten(self, key: SessionKey) -> bool:
+        return bool(select_entries(self._db, "harness = ? AND session_id = ? AND state = 'forgotten'", *key))
+
     def harnesses_of(self, session_id: str) -> set[str]:
         """The harnesses under which a session id is in use."""
         query = "SELECT harness FROM sessions WHERE session_id = ? AND state != 'merged'"
@@ -185,6 +188,10 @@ class Ledger:
         """The sessions whose journal is at one of these paths."""
         where = f"journal_path IN (SELECT value FROM json_each(?)) AND {_LIVE_OR_DELETED}"
         return select_entries(self._db, where, json.dumps(paths))
+
+    def merged_entries(self) -> list[Entry]:
+        # The first condition lets SQLite use the small index of entries that are not live.
+        return select_entries(self._db, "state != 'live' AND state = 'merged'")
 
     def count_with_journal(self, path: str) -> int:
         query = "SELECT count(*) FROM sessions WHERE journal_path = ? AND state != 'merged'"
@@ -233,13 +240,13 @@ class Ledger:
         return [session.guard_verdict for session in guarded]
 
     def briefs_by_id(self, entry_ids: Iterable[int]) -> Iterator[tuple[int, State, SessionBrief | None]]:
-        """Each entry's id and state, and its session unless it is waiting or merged."""
+        """Each entry's id and state, and its session unless it is waiting, merged or forgotten."""
         query = f"SELECT sessions.id, state, {_DERIVED} FROM json_each(?) JOIN sessions ON sessions.id = value"
         for entry_id, state, derived in self._db.execute(query, (json.dumps(sorted(entry_ids)),)):
             yield (
                 entry_id,
                 state,
-                None if state in ("waiting", "merged") else self._decode(decode_brief, entry_id, derived),
+                None if state in ("waiting", "merged", "forgotten") else self._decode(decode_brief, entry_id, derived),
             )
 
     def count_waiting_rewards(self) -> int:
@@ -281,7 +288,7 @@ class Ledger:
     def save(self, record: Record, old: Entry | None, deleted: bool | None = None) -> tuple[int, Change]:
         """Store a record in place of `old`, which is kept as a revision. Call it inside a transaction."""
         if deleted is None:
-            deleted = old is not None and old.state == "deleted"
+            deleted = old is not None and old.state == "deleted" and old.record.life == record.life
         new = new_entry(record, self.settings, deleted=deleted)
         says_the_same = old is not None and old.record.says_the_same(record)
         if old and says_the_same and old.derived == new.derived:
@@ -292,7 +299,11 @@ class Ledger:
         self.cache.drop_covering(min(new.ended, old.ended) if old else new.ended)
         if old is None:
             return self._db.execute(_INSERT, (None, *astuple(new))).lastrowid or 0, "new"
-        if not says_the_same:
+        if old.record.life != record.life:
+            self._db.execute("DELETE FROM revisions WHERE session = ?", (old.id,))
+            if record.life.is_forgotten:
+                self.threads.keep_only_calls(record.key)
+        elif not says_the_same:
             self._db.execute("INSERT INTO revisions SELECT id, revision, record FROM sessions WHERE id = ?", (old.id,))
         update = f"UPDATE sessions SET revision = revision + 1, ({_COLUMNS}) = (?,?,?,?,?,?,?) WHERE id = ?"
         _harness, _session_id, *columns = astuple(new)
@@ -389,6 +400,8 @@ def new_entry(record: Record, settings: Settings, claims: Claims | None = None, 
 
 
 def _state_of(record: Record, deleted: bool) -> State:
+    if record.life.is_forgotten:
+        return "forgotten"
     if MERGED_INTO in record.claims:
         return "merged"
     if deleted:

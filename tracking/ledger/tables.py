@@ -7,15 +7,17 @@ from contextlib import closing, suppress
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.ledger.damage import UNREADABLE, Damage, DamageError
 from effortgate.tracking.ledger.database import PENDING
 from effortgate.tracking.sessions.events import Event, decode_event
-from effortgate.tracking.sessions.record import Record, decode_record
+from effortgate.tracking.sessions.record import Record, SessionKey, decode_record
 
-State = Literal["live", "deleted", "waiting", "merged"]
-"""A `waiting` entry holds claims for a session that has not arrived. A `merged` one points to the real session."""
+State = Literal["live", "deleted", "waiting", "merged", "forgotten"]
+"""A `waiting` entry holds claims for a session that has not arrived. A `merged` one points to the real session.
+A `forgotten` one is empty, and keeps its session out."""
 UNDATED = -1.0
 """The end time of a session that has none. It sorts before every other."""
 _SELECT_ENTRIES = (
@@ -219,6 +221,11 @@ class ThreadTable:
         """Store a thread anew, under its session id. It takes the place of any other of that session and name."""
         update = "UPDATE OR REPLACE threads SET session_id = ?, log = ? WHERE id = ?"
         self._db.execute(update, (log.session_id, _pack(log), thread_id))
+
+    def keep_only_calls(self, key: SessionKey) -> None:
+        """For a forgotten session. Without its calls, a fork of it would be billed for them."""
+        for thread_id, log in self.of_session(*key).items():
+            self.update(thread_id, replace(log, project=None, branch=None, workdir=None, lessons=[]))
 
     def note_calls(self, thread_id: int, log: ThreadLog) -> None:
         """Let `sharing_calls` find this thread."""

@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.mirror.runs import (
+    BATCH,
     BEING_WRITTEN,
     CONTENT,
     KEY,
@@ -190,6 +191,18 @@ class ClientStore:
 
     def delete(self, run_id: str) -> None:
         self.client.delete_run(run_id)
+
+    def erase(self, experiment: MlflowExperiment, runs: Sequence[Run]) -> None:
+        """Remove runs with all that can be removed. MLflow keeps their metrics and files until `mlflow gc`."""
+        from mlflow.entities import RunTag
+
+        for run in runs:
+            if run.deleted:
+                self.client.restore_run(run.id)  # a deleted run takes no writes
+            # The batch's tag stays, or a search that is paging through that batch would skip other runs.
+            tags = dict.fromkeys(run.tags.keys() - {BATCH}, "") | {"mlflow.runName": "forgotten", STATE: SUPERSEDED}
+            self.client.log_batch(run.id, tags=[RunTag(*tag) for tag in tags.items()], synchronous=True)
+            self.supersede_id(run.id)
 
     def write(self, experiment: MlflowExperiment, work: Sequence[tuple[RunSpec, Run | None]], batch: str) -> list[str]:
         """Make each run hold its spec, creating those that do not exist. Returns their ids."""

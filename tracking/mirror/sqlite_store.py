@@ -5,6 +5,7 @@ reads everything that it writes back through the client.
 """
 
 import os
+import shutil
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -64,6 +65,7 @@ class SqliteStore(ClientStore):
         super().__init__(own_uri(home), home.artifacts, prefix)
         self._db = sqlite3.connect(home.mlflow_db, timeout=BUSY_SECONDS, isolation_level=None)
         self._db.execute("PRAGMA cache_size = -64000")
+        self._db.execute("PRAGMA secure_delete = ON")  # so that what is forgotten is not left in the file
 
     def close(self) -> None:
         self._db.close()
@@ -174,6 +176,14 @@ class SqliteStore(ClientStore):
             _insert(db, f"INSERT INTO metrics {_METRIC_COLUMNS}", _METRIC_ROW, rows.metrics)
             _insert(db, f"INSERT INTO latest_metrics {_METRIC_COLUMNS}", _METRIC_ROW, rows.latest_metrics)
         return run_ids
+
+    def erase(self, experiment: MlflowExperiment, runs: Sequence[Run]) -> None:
+        for run in runs:
+            shutil.rmtree(self.folder(experiment.name) / run.id, ignore_errors=True)
+        if runs:
+            with self._transaction() as db:
+                for table in ("tags", "metrics", "latest_metrics", "params", "runs"):
+                    db.executemany(f"DELETE FROM {table} WHERE run_uuid = ?", [(run.id,) for run in runs])
 
     def _write_artifacts(self, experiment: MlflowExperiment, run_id: str, spec: RunSpec) -> None:
         if spec.artifacts is None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.ledger.forgetting import FORGET, follow
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.ledger.tables import Entry, Pushed
@@ -14,6 +15,9 @@ from effortgate.tracking.mirror.runs import EVENTS, LIVE, SESSIONS, STATE, SUPER
 from effortgate.tracking.mirror.session_runs import event_in, event_run, record_in, session_key, session_run
 from effortgate.tracking.sessions.events import Event
 from effortgate.tracking.sessions.record import Record, SessionKey
+
+_WITHOUT_RUN = ("merged", "forgotten")
+"""The states of an entry that is no session."""
 
 
 class _Pending(NamedTuple):
@@ -26,7 +30,7 @@ class _Pending(NamedTuple):
     def needs_writing(self) -> bool:
         if self.run:
             return not self.run.deleted  # a deleted run takes no writes
-        return self.entry.state != "merged"  # a provisional session that never had a run needs none
+        return self.entry.state not in _WITHOUT_RUN
 
 
 class SessionSync:
@@ -62,12 +66,38 @@ class SessionSync:
 
     def push(self, progress: Callable[[int], None]) -> None:
         """Write the sessions that MLflow is behind on. `progress` gets the number written in each batch."""
+        is_swept = False
         for page in self._ledger.pushed.pending_pages(self._store.batch_size):
             runs_by_id = self._store.fetch(self._experiment, [entry.run_id for entry in page if entry.run_id])
             batch = [self._with_run(entry, runs_by_id) for entry in page]
+            if any(pending.entry.record.life.since for pending in batch):
+                batch = self._erase_earlier_lives(batch)
+                if not is_swept:
+                    self._erase_superseded()
+                    is_swept = True
             run_ids = self._write([pending for pending in batch if pending.needs_writing])
             self._note(batch, run_ids)
             progress(sum(pending.needs_writing and pending.entry.state != "merged" for pending in batch))
+
+    def _erase_earlier_lives(self, batch: list[_Pending]) -> list[_Pending]:
+        """Erase the runs from before a session was forgotten. Returns the batch without them."""
+        outdated = {run.id: run for entry, run in batch if run and _is_outdated(run, entry)}
+        if outdated:
+            with self._feed.batch():  # so that a backup from before is known for one, and is read again
+                self._store.erase(self._experiment, list(outdated.values()))
+        return [_Pending(entry, None if run and run.id in outdated else run) for entry, run in batch]
+
+    def _erase_superseded(self) -> None:
+        """A run that another has replaced is only marked as deleted, and still tells of its session."""
+        pages = self._store.search(self._experiment, "deleted", (STATE, SUPERSEDED))
+        self._store.erase(
+            self._experiment, [run for page in pages for run in page if self._tells_of_the_forgotten(run)]
+        )
+
+    def _tells_of_the_forgotten(self, run: Run) -> bool:
+        record = record_in(run)
+        entry = self._ledger.entry(record.key) if record else None
+        return entry is not None and _is_outdated(run, entry)
 
     def _merge_page(self, page: list[Run]) -> None:
         found = [(run, record) for run in page if (record := record_in(run))]
@@ -87,8 +117,13 @@ class SessionSync:
             for entry_id, change in intake.changes.items():
                 if change != "unchanged":
                     self._changed_entry_ids.add(entry_id)
+        outdated = []
         for run in surplus:
-            self._store.supersede(run)
+            if self._tells_of_the_forgotten(run):
+                outdated.append(run)
+            else:
+                self._store.supersede(run)
+        self._store.erase(self._experiment, outdated)
 
     def _mend_run(self, run: Run) -> None:
         """Have a run whose record is damaged written again, or else say that its session is missing here."""
@@ -117,15 +152,15 @@ class SessionSync:
         """Merge one run's record. Returns the runs to remove, as when two machines each made one for its session."""
         before = self._ledger.entry(record.key)
         candidates = [run]
-        intake.add(record)
+        intake.add_copy(record)
         if before and before.run_id != run.id and before.run_id in runs_by_id:
             duplicate = runs_by_id[before.run_id]
             candidates.append(duplicate)
             if duplicate_record := record_in(duplicate):
-                intake.add(duplicate_record)
+                intake.add_copy(duplicate_record)
 
-        kept = run_to_keep(candidates)
         entry = self._ledger.entry(record.key)
+        kept = run_to_keep(one for one in candidates if not (entry and _is_outdated(one, entry)))
         if entry and (kept or entry.run_id == run.id):
             was_behind = before is not None and before.pushed < before.revision
             revision = entry.revision if self._is_current(entry, kept, was_behind) else 0
@@ -169,7 +204,7 @@ class SessionSync:
         if record is None or run.superseded:
             return
         entry = self._ledger.entry(record.key)
-        if entry is None or entry.run_id != run.id or entry.state == "merged":
+        if entry is None or entry.run_id != run.id or entry.state in _WITHOUT_RUN:
             return
         self._ledger.save(entry.record, entry, deleted=run.deleted)
         if entry.pushed == entry.revision:
@@ -181,11 +216,13 @@ class SessionSync:
         if not entry.run_id:
             return _Pending(entry, None)
         run = runs_by_id.get(entry.run_id)
+        if entry.state == "forgotten":
+            return _Pending(entry, run)
         if run is None or run.superseded:
             run = run_to_keep(self._store.runs_of(self._experiment, session_key(entry.record.key)))
         if run and (record := record_in(run)):
             with self._ledger.transaction():
-                Intake(self._ledger).add(record)
+                Intake(self._ledger).add_copy(record)
                 entry = self._ledger.entry(entry.record.key) or entry
         return _Pending(entry, run)
 
@@ -208,7 +245,7 @@ class SessionSync:
         """Store in the ledger how far MLflow now is."""
         notes = []
         for entry, run in batch:
-            if entry.state == "merged":
+            if entry.state in _WITHOUT_RUN:
                 notes.append(Pushed(entry.id, None, entry.revision))
             elif run and run.deleted:  # to be written if it is restored
                 notes.append(Pushed(entry.id, run.id, 0))
@@ -217,6 +254,15 @@ class SessionSync:
         with self._ledger.transaction():
             self._ledger.pushed.note(notes)
             self._feed.noted()
+
+
+def _is_outdated(run: Run, entry: Entry) -> bool:
+    """Whether a run is from before its session was forgotten."""
+    life = entry.record.life
+    if life.is_forgotten or not life.since:
+        return life.is_forgotten
+    record = record_in(run)
+    return record is not None and record.life < life
 
 
 class EventSync:
@@ -230,17 +276,19 @@ class EventSync:
         self._feed = Feed(store, ledger, EVENTS)
 
     def pull(self, everything: bool) -> int:
-        """Add the events that others wrote. Returns how many were new."""
+        """Add the events that others wrote. Returns how many sessions they have removed."""
         if self._feed.is_new or everything:
             self._events.forget_pushed()
-        pulled = 0
+        forgotten = 0
         damaged = []
         for page in self._feed.changes(everything):
             with self._ledger.transaction():
                 for run in page:
                     if event := event_in(run, self._use_event):
-                        pulled += self._events.add(event)
+                        self._events.add(event)
                         self._events.note_pushed([event])
+                        if event.kind == FORGET:
+                            forgotten += follow(self._ledger, event)
                     elif run.key and run.is_complete and not run.deleted:
                         damaged.append(run)
         for run in damaged:
@@ -250,7 +298,7 @@ class EventSync:
                     "`effortgate sync --full` on the machine that made the decision writes it again",
                     run.id,
                 )
-        return pulled
+        return forgotten
 
     def push(self) -> int:
         """Write the events that MLflow lacks. Returns how many."""

@@ -17,12 +17,14 @@ from msgspec import Struct
 
 from effortgate.tracking.basics.errors import StoreError
 
-RECORD_FORMAT = 2
+RECORD_FORMAT = 3
 """A field that a record gains has a default, so that records of an older format read as they are."""
 WAITING = ""
 """The harness of a record that waits for a session of its id."""
 MERGED_INTO = "ledger.merged_into"
 """The claim that turns a provisional record into a pointer to the real one."""
+FORGOTTEN = "ledger.forgotten"
+"""The claim that a session was forgotten, or if false, that it was recalled afterwards."""
 GRADING = "journal.grading"
 """The claim that holds a journal's grade."""
 
@@ -200,6 +202,16 @@ class SessionKey(NamedTuple):
     session_id: str
 
 
+class Life(NamedTuple):
+    """A session begins anew when it is forgotten and when it is recalled. Nothing of an earlier life is merged."""
+
+    since: int
+    is_forgotten: bool
+
+
+_FIRST_LIFE = Life(0, False)
+
+
 class Record(Struct):
     harness: str
     session_id: str
@@ -258,6 +270,11 @@ class Record(Struct):
         return SessionKey(*claim[0]) if claim and claim[0] else None
 
     @property
+    def life(self) -> Life:
+        claim = self.claims.get(FORGOTTEN)
+        return Life(claim[1], bool(claim[0])) if claim else _FIRST_LIFE
+
+    @property
     def cut_at(self) -> datetime | None:
         """The end of the work that its reward is about, once that is known."""
         claim = self.claims.get("fill.cut_at")
@@ -290,6 +307,7 @@ class Record(Struct):
         """Whether the two differ only in when their claims were made."""
         return (
             self.threads == other.threads
+            and self.life == other.life
             and self.claims.keys() == other.claims.keys()
             and all(value == other.claims[name][0] for name, (value, _) in self.claims.items())
         )
@@ -312,6 +330,9 @@ def first_wins() -> int:
 
 def merge(base: Record, other: Record) -> Record:
     """Everything that either record knows, under the identity of `base`."""
+    if base.life != other.life:
+        later = max(base, other, key=lambda record: record.life)
+        return Record(base.harness, base.session_id, dict(later.claims), dict(later.threads))
     claims, threads = dict(base.claims), dict(base.threads)
     for name, claim in other.claims.items():
         if name not in claims or _claim_wins(claim, claims[name]):
@@ -359,6 +380,7 @@ def decode_record(data: bytes | str) -> Record:
         _refuse_newer(msgspec.json.decode(data, type=_Format).format)
         raise
     _refuse_newer(record.format)
+    record.format = RECORD_FORMAT
     return record
 
 
