@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment, is_replay_assignment, is_replayed
 from effortgate.gates.diagnosis import trace as tracing
-from effortgate.gates.diagnosis.doctor import Diagnosis, Problem, Symptoms, damaged, diagnose
+from effortgate.gates.diagnosis.doctor import Diagnosis, Problem, Symptoms, damaged, diagnose, stale_verdicts
 from effortgate.hooks.settings_file import forced_effort
 from effortgate.mirroring.sync import is_syncing
 from effortgate.tracking.basics import values
@@ -20,7 +20,7 @@ from effortgate.tracking.ledger.database import connect, is_damaged
 from effortgate.tracking.ledger.intake import find_session
 from effortgate.tracking.mirror.databases import own_database_damage
 from effortgate.workspace.damage import damaged_rows
-from effortgate.workspace.experiments import assignments_of, evaluate, load_experiments
+from effortgate.workspace.experiments import all_experiments, assignments_of, evaluate, load_experiments
 from effortgate.workspace.opening import SYNC_ERROR, Workspace, ledger_errors, open_workspace, syncing
 
 HOOK_MEMORY_DAYS = 7
@@ -100,14 +100,16 @@ def _symptoms(workspace: Workspace, recent: int) -> Symptoms:
     latest = ledger.events.latest(ASSIGNMENT, recent)
     assignments = [Assignment.of(event) for event in latest if not is_replay_assignment(event.id)]
     in_use = {session.harness for session in sessions} | {assignment.harness for assignment in assignments}
+    experiments = all_experiments(workspace)
+    readouts = list(zip(experiments, evaluate(workspace, experiments, all_sessions, remember=False), strict=True))
     return Symptoms(
         sessions=sessions,
         assignments=assignments,
         returned={session.assignment for session in all_sessions if session.assignment},
         waiting_rewards=ledger.count_waiting_rewards(),
-        readouts=evaluate(workspace, load_experiments(workspace), all_sessions, remember=False),
+        readouts=[readout for experiment, readout in readouts if experiment.kind == "live"],
         forced_efforts=_forced_efforts(in_use),
-        problems=[*_backlog(workspace), *_hook_failures(workspace)],
+        problems=[*_backlog(workspace), *_hook_failures(workspace), *stale_verdicts(readouts)],
         pending=ledger.pushed.count_pending(),
         has_replayed=len(briefs) > len(all_sessions),
     )

@@ -56,12 +56,16 @@ def show_gates(readouts: Sequence["Readout"]) -> None:
         labels = [readout.state.replace("_", " ")]
         if readout.design == "observational" and readout.opened_at:
             labels.append("observational")
+        if readout.stale:
+            labels.append("stale")
         if readout.first_given:
             labels.append("changed since first given")
         if readout.alarms:
             labels.append("grader alarm")
         say(f"{readout.experiment}: {', '.join(labels)}", lead=True)
         say(readout.summary, "  ")
+        if readout.stale:
+            say(f"Since then, {readout.stale}. {readout.next_step_now}", "  ")
 
 
 def show_readout(readout: "Readout", preface: str = "") -> None:

@@ -49,7 +49,13 @@ from effortgate.tracking.basics.times import minute
 from effortgate.tracking.basics.wording import dollars, plural, times
 
 _VERDICT_TONES: dict[str | None, Tone] = {"better": "good", "no_worse": "good", "worse": "bad", "inconclusive": "warn"}
-_STATE_TONES: dict[str, Tone] = {"conclusive": "good", "inconclusive": "warn", "observing": "busy", "not_started": ""}
+_STATE_TONES: dict[str, Tone] = {
+    "conclusive": "good",
+    "inconclusive": "warn",
+    "observing": "busy",
+    "not_started": "",
+    "stale": "warn",
+}
 _MOST_VERDICTS_ON_TOP = 8
 """A longer table of verdicts would push the next step out of sight, and so follows it."""
 _MOST_LOOKS_IN_MARKDOWN = 6
@@ -116,7 +122,8 @@ def result_page(
     if savings is None:
         savings = [saving.in_words for saving in savings_in(result.cells)]
     next_step = _next_step(result, savings)
-    cautions = Section("", [Caution(warning) for warning in result.warnings])
+    stale = dict.fromkeys(f"Stale: {cell.stale.why}." for cell in result.cells if cell.stale and len(groups) > 1)
+    cautions = Section("", [Caution(warning) for warning in (*stale, *result.warnings)])
     is_short = len(result.cells) <= _MOST_VERDICTS_ON_TOP
     blocks = [
         Headline(headline(result), _about(title, result)),
@@ -185,17 +192,20 @@ def mean_cost(cost: float | None, unpriced: int = 0, partial: int = 0) -> str:
 def _about(title: str, result: Readout | Findings) -> Text:
     if not isinstance(result, Readout):
         return joined(title, state_badge(result.state))
-    return joined(title, result.design + (", retrospective" if result.retrospective else ""), state_badge(result.state))
+    design = result.design + (", retrospective" if result.retrospective else "")
+    return joined(title, design, state_badge(result.state), state_badge("stale") if result.stale else None)
 
 
 def _tone(cell: CellResult) -> Tone:
-    return _VERDICT_TONES.get(cell.verdict, "")
+    return "warn" if cell.stale else _VERDICT_TONES.get(cell.verdict, "")
 
 
 def _verdict(cell: CellResult, margin: float) -> list[str | Span]:
     words: list[str | Span] = [Span(verdict_in_words(cell, margin), "strong", _tone(cell))]
     if cell.first_verdict:
         words.append(f" (first given as {cell.first_verdict.replace('_', ' ')})")
+    if cell.stale and cell.is_decided:
+        words.append(" (stale)")
     return words
 
 
@@ -394,6 +404,7 @@ def _record(result: Readout | Findings, experiment: Experiment | None) -> list[B
         rows.append(("Window", f"from {minute(result.opened_at)} {end}{latest}"))
     if result.released_at and result.sessions_since_release:
         rows.append(("Since", f"{plural(result.sessions_since_release, 'session')} ended after the release"))
+    rows.append(("Client", "; ".join(dict.fromkeys(filter(None, (cell.client_change for cell in result.cells))))))
     if isinstance(result, ReplayReadout):
         rows.append(("Spent", f"{dollars(result.spent_usd)}, with any retries and attempts that were cut short"))
         rows.append(("Seed", str(experiment.seed) if experiment else None))

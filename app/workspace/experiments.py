@@ -91,7 +91,7 @@ def evaluate(
     readouts: list[Readout] = []
     for experiment in experiments:
         if experiment.kind == "replay":
-            readouts.append(evaluate_replay(workspace, experiment, at, remember))
+            readouts.append(evaluate_replay(workspace, experiment, at, remember, sessions))
             continue
         given = _first_given(workspace, experiment) if at is None else {}
         readout = read_out(experiment, sessions or (), assignments_of(workspace, experiment), at or now(), given)

@@ -1,7 +1,7 @@
 """A home's replays: their definitions, their histories and readouts, and the local folder of each."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -60,14 +60,20 @@ def session_of(workspace: Workspace, attempt_id: str) -> SessionBrief | None:
 
 
 def evaluate_replay(
-    workspace: Workspace, replay: Experiment, at: datetime | None = None, remember: bool = True
+    workspace: Workspace,
+    replay: Experiment,
+    at: datetime | None = None,
+    remember: bool = True,
+    sessions: Sequence[SessionBrief] | None = None,
 ) -> ReplayReadout:
     """Read a replay out, and with `remember` keep its verdicts if they are given for the first time."""
+    if sessions is None:
+        sessions = workspace.ledger.briefs()
     if at is not None:
-        return read_out(load_history(workspace, replay, at))
+        return read_out(load_history(workspace, replay, at), None, sessions, at)
     kept = workspace.ledger.events.of(REPLAY_VERDICT, replay.id)
     first = FirstGiven.model_validate(kept[0].body | {"at": kept[0].at}) if kept else None
-    readout = read_out(load_history(workspace, replay), first)
+    readout = read_out(load_history(workspace, replay), first, sessions, now())
     if remember and first is None and readout.state == "conclusive":
         body = readout.model_dump(mode="json", include={"state", "digest", "summary"})
         body["verdicts"] = [cell.verdict for cell in readout.cells]

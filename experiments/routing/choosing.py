@@ -20,6 +20,7 @@ from effortgate.experiments.routing.standings import (
     follow,
     found_worse,
     in_force,
+    no_longer_followed,
 )
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
@@ -208,6 +209,7 @@ def _by_sampling(
         reasons.append(f"it drew the highest score of {len(draws)} by Thompson sampling, with the {policy} policy")
     reasons += [f"{given.in_words}, but your arms leave that out" for given in narrowed.left_out]
     reasons += [f"{name} found {arm.name} worse here" for arm, name in found_worse_by.items()]
+    reasons += no_longer_followed(state.advice, category)
     tags = {name: value for given in on_tags for name, value in given.launch.tags.items()}
     return ArmChoice(
         launch=AssignedArm(as_typed[best.arm], tags),

@@ -17,6 +17,8 @@ class CellAdvice(NamedTuple):
     cell: Cell
     arm: str | None
     """The control or a treatment. None if the verdicts favour neither, which still overrules earlier advice."""
+    stale: str | None = None
+    """Where that is because the verdict no longer holds: why, and the command that tests again."""
 
     @property
     def launch(self) -> AssignedArm:
@@ -99,11 +101,20 @@ class _Loss(NamedTuple):
 
 def in_force(advice: Iterable[CellAdvice], category: str) -> list[CellAdvice]:
     """From advice with the oldest first, the latest on each question about this category, with the newest first."""
+    return [given for given in _latest(advice, category) if given.arm is not None]
+
+
+def no_longer_followed(advice: Iterable[CellAdvice], category: str) -> list[str]:
+    """What to say of each piece that would be in force, were it not stale."""
+    return [f"{given.experiment.name} is stale, as {given.stale}" for given in _latest(advice, category) if given.stale]
+
+
+def _latest(advice: Iterable[CellAdvice], category: str) -> Iterable[CellAdvice]:
     latest: dict[tuple[str, str | None, str | None], CellAdvice] = {}
     for given in reversed(list(advice)):
         if covers(given.experiment, given.cell, category):
             latest.setdefault((given.experiment.vary, given.experiment.harness, given.cell.model), given)
-    return [given for given in latest.values() if given.arm is not None]
+    return latest.values()
 
 
 def follow(advice: Sequence[CellAdvice], arms: Sequence[Arm], settings: Settings) -> Followed:

@@ -13,8 +13,10 @@ from typing import NamedTuple
 from pydantic import Field
 
 from effortgate.experiments.assignment import Assignment
+from effortgate.experiments.definition import Experiment
 from effortgate.experiments.routing.learner import Learner, arms_of
 from effortgate.gates.verdict.results import Readout
+from effortgate.gates.verdict.watching import awaiting_retest
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.harnesses.registry import harness_named
@@ -131,6 +133,15 @@ def diagnose(symptoms: Symptoms, settings: Settings, now: datetime) -> Diagnosis
         links=links,
         problems=symptoms.problems,
     )
+
+
+def stale_verdicts(readouts: Sequence[tuple[Experiment, Readout]]) -> list[Problem]:
+    experiments = [experiment for experiment, _ in readouts]
+    return [
+        Problem(reason=f"the verdict of {experiment.name} is stale: {stale.why}", fix=f"Test again: `{stale.retest}`.")
+        for experiment, readout in readouts
+        for stale in awaiting_retest(experiment, readout.cells, experiments)
+    ]
 
 
 def _only_replays(symptoms: Symptoms) -> Diagnosis:

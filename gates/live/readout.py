@@ -21,6 +21,7 @@ from effortgate.gates.verdict.evidence import Tasks
 from effortgate.gates.verdict.judge import Ruling, cell_result, flagged_share
 from effortgate.gates.verdict.objections import allowed_loss
 from effortgate.gates.verdict.results import CellResult, FirstGiven, LookResult, Readout
+from effortgate.gates.verdict.watching import Watch, watch_of, watched, why_stale
 from effortgate.tracking.basics.times import LATEST, minute
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -53,6 +54,7 @@ def read_out(
         cell.model_copy(update={"first_verdict": first_verdict(given, stage, index, cell.verdict)})
         for index, cell in enumerate(_cells(experiment, window, until))
     ]
+    cells = watched(experiment, cells, sessions, now)
     digest, changed_from, about_change = compare_with_first(experiment, observed, window, now, given.get(stage))
     raised = _alarms(sessions, counted, window, until)
     warnings = [
@@ -81,6 +83,7 @@ def read_out(
         next_step=_next_step(experiment, window, cells, observed, later=0),
         client_settings=client_settings(advise(cells)),
         first_given=changed_from,
+        stale=why_stale(cells),
         sessions_since_release=later,
         next_step_since=_next_step(experiment, window, cells, observed, later) if later else None,
     )
@@ -110,6 +113,14 @@ def advice_for_routing(
         return []
     advised = {one.cells[0].key: one.arm for one in advise(_cells(experiment, window, until))}
     return [RoutingAdvice(at, cell, advised[cell]) for cell, at in decided_at.items()]
+
+
+def watches_for_routing(
+    experiment: Experiment, window: Window, sessions: Sequence[SessionBrief], now: datetime
+) -> list[tuple[Cell, Watch]]:
+    """Routing heeds even an observational verdict, so far as to avoid an arm that it found worse."""
+    advice = advise(_cells(experiment, window, window.until(now)))
+    return [(one.cells[0].key, watch_of(experiment, one, sessions)) for one in advice]
 
 
 def _is_randomised(experiment: Experiment, counted: Sequence[Observation]) -> bool:

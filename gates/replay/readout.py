@@ -26,9 +26,11 @@ from effortgate.gates.verdict.results import (
     State,
     TaskResult,
 )
+from effortgate.gates.verdict.watching import watched, why_stale
 from effortgate.tracking.basics.digests import digest
-from effortgate.tracking.basics.times import minute
+from effortgate.tracking.basics.times import LATEST, minute
 from effortgate.tracking.basics.wording import dollars, plural
+from effortgate.tracking.sessions.brief import SessionBrief
 
 _PAUSES: dict[StoppedBy | None, str] = {
     "quota": "it is paused, as the provider's quota is used up",
@@ -46,8 +48,13 @@ _WAYS_ON: dict[StoppedBy | None, str] = {
 }
 
 
-def read_out(history: History, first: FirstGiven | None = None) -> ReplayReadout:
-    """`first` is the readout that was kept when the replay first reached its verdicts, if it has."""
+def read_out(
+    history: History, first: FirstGiven | None = None, sessions: Sequence[SessionBrief] = (), now: datetime = LATEST
+) -> ReplayReadout:
+    """`first` is the readout that was kept when the replay first reached its verdicts, if it has.
+
+    `sessions` are all of the home's, which show whether a verdict still holds.
+    """
     replay = history.replay
     rulings = rulings_of(history)
     stopped_by = _stopped_by(history, rulings)
@@ -75,6 +82,7 @@ def read_out(history: History, first: FirstGiven | None = None) -> ReplayReadout
             cell.model_copy(update={"first_verdict": verdict if verdict != cell.verdict else None})
             for cell, verdict in zip(cells, changed_from.verdicts, strict=True)
         ]
+    cells = watched(replay, cells, sessions, now)
     left_out = _left_out(history.attempts)
     return ReplayReadout(
         experiment=replay.name,
@@ -96,6 +104,7 @@ def read_out(history: History, first: FirstGiven | None = None) -> ReplayReadout
         next_step=_next_step(replay, cells, stopped_by),
         client_settings=client_settings(advise(cells)),
         first_given=changed_from,
+        stale=why_stale(cells),
         spent_usd=spending.known,
         stopped_by=stopped_by,
         total_tasks=len(history.tasks),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from effortgate.gates.verdict.evidence import Work
-from effortgate.gates.verdict.results import CellResult
+from effortgate.gates.verdict.results import CellResult, Staleness
 
 
 class Advice(NamedTuple):
@@ -22,6 +22,11 @@ class Advice(NamedTuple):
         return self.cells[0].control
 
     @property
+    def stale(self) -> Staleness | None:
+        """If so, it advises no arm and allows no treatment. What it found worse stays so."""
+        return self.cells[0].stale
+
+    @property
     def gains(self) -> list[CellResult]:
         """The treatments that are better, or are no worse and cheaper."""
         return [cell for cell in self.cells if cell.verdict == "better" or _is_cheaper_and_no_worse(cell)]
@@ -29,6 +34,8 @@ class Advice(NamedTuple):
     @property
     def winner(self) -> CellResult | None:
         """The best of those that are better, else the cheapest that is no worse."""
+        if self.stale:
+            return None
         if better := [cell for cell in self.cells if cell.verdict == "better"]:
             return max(better, key=lambda cell: cell.difference or 0.0)
         return min(self.gains, key=relative_cost, default=None)
@@ -41,18 +48,20 @@ class Advice(NamedTuple):
     @property
     def arm(self) -> str | None:
         """The arm to use. The control is kept only once every treatment is known to be no gain."""
+        if self.stale:
+            return None
         if winner := self.winner:
             return winner.treatment
         return self.control if all(cell.is_decided for cell in self.cells) and not self.unpriced else None
 
     def allows(self, arm: str) -> bool:
         """Whether running this arm is known to lose nothing against the control."""
-        return arm == self.control or self._verdict_on(arm) in ("no_worse", "better")
+        return arm == self.control or (not self.stale and self._verdict_on(arm) in ("no_worse", "better"))
 
     def rejects(self, arm: str) -> bool:
         """Whether another arm is known to do better than this one."""
         if arm == self.control:
-            return any(cell.verdict == "better" for cell in self.cells)
+            return not self.stale and any(cell.verdict == "better" for cell in self.cells)
         return self._verdict_on(arm) == "worse"
 
     def _verdict_on(self, arm: str) -> str | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from effortgate.gates.stats.betting import TaskDifference
+from effortgate.gates.stats.intervals import Sample
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -97,6 +98,24 @@ class Evidence:
     @property
     def arms(self) -> Arms:
         return self.control, self.treatment
+
+
+class Earned(NamedTuple):
+    """What one arm earned in a comparison, which its later sessions are held to."""
+
+    sample: Sample
+    source: str | None
+    categories: tuple[str, ...]
+    client_version: str | None
+    """That of its last session."""
+
+    @classmethod
+    def of(cls, rewards: Sequence[float], sessions: Sequence[SessionBrief]) -> "Earned":
+        versions = (session.client_version for session in reversed(sessions) if session.client_version)
+        categories = tuple(sorted({session.category for session in sessions}))
+        return cls(
+            Sample.of(rewards), sessions[0].reward_source if sessions else None, categories, next(versions, None)
+        )
 
 
 class Tasks(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from effortgate.gates.means import count_unpriced, mean_of
 from effortgate.gates.stats.intervals import Interval, Verdict, break_even
 from effortgate.gates.stats.paired import MIN_TASKS
-from effortgate.gates.verdict.evidence import Evidence
+from effortgate.gates.verdict.evidence import Earned, Evidence
 from effortgate.gates.verdict.objections import LIFTED_BY_MORE_DATA, OBJECTIONS, Objection, unfair_look
 from effortgate.gates.verdict.results import CellResult
 from effortgate.gates.verdict.rules import Estimate, Used, estimate_from
@@ -105,6 +105,7 @@ def cell_result(ruling: Ruling, category: str) -> CellResult:
         cost_ratio_high=ratio.high if ratio else None,
         unpriced_control=count_unpriced(control.sessions),
         unpriced_treatment=count_unpriced(treatment.sessions),
+        earned=[Earned.of(arm.rewards, arm.sessions) for arm in (control, treatment)] if ruling.is_decided else [],
         flagged_control=flagged_share(control.sessions) if is_guarded else None,
         flagged_treatment=flagged_share(treatment.sessions) if is_guarded else None,
         verdict=ruling.verdict,

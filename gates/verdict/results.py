@@ -2,7 +2,7 @@
 
 from datetime import datetime
 from pkgutil import resolve_name
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field
 
@@ -10,7 +10,7 @@ from effortgate.experiments.definition import Cell
 from effortgate.experiments.replay.history import StoppedBy
 from effortgate.gates.grader.drift import Alarm
 from effortgate.gates.stats.intervals import ALPHA, Interval, Verdict
-from effortgate.gates.verdict.evidence import Work
+from effortgate.gates.verdict.evidence import Earned, Work
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import times
 
@@ -34,6 +34,14 @@ class LookResult(Result):
     @classmethod
     def of(cls, at: datetime, planned: bool, n: int, interval: Interval) -> "LookResult":
         return cls(at=at, planned=planned, n=n, difference=interval.estimate, low=interval.low, high=interval.high)
+
+
+class Staleness(NamedTuple):
+    why: str
+    """A clause, which names the work."""
+    since: datetime
+    retest: str
+    """The command that tests again."""
 
 
 class CellResult(Result):
@@ -95,6 +103,12 @@ class CellResult(Result):
     unpriced_treatment: int = Field(default=0, exclude=True)
     sessions_since: int = Field(default=0, exclude=True)
     """How many the smaller arm has gained since the look that stands, which an extension would count."""
+    earned: list[Earned] = Field(default_factory=list, exclude=True, repr=False)
+    """Once it has a verdict: the control's, and the treatment's."""
+    stale: Staleness | None = Field(default=None, exclude=True)
+    """Set once later sessions show that the verdicts on its work no longer hold."""
+    client_change: str | None = Field(default=None, exclude=True)
+    """Set where the advised arm now runs on another version of its client."""
 
     @property
     def key(self) -> Cell:
@@ -194,6 +208,8 @@ class Readout(Result):
     """The lines of a client's own settings that make the advice stick."""
     first_given: FirstGiven | None
     """Set where late or corrected data has changed a released readout."""
+    stale: str | None = None
+    """Why a verdict no longer holds. Its cells stay as they were given, but it advises nothing."""
     sessions_since_release: int = Field(default=0, exclude=True)
     """Kept out of the JSON, which later sessions must not alter."""
     next_step_since: str | None = Field(default=None, exclude=True)

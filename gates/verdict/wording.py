@@ -33,6 +33,10 @@ def summary(cells: Sequence[CellResult], margin: float) -> str:
 def headline(result: Readout | Findings) -> str:
     """The summary, or for several kinds of work a short sentence that goes above a table of them."""
     kinds, advice = len(sections(result.cells)), advise(result.cells)
+    if advice and all(one.stale for one in advice):
+        stale = advice[0].stale
+        return f"This verdict is stale: {stale.why}." if stale and kinds == 1 else "These verdicts are stale."
+    advice = [one for one in advice if not one.stale]
     if kinds <= 1 or all(cell.verdict is None for cell in result.cells):
         return result.summary
     if not advice:
@@ -120,6 +124,8 @@ def what_to_use(cells: Sequence[CellResult]) -> list[str]:
 
 def _advice_in_words(advice: Advice) -> str:
     where, control = _spaced(advice.work.place), advice.control
+    if stale := advice.stale:
+        return f"Do not rely on the verdict{where} any more. To test again: `{stale.retest}`."
     if winner := advice.winner:
         if winner.all_tied:
             return f"Use {winner.treatment}{where} only for work like these tasks."

@@ -98,7 +98,7 @@ def advice_for(scope: Scope, gates: Sequence[Gate], benchmark: Benchmark, shared
     cards = []
     for (setup, place, _), (advice, gate) in standing.items():
         in_scope = gate.cells_in(scope) if gate else benchmark.cells_in(scope)
-        if any(cell is other for cell in advice.cells for other in in_scope):
+        if not advice.stale and any(cell is other for cell in advice.cells for other in in_scope):
             shown = _rests_on(advice)
             savings = gate.savings if gate else ()
             card = AdviceCard(

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from effortgate.gates.spend import WorthTrying
-from effortgate.gates.verdict.results import ComparedCell
+from effortgate.gates.verdict.results import ComparedCell, Staleness
+from effortgate.gates.verdict.watching import awaiting_retest
 from effortgate.gates.verdict.wording import capitalised
 from effortgate.reports.overview.advice import AdviceCard, Gate
 from effortgate.reports.overview.curves import Curve
@@ -59,9 +60,21 @@ def answer_from(evidence: Evidence, home: str | None) -> Answer:
     if evidence.advice:
         headline, rows = _advice_in_short(evidence)
         return Answer(headline, _still_open(evidence), steps, rows)
+    if stale := _stale(evidence):
+        headline = "A verdict is stale" if len(stale) == 1 else f"{len(stale):,} verdicts are stale"
+        return Answer(f"{headline}, so there is no advice until the work is tested again.", "", steps)
     if evidence.gates or evidence.curves:
         return Answer(*_no_verdict(evidence), steps)
     return Answer(*_costs_only(evidence), steps)
+
+
+def _stale(evidence: Evidence) -> list[tuple[Gate, Staleness]]:
+    experiments = [gate.experiment for gate in evidence.gates]
+    return [
+        (gate, stale)
+        for gate in evidence.gates
+        for stale in awaiting_retest(gate.experiment, gate.cells_in(evidence.scope), experiments)
+    ]
 
 
 def _command(*words: str) -> str:
@@ -152,6 +165,9 @@ def _steps(evidence: Evidence, home_option: list[str]) -> list[Step]:
     waiting = [gate for gate in evidence.gates if gate.readout.state in ("observing", "not_started")]
     waiting.sort(key=lambda gate: gate.readout.state != "observing")
     steps = _settings_to_make(evidence.advice) + [_step_for(gate, home_option) for gate in waiting[:MOST_GATE_STEPS]]
+    for gate, stale in _stale(evidence):
+        text = f"The verdict of {gate.experiment.name} is stale: {stale.why}. To test again:"
+        steps.append(Step(text, f"{stale.retest} {shlex.join(home_option)}".strip()))
     if suggestion := evidence.worth_trying:
         steps.append(Step(suggestion.reason, suggestion.command))
     if evidence.gates:

@@ -150,7 +150,7 @@ def test_with_no_arms_listed_an_extension_stays_randomised():
 def test_only_no_worse_for_the_loser_itself_brings_it_back(control, treatment, left):
     history({"high": [0.9] * 24, "medium": [0.1] * 24})
     start(since=at())
-    history({"high": [0.4, 0.6] * 12, "medium": [0.4, 0.6] * 12}, start=100, name="later.csv")
+    history({"high": [0.8, 1] * 12, "medium": [0.8, 1] * 12}, start=100, name="later.csv")
     start("later", since=at(100), control=control, treatments=treatment, margin=0.3)
     assert effortgate.gate("later").cells[0].verdict == "no_worse"
     assert [c.arm for c in effortgate.select(category="triage", arms=ARMS).candidates] == left

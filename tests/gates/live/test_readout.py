@@ -105,7 +105,7 @@ def test_release_by_time_takes_an_unplanned_look(world):
     assert readout.cells[0].low == pytest.approx(expected.low)
 
 
-def test_release_by_count_and_later_sessions_alter_nothing(world):
+def test_release_by_count_and_later_sessions_alter_no_verdict(world):
     world.pairs(24, BAD, GOOD)
     released = world.read(57)
     assert (released.released_at, released.summary) == (
@@ -114,7 +114,9 @@ def test_release_by_count_and_later_sessions_alter_nothing(world):
     )
     world.pairs(200, GOOD, BAD, start=100)
     world.add(101, reward=None)
-    assert world.read().model_dump() == released.model_dump()
+    advice = {"stale", "next_step", "pick"}
+    assert world.read().model_dump(exclude=advice) == released.model_dump(exclude=advice)
+    assert "has fallen" in world.read().stale
 
 
 def test_equal_times_enter_together(world):
