@@ -51,4 +51,4 @@ def mean_of(values: Sequence[float]) -> float | None:
 
 
 def count_unpriced(sessions: Iterable[SessionBrief]) -> int:
-    return sum(session.cost_usd is None for session in sessions)
+    return [session.cost_usd for session in sessions].count(None)

@@ -17,7 +17,6 @@ from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import iso, minute, now
 from effortgate.tracking.harnesses.excerpt import Excerpt, excerpt_of
 from effortgate.tracking.harnesses.registry import canonical_harness, harness_named, known_harnesses
-from effortgate.tracking.importing.files import read_transcript
 from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.ledger.intake import find_session, in_full
 from effortgate.tracking.sessions.record import SessionKey
@@ -166,6 +165,8 @@ def _latest_session(workspace: Workspace) -> SessionKey:
 
 
 def _has_unlogged_session(workspace: Workspace, after: float) -> bool:
+    from effortgate.tracking.importing.files import read_transcript  # the readers would slow every `log`
+
     with suppress(OSError, InputError):
         paths = [path for harness in known_harnesses() for path in harness.usual_files("*", os.environ)]
         newest = max(paths, key=os.path.getmtime, default=None)

@@ -129,7 +129,8 @@ def tell_tasks_apart(groups: Iterable[Group], varied: str) -> list[str]:
     """
     warnings = {}
     for group in groups:
-        for collection in (_CATEGORY, *_COLLECTION_TAGS):
+        tags = {name for arm in group.values() for session in arm.counted for name in session.tags}
+        for collection in (_CATEGORY, *filter(tags.__contains__, _COLLECTION_TAGS)):
             if collection != varied and (example := _rename_unshared(group, collection)):
                 warnings[collection] = (
                     f"Some task names, such as {example}, occur in more than one {collection}. They count as repeats "

@@ -135,6 +135,8 @@ def _cell_of(experiment: Experiment, session: SessionBrief) -> Cell | None:
 
 def _observe(experiment: Experiment, placed: Placed, ended: datetime, assignment: Assignment | None) -> Observation:
     session, reason = placed.session, placed.reason
+    if reason in OTHER_WORK and assignment is None:  # most of a long history
+        return Observation(ended, ended, None, None, reason, False, session)
     cell = None if reason in OTHER_WORK else _cell_of(experiment, session)
     arm = None if reason in OTHER_WORK else _arm_to_charge(experiment, placed)
     as_assigned = assignment is not None and placed.arm == assignment.arm
