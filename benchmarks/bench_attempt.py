@@ -18,10 +18,10 @@ from common import finish, table, target
 from effortgate.experiments.replay.tasks import Task
 from effortgate.runner.executor import Executor
 from effortgate.runner.replay.attempt import checkout_state, work_in
+from effortgate.runner.tasks.commits import commits_with_tests
 from effortgate.runner.tasks.folders import followed, prepared_folder, solution_of
 from effortgate.runner.tasks.git import Git, write_changes
 from effortgate.runner.tasks.grading import grade
-from effortgate.runner.tasks.mining import commits_with_tests
 from effortgate.runner.tasks.task_file import checkout_root
 
 ROUNDS = 9

@@ -4,26 +4,30 @@ import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
+from datetime import datetime
 from os import PathLike
 from pathlib import Path
 
 from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft
-from effortgate.experiments.replay.tasks import DEFAULT_TIMEOUT, Task
+from effortgate.experiments.replay.tasks import CHECKOUT, DEFAULT_TIMEOUT
 from effortgate.gates.replay.planning import ReplayPlan, plan
 from effortgate.gates.verdict.results import ReplayReadout
 from effortgate.runner.executor import Executor
 from effortgate.runner.replay.loop import Limits, ReplayProgress, history_to_go_on, only_run_of, run_replay
 from effortgate.runner.replay.method import Method
-from effortgate.runner.tasks.folders import Interrupted, ignored_files
+from effortgate.runner.tasks.commits import commits_with_tests
+from effortgate.runner.tasks.folders import ignored_files
 from effortgate.runner.tasks.git import Git
-from effortgate.runner.tasks.mining import Rejection, commits_with_tests, likely_cause, mine, pattern_task
+from effortgate.runner.tasks.mining import Mined, Miner, pattern_task, project_folder
+from effortgate.runner.tasks.rejections import Cause, causes_of, likely_cause
 from effortgate.runner.tasks.task_file import add_tasks, checkout_root, earlier_tasks, read_tasks
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.processes import noting_signals
 from effortgate.tracking.basics.result import Result
+from effortgate.tracking.basics.times import parse_time
 from effortgate.workspace.opening import open_workspace
 
 MAX_JOBS = 64
@@ -36,10 +40,20 @@ class MineResult(Result):
     """The task file. It is not made if there is no task."""
     tasks: int
     """The commits that make a task, with those that the file held already."""
+    test: str | None
+    """The test command of the latest commit. None if there was no commit to try."""
+    test_chosen_because: str | None
+    """None if it was given."""
+    dated: int
+    """The tasks that have the dependencies of their own day."""
+    untried: int
+    """The commits that were left when there were enough tasks, or mining was stopped."""
     rejected: dict[str, int]
     """The other commits, by reason."""
     examples: dict[str, dict[str, str]]
     """For each reason, one `commit` and the end of its `output`."""
+    causes: list[Cause]
+    """The rejected commits, by their reason and the error that they share."""
     likely_cause: str | None
     """What to change, if nearly all commits were rejected."""
     thin_prompts: list[str]
@@ -53,11 +67,16 @@ class MineResult(Result):
 def replay_mine(
     repo: str | os.PathLike[str] = ".",
     *,
-    test: str,
     output: str | os.PathLike[str],
+    test: str | None = None,
     setup: str | None = None,
     copy: Sequence[str] = (),
+    since: datetime | str | None = None,
     limit: int = 200,
+    enough: int | None = None,
+    jobs: int | None = None,
+    install: bool = True,
+    fresh: bool = False,
     hide_tests: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
     progress: Callable[[str, int, int | None], None] | None = None,
@@ -66,52 +85,61 @@ def replay_mine(
     """Turn a repository's commits that change both code and tests into tasks for a replay.
 
     Args:
-        repo: A git checkout, or a folder in one. It is only read.
-        test: The shell command that runs tests. `{tests}` stands for a task's test files.
+        repo: A git checkout, or the folder of one project in it. It is only read.
         output: The task file. One that exists gets the new tasks added.
+        test: The shell command that runs tests, with `{tests}` for a task's test files. By default the project's own.
         setup: A shell command that makes each fresh folder ready.
         copy: Files that git ignores, to copy from the checkout into each fresh folder.
-        limit: How many such commits to try, the newest first.
+        since: Try only commits from this time on.
+        limit: How many such commits, or merged branches, to try, the newest first.
+        enough: Stop at this many tasks.
+        jobs: How many commits are tried at once. By default one for each core.
+        install: Whether to fetch an old commit's dependencies from your package registry, where yours cannot run it.
+        fresh: Try again the commits that an earlier run tried.
         hide_tests: Withhold the tests from the agent.
         timeout: Seconds for the setup, and again for the tests.
         progress: Called with a step's name, how many more commits are done, and their total.
         home: Taken as by every function, though mining stores nothing there.
 
     Example:
-        effortgate.replay_mine(".", test="pytest {tests}", output="tasks.toml").tasks
+        effortgate.replay_mine(".", output="tasks.toml").tasks
     """
-    if limit < 1:
-        raise InputError(f"limit must be at least 1, not {limit}")
-    if not test.strip():
+    for name, number in (("limit", limit), ("enough", enough)):
+        if number is not None and number < 1:
+            raise InputError(f"{name} must be at least 1, not {number}")
+    if test is not None and not test.strip():
         raise InputError("test must be a command, such as 'pytest {tests}'")
-    checkout, path = checkout_root(Path(repo).expanduser()), Path(output).expanduser().absolute()
-    copied = [copy] if isinstance(copy, str) else copy
-    settings = {"check": test, "setup": setup, "copy": copied, "hide_tests": hide_tests, "timeout": timeout}
-    pattern = pattern_task(checkout, settings)
-    ignored_files(Git(checkout), pattern.copied)
+    jobs = min(os.cpu_count() or 1, MAX_JOBS) if jobs is None else jobs
+    jobs = values.count(values.number(jobs, "--jobs", 1, MAX_JOBS), "--jobs")
+    place, path = Path(repo).expanduser().resolve(), Path(output).expanduser().absolute()
+    git = Git(checkout_root(place))
+    settings = {"check": test, "setup": setup, "copy": [copy] if isinstance(copy, str) else copy}
+    settings |= {"hide_tests": hide_tests, "timeout": timeout, "folder": project_folder(git, place)}
+    pattern = pattern_task(git.folder, settings)
+    ignored_files(git, pattern.copied)
     earlier = earlier_tasks(path)
-    commits = list(itertools.islice(commits_with_tests(Git(checkout)), limit))
+    newest_first = commits_with_tests(git, pattern.folder, parse_time(since, "--since") if since else None)
+    commits = list(itertools.islice(newest_first, limit))
 
-    tasks: list[Task] = []
-    rejections: list[Rejection] = []
+    mined = Mined([], [])
     with noting_signals() as signals:
-        with suppress(Interrupted):
-            for outcome in mine(commits, pattern, earlier, Executor(signals)):
-                if isinstance(outcome, Task):
-                    tasks.append(outcome)
-                else:
-                    rejections.append(outcome)
-                if progress:
-                    progress("Trying commits", 1, len(commits))
-        new = [task for task in tasks if task not in earlier]
+        if commits:
+            mined = Miner(pattern, Executor(signals), install, fresh).mine(commits, earlier, jobs, enough, progress)
+        new = [task for task in mined.tasks if task not in earlier]
         backup = add_tasks(path, new) if new else None
 
+    tasks, rejections, trial = mined
     return MineResult(
         path=path,
         tasks=len(tasks),
+        test=trial and trial.command,
+        test_chosen_because=trial and trial.chosen_because,
+        dated=sum(task.dependencies not in (None, CHECKOUT) for task in tasks),
+        untried=len(commits) - len(tasks) - len(rejections),
         rejected=dict(Counter(rejection.reason for rejection in rejections).most_common()),
         examples={one.reason: {"commit": one.commit, "output": one.output} for one in reversed(rejections)},
-        likely_cause=likely_cause(rejections, len(tasks), checkout, test, os.environ),
+        causes=causes_of(rejections),
+        likely_cause=likely_cause(rejections, len(tasks), git.folder, test, os.environ),
         thin_prompts=[task.id for task in tasks if task.has_thin_prompt],
         tasks_in_file=len({task.id for task in (*earlier, *tasks)}),
         backup=backup,

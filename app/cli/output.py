@@ -79,6 +79,9 @@ def progress() -> Iterator[Callable[[str, int, int | None], None]]:
 class _ProgressDisplay:
     def __init__(self) -> None:
         self._done: Counter[str] = Counter()
+        self._totals: dict[str, int | None] = {}
+        self._changed: dict[str, None] = {}
+        """The steps that have moved since the last line."""
         self._on_terminal = sys.stderr.isatty()
         self._seconds_between = 0.2 if self._on_terminal else 2
         self._shown_at = time.monotonic()
@@ -86,16 +89,19 @@ class _ProgressDisplay:
 
     def advance(self, step: str, more: int, total: int | None) -> None:
         self._done[step] += more
+        self._totals[step] = total
+        self._changed[step] = None
         done = self._done[step]
         if not done or time.monotonic() - self._shown_at < self._seconds_between:
             return
         self._shown_at = time.monotonic()
         if self._on_terminal:
-            self._draw_bar(step, done, total)
-        elif total:
-            click.echo(f"{step}: {done:,} of {total:,}", err=True)
+            for name, count in self._done.items():
+                self._draw_bar(name, count, self._totals[name])
         else:
-            click.echo(f"{step}: {done:,}", err=True)
+            counts = (f"{name}: {self._done[name]:,}{_out_of(self._totals[name])}" for name in self._changed)
+            click.echo("; ".join(counts), err=True)
+        self._changed.clear()
 
     def close(self) -> None:
         if self._bars:
@@ -108,6 +114,10 @@ class _ProgressDisplay:
         if task_id is None:
             task_id = self._bars.add_task(step, total=total)
         self._bars.update(task_id, completed=done, refresh=True)
+
+
+def _out_of(total: int | None) -> str:
+    return f" of {total:,}" if total else ""
 
 
 def _start_bars() -> "Progress":

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from effortgate.gates.verdict.judge import Ruling
     from effortgate.runner.replay.loop import ReplayProgress
 
-_MINE = "effortgate replay mine --test 'pytest {tests}' -o tasks.toml"
+_MINE = "effortgate replay mine -o tasks.toml"
 _EXAMPLE_LINES = 8
 _INTERRUPTED = 130
 _QUIET_SECONDS = 20
@@ -40,18 +40,26 @@ def replay() -> None:
 
 @command("mine", _MINE, group=replay)
 @click.argument("repo", default=".", type=FILE)
-@click.option("--test", required=True, metavar="CMD", help="Runs tests. {tests} stands for a task's test files.")
+@click.option("--test", metavar="CMD", help="Runs a task's test files, {tests}. By default the project's own.")
 @click.option("--setup", metavar="CMD", help="Makes each fresh folder ready, as by installing dependencies.")
 @click.option("--copy", multiple=True, metavar="PATH", help="A file or folder that git ignores and the tests need.")
 @click.option("--limit", default=200, show_default=True, help="How many such commits to try, the newest first.")
+@click.option("--since", metavar="TIME", help="Try only commits from this time on.")
+@click.option("--enough", type=int, metavar="N", help="Stop at this many tasks.")
+@click.option("--jobs", type=int, metavar="N", help="How many commits are tried at once. By default one for each core.")
+@click.option(
+    "--no-install", "install", flag_value=False, default=True, help="Never fetch an old commit's dependencies."
+)
+@click.option("--fresh", is_flag=True, help="Try again the commits that an earlier run tried.")
 @click.option("--hide-tests", is_flag=True, help="Withhold the tests from the agent.")
 @click.option("--timeout", default=300.0, show_default=True, metavar="SECONDS", help="For a setup or a test run.")
 @click.option("--output", "-o", required=True, type=FILE, metavar="FILE", help="The task file to make or add to.")
 def mine(home: str | None, as_json: bool, **options: Any) -> None:
     """Turn commits that change both code and tests into tasks.
 
-    A commit is kept if its tests fail on its parent and pass on it, twice each, in a fresh folder. Your checkout is
-    only read. After Ctrl-C the tasks found so far are saved.
+    A commit, or a merged branch, is kept if its tests fail before it and pass after it, twice each, in a fresh folder.
+    Where your dependencies cannot run it, those of its own day are fetched from your package registry. Your checkout
+    is only read. After Ctrl-C or a crash, the same command goes on where it was.
     """
     with progress() as advance:
         result = effortgate.replay_mine(**options, progress=advance, home=home)
@@ -84,6 +92,12 @@ def _mined(result: "MineResult", file: str, home: str | None) -> Iterator[Block]
         yield Paragraph(
             "Tests are known by their names, such as tests/ or *_test.go. A shallow clone has no history to mine."
         )
+    if result.test_chosen_because:
+        yield Paragraph(f"The tests run as `{result.test}`, since {result.test_chosen_because}.")
+    if result.dated:
+        yield Paragraph(f"{plural(result.dated, 'task has', 'tasks have')} the dependencies of the commit's own day.")
+    if result.untried and not result.interrupted:
+        yield Paragraph(f"{plural(result.untried, 'more commit was', 'more commits were')} not tried.")
     if result.likely_cause:
         yield Section("", [Paragraph(f"Likely cause: {result.likely_cause}")])
     if result.tasks:
@@ -95,12 +109,13 @@ def _mined(result: "MineResult", file: str, home: str | None) -> Iterator[Block]
 
 
 def _rejections(result: "MineResult") -> Iterator[Block]:
-    from effortgate.runner.tasks.mining import REASONS
+    from effortgate.runner.tasks.rejections import REASONS
 
-    for reason, count in result.rejected.items():
-        shown = result.examples[reason]
-        lines = [f"| {line[:160]}" for line in shown["output"].splitlines() if line.strip()][-_EXAMPLE_LINES:]
-        why = f"{count:,} rejected, such as {shown['commit'][:10]}: {REASONS[reason]}."
+    for cause in result.causes:
+        lines = [f"| {line[:160]}" for line in cause.output.splitlines() if line.strip()][-_EXAMPLE_LINES:]
+        why = f"{cause.count:,} rejected, such as {cause.commit[:10]}: {REASONS[cause.reason]}."
+        if cause.error:
+            lines = [f"| {cause.error}"]
         yield Section("", [Paragraph(why), Code(lines)])
 
 

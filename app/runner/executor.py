@@ -50,6 +50,16 @@ class Executor:
         """Fills as the process receives any; see `noting_signals`. The first ends every command."""
         self._stopped = threading.Event()
 
+    confines = False
+
+    def seen(self, folder: Path) -> Path:
+        """A work folder's path as commands see it."""
+        return folder
+
+    def allowing(self, path: Path) -> "Executor":
+        """One whose commands may also write there."""
+        return self
+
     def stop(self) -> None:
         """End every command, as a signal would."""
         self._stopped.set()

@@ -4,7 +4,6 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft
@@ -12,8 +11,9 @@ from effortgate.experiments.replay.tasks import TESTS, Task
 from effortgate.runner.executor import Executor
 from effortgate.runner.replay.loop import Limits, history_to_go_on, run_replay
 from effortgate.runner.replay.method import Method
+from effortgate.runner.tasks.commits import commits_with_tests
 from effortgate.runner.tasks.git import Git, TaskError
-from effortgate.runner.tasks.mining import commits_with_tests, mine, pattern_task
+from effortgate.runner.tasks.mining import TRYING, Miner, pattern_task
 from effortgate.runner.tasks.task_file import write_tasks
 from effortgate.simulation import agent
 from effortgate.simulation.agent import FEATURES, LIBRARY, MODEL
@@ -67,14 +67,15 @@ def _mined_tasks(repository: Path, progress: Progress) -> list[Task]:
     generate_repository(repository)
     commits = list(commits_with_tests(Git(repository)))
     pattern = pattern_task(repository, {"check": f"PYTHONPATH=. {shlex.quote(sys.executable)} -S {TESTS}"})
-    tasks = []
-    with ThreadPoolExecutor(JOBS) as pool:
-        for outcome in pool.map(lambda commit: next(mine([commit], pattern, [], Executor())), commits):
-            if not isinstance(outcome, Task):
-                raise TaskError(f"a generated commit made no task ({outcome.reason}): {outcome.output}")
-            tasks.append(outcome)
-            progress("Mining a simulated repository", 1, len(commits))
-    return tasks
+
+    def show(step: str, more: int, total: int | None) -> None:
+        if step == TRYING:
+            progress("Mining a simulated repository", more, total)
+
+    mined = Miner(pattern, Executor(), install=False, fresh=True).mine(commits, jobs=JOBS, progress=show)
+    for _, reason, output in mined.rejections:
+        raise TaskError(f"a generated commit made no task ({reason}): {output}")
+    return mined.tasks
 
 
 def generate_repository(folder: Path) -> None:

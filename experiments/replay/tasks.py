@@ -8,6 +8,7 @@ import tomllib
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -22,8 +23,12 @@ FORMAT_VERSION = 1
 TESTS = "{tests}"
 DEFAULT_TIMEOUT = 300.0
 THIN_PROMPT_WORDS = 15
-SHARED_KEYS = ("check", "score", "setup", "copy", "protect", "unprotect", "hide_tests", "must_fail_first", "timeout")
+CHECKOUT = "checkout"
+SHARED_KEYS = (
+    *("folder", "check", "score", "setup", "copy", "protect", "unprotect", "hide_tests", "must_fail_first", "timeout"),
+)
 """What a repository's table can state once for all of its tasks."""
+_GO_TEST = re.compile(r"\b(go +test|gotestsum)\b[^;&|]*\{tests\}")
 _NO_BREAK_SPACE = "\u00a0"
 """Pasting from a web page leaves these, and a shell would not split a command at one."""
 
@@ -60,6 +65,25 @@ class Task(BaseModel):
     """Whether the task is refused if doing nothing earns the full reward."""
     timeout: float = Field(DEFAULT_TIMEOUT, gt=0, allow_inf_nan=False)
     """Seconds for the setup, and again for the check."""
+    folder: str = ""
+    """The folder of a monorepo in which the setup and the check run. Paths are still from the repository's top."""
+    dependencies: str | None = None
+    """What a work folder gets: `checkout` for those that the user has installed, or a date for those of that day."""
+    python: str | None = Field(None, pattern=r"^3\.\d+$")
+    """The version that runs a day's dependencies."""
+
+    @field_validator("dependencies", mode="before")
+    @classmethod
+    def _the_checkouts_or_a_days(cls, value: object) -> object:
+        try:
+            return value if value in (None, CHECKOUT) else date.fromisoformat(str(value)).isoformat()
+        except ValueError:
+            raise ValueError(f'must be "{CHECKOUT}" or a date such as 2021-05-11') from None
+
+    @field_validator("folder")
+    @classmethod
+    def _a_folder_inside(cls, folder: str) -> str:
+        return "" if os.path.normpath(folder) == "." else cls._inside_the_repository((folder,))[0]
 
     @field_validator("id")
     @classmethod
@@ -95,8 +119,18 @@ class Task(BaseModel):
     @property
     def command(self) -> str:
         """The check or the score command, with the test files in place of `{tests}`."""
-        names = [f"./{name}" if name[0] in "-+@" else name for name in self.tests]  # or it would read as an option
-        return self._template.replace(TESTS, shlex.join(names))
+        return self.command_for(self.tests)
+
+    def command_for(self, files: Iterable[str]) -> str:
+        """The same for other test files. Go takes their packages."""
+        names = [os.path.relpath(f"/{file}", f"/{self.folder}") for file in files]
+        if _GO_TEST.search(self._template):
+            names = list(dict.fromkeys(f"./{os.path.dirname(name)}".removesuffix("/") for name in names)) or ["./..."]
+        names = [f"./{name}" if name[0] in "-+@" else name for name in names]  # or it would read as an option
+        return self.in_its_folder(self._template.replace(TESTS, shlex.join(names)))
+
+    def in_its_folder(self, command: str) -> str:
+        return f"cd {shlex.quote(f'./{self.folder}')} && {command}" if self.folder else command
 
     @property
     def test_commands(self) -> list[str]:

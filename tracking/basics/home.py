@@ -52,3 +52,13 @@ def data_folder(name: str) -> Path:
     import platformdirs
 
     return platformdirs.user_data_path(name, appauthor=False)
+
+
+def cache_folder() -> Path:
+    """Where work folders, installed dependencies and what mining has found out are kept. All homes share it."""
+    import platformdirs
+
+    chosen = os.environ.get("EFFORTGATE_WORK_DIR")
+    return (
+        Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("effortgate", appauthor=False)
+    ).resolve()

@@ -6,15 +6,16 @@ A folder lasts as long as one use of it. What a killed process left is removed b
 import json
 import os
 import re
+import shlex
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
-import platformdirs
 from filelock import FileLock, Timeout
 
 from effortgate.experiments.replay.tasks import Task
@@ -22,11 +23,15 @@ from effortgate.runner.checks import in_shell
 from effortgate.runner.executor import Ending, Executor
 from effortgate.runner.tasks.git import Change, Git, TaskError, changes_between, make_repository, write_changes
 from effortgate.runner.tasks.protection import tests_among
+from effortgate.runner.tasks.toolchains.registry import provide_dependencies
+from effortgate.runner.tasks.toolchains.toolchain import Builder, InstallError, environments_root
 from effortgate.tracking.basics.errors import EffortgateError
+from effortgate.tracking.basics.home import cache_folder
 
 _PREFIX = "task-"
 _BYTE_FOR_BYTE = "* -text -eol -ident -filter -working-tree-encoding\n"
 _KEPT_BYTES = 8000
+_INSTALL_SECONDS = 900
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LEADS_ELSEWHERE = re.compile(
     r"GIT_(DIR|WORK_TREE|IMPLICIT_WORK_TREE|COMMON_DIR|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|PREFIX"
@@ -69,7 +74,9 @@ class WorkCopy:
 
 
 @contextmanager
-def prepared_folder(task: Task, environment: Mapping[str, str], executor: Executor, with_tests: bool) -> Iterator[Path]:
+def prepared_folder(
+    task: Task, environment: Mapping[str, str], executor: Executor, with_tests: bool, for_installing: bool = False
+) -> Iterator[Path]:
     """The task's starting commit in a fresh repository, set up, and with the solution's tests if they are wanted."""
     source = Git(task.repository)
     start = _commit_of(task, task.start)
@@ -80,15 +87,34 @@ def prepared_folder(task: Task, environment: Mapping[str, str], executor: Execut
             if with_tests:
                 _add_tests(fresh, tests_among(task, solution_of(task)))
             _copy_ignored(source, task.copied, folder)
+            if task.dependencies and not for_installing:
+                builder = partial(_builder, task, environment, executor)
+                provide_dependencies(task, folder, executor.seen(folder), builder)
         except OSError as error:
             raise TaskError(f"no work folder could be made for task {task.id}: {error}") from None
         if task.setup:
-            ending, output, _ = run_shell(task.setup, folder, environment, task.timeout, executor)
+            ending, output, _ = run_shell(task.in_its_folder(task.setup), folder, environment, task.timeout, executor)
             if ending.cause == "timeout":
                 raise SetupError(f"the setup of task {task.id} ran past {task.timeout:g} s", output)
             if ending.exit_status:
                 raise SetupError(f"the setup of task {task.id} exited with status {ending.exit_status}", output)
         yield folder
+
+
+@contextmanager
+def _builder(task: Task, environment: Mapping[str, str], executor: Executor) -> Iterator[Builder]:
+    """Installing runs the project's code and its dependencies', so it is confined like any setup."""
+    writing = executor.allowing(environments_root())
+    solved = task.model_copy(update={"start": task.solution or task.start, "setup": None, "copied": ()})
+
+    def run(command: Sequence[str], variables: Mapping[str, str] | None = None) -> None:
+        line, timeout = task.in_its_folder(shlex.join(command)), max(task.timeout, _INSTALL_SECONDS)
+        ending, output, _ = run_shell(line, folder, {**environment, **(variables or {})}, timeout, writing)
+        if ending.exit_status:
+            raise InstallError(f"the dependencies of task {task.id} could not be installed", output)
+
+    with prepared_folder(solved, environment, writing, with_tests=False, for_installing=True) as folder:
+        yield Builder(folder, writing.seen(folder), run)
 
 
 def followed(folder: Path) -> WorkCopy:
@@ -131,6 +157,13 @@ def _add_tests(fresh: Git, tests: list[Change]) -> None:
     write_changes(tests, fresh.folder)
     paths = b"".join(os.fsencode(test.path) + b"\0" for test in tests)
     fresh.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=paths)
+    if any(path.endswith(".gitattributes") for path in fresh.fields("ls-files", "-z")):  # as for `eol=crlf`
+        written = [test.path for test in tests if test.after is not None and (fresh.folder / test.path).is_file()]
+        for path in written:
+            (fresh.folder / path).unlink()
+        fresh.run(
+            "checkout-index", "-u", "-z", "--stdin", given=b"".join(os.fsencode(path) + b"\0" for path in written)
+        )
 
 
 def ignored_files(source: Git, patterns: tuple[str, ...]) -> list[str]:
@@ -201,9 +234,7 @@ def work_root() -> Path:
     Not in the temporary folder, all of which Codex's sandbox may write, clean copies included. Not in the home, which
     is often inside the checkout, whose instructions, configuration and packages tools would find by looking upwards.
     """
-    chosen = os.environ.get("EFFORTGATE_WORK_DIR")
-    parent = Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("effortgate", appauthor=False)
-    return parent.resolve() / "work-folders"
+    return cache_folder() / "work-folders"
 
 
 @contextmanager

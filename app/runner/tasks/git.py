@@ -14,6 +14,8 @@ from typing import NamedTuple
 from effortgate.tracking.basics.errors import EffortgateError
 
 _ALWAYS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
+_NO_FETCHING = {"GIT_ALLOW_PROTOCOL": ""}
+"""Git would fetch what a partial clone lacks into it, one object at a time."""
 _NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 _OVERRIDES = (
     "core.fsmonitor=false",
@@ -60,6 +62,7 @@ class Git(NamedTuple):
     def run(self, *arguments: str, given: bytes = b"", may_exit: Sequence[int] = ()) -> bytes:
         """What the command prints, when it is `given` this input."""
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | _ALWAYS
+        environment |= _NO_FETCHING
         if self.ours:
             environment |= _NO_SETTINGS
         if self.store:

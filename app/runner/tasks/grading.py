@@ -48,7 +48,9 @@ def grade(task: Task, changes: Sequence[Change], environment: Mapping[str, str],
         if task.setup and any(lists_dependencies(change.path) for change in kept):
             copy = followed(clean)
             write_changes(kept, clean)
-            run_shell(task.setup, clean, environment, task.timeout, executor)  # if it fails, the check will say
+            run_shell(
+                task.in_its_folder(task.setup), clean, environment, task.timeout, executor
+            )  # if it fails, the check will say
             _restore_tests(task, copy)
         write_changes(kept, clean)
         with _refusing_anothers_install(task, clean, environment):
@@ -61,7 +63,7 @@ def _with_the_clean_test_sections(task: Task, changes: list[Change], clean: Path
     """An attempt from which the tests were hidden started with a manifest that lacks what they need."""
     rebased = [
         change._replace(before=(clean / change.path).read_bytes())
-        if is_manifest(change.path) and (clean / change.path).is_file()
+        if (is_manifest(change.path) or change.path.endswith(".rs")) and (clean / change.path).is_file()
         else change
         for change in changes
     ]

@@ -1,213 +1,350 @@
-"""Turning commits into tasks, and saying what is probably wrong when hardly any makes one.
+"""Turning commits into tasks, several at a time, and remembering what became of each.
 
-A commit that changes both code and tests is kept if its tests fail without its change and pass with it, twice each.
+A commit is kept if its tests fail without its change and pass with it. It is tried with the dependencies that the user
+has installed and, where those cannot run it, with the ones of its own day.
 """
 
 import os
-import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from effortgate.experiments.replay.tasks import SHARED_KEYS, TESTS, Task, make_task
+import msgspec
+
+from effortgate.experiments.replay.tasks import CHECKOUT, SHARED_KEYS, TESTS, Task, make_task
 from effortgate.runner.executor import Executor
-from effortgate.runner.tasks.folders import SetupError, remove_abandoned, solution_of
+from effortgate.runner.tasks.commits import Commit, commit_at, message_of, patch_ids
+from effortgate.runner.tasks.folders import Interrupted, SetupError, remove_abandoned, solution_of
 from effortgate.runner.tasks.git import Git, TaskError
-from effortgate.runner.tasks.grading import grade, leads_to_the_checkout
-from effortgate.runner.tasks.protection import is_code, is_launcher, is_test, runnable_tests
+from effortgate.runner.tasks.grading import grade
+from effortgate.runner.tasks.protection import is_test, lists_dependencies, runnable_tests
+from effortgate.runner.tasks.rejections import REASONS, Rejection
+from effortgate.runner.tasks.toolchains.registry import TOOLCHAINS, toolchain_for
+from effortgate.runner.tasks.toolchains.toolchain import InstallError, Project, Toolchain
+from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.home import cache_folder
+from effortgate.tracking.basics.text_files import write_atomically
 
-RUNS = 2
-_SET_BY_MINING = {"check", "setup", "copied", "hide_tests", "timeout"}
-REASONS = {
-    "passes_on_parent": "its tests pass without the change",
-    "fails_on_commit": "its tests fail even with the change",
-    "flaky": "its tests gave two different results",
-    "timed_out": "its tests ran past --timeout",
-    "cannot_start": "the test command could not be started",
-    "setup_failed": "the setup failed",
-    "no_test_to_run": "it changes only the data or helpers of tests",
-    "duplicate": "it is the same change as a later commit",
-    "unusable": "no work folder or task could be made of it",
-}
-NEARLY_ALL = 0.8
-_PAGE = 500
-_TRAILER = re.compile(r"(?im)^([a-z-]+-by|change-id):.*\n?")
+RULES = 1
+"""Raise this when the same commit could come out otherwise: what is remembered is then passed over."""
+TRYING, KEPT = "Trying commits", "Tasks kept"
+"""The steps that progress is told of."""
+_TO_BE_CHOSEN = "(the project's own)"
+_GIVEN = {"setup", "copied", "hide_tests", "timeout"}
+_OTHER_DEPENDENCIES_MAY_HELP = ("fails_on_commit", "cannot_start")
+_MAY_BE_CHANCE = ("flaky", "timed_out", "install_failed", "setup_failed", "cannot_start", "unusable")
+_CHANCE_SECONDS = 6 * 3600
+"""How long such a rejection is remembered."""
+_TRIAL_FILES = 3
+_OUTPUT_LINES = 25
 
-
-class Commit(NamedTuple):
-    hash: str
-    parent: str
-    tests: list[str]
-    """The tests that it adds or changes, and that a runner can be handed."""
+Outcome = Task | Rejection
 
 
-class Rejection(NamedTuple):
-    commit: str
-    reason: str
-    output: str = ""
-
-
-def commits_with_tests(git: Git) -> Iterator[Commit]:
-    """The newest first. A merge is passed over, since the commits that it brings in are met by themselves."""
-    if git.commits(["HEAD"]) == [None]:
-        raise TaskError(f"{git.folder} has no commits")
-    lines = git.line("rev-list", "--parents", "--min-parents=1", "--max-parents=1", "HEAD", "--").splitlines()
-    parents = dict(line.split() for line in lines)
-    hashes = list(parents)
-    for first in range(0, len(hashes), _PAGE):
-        for commit, statuses in _changed_files(git, hashes[first : first + _PAGE]).items():
-            remaining = [path for path, status in statuses.items() if status != "D"]
-            if any(map(is_test, remaining)) and any(map(is_code, statuses)):
-                yield Commit(commit, parents[commit], runnable_tests(remaining))
-
-
-def _changed_files(git: Git, commits: list[str]) -> dict[str, dict[str, str]]:
-    """For each commit, the letter that says what it did to each path."""
-    arguments = ("diff-tree", "--stdin", "-r", "-z", "--no-renames", "--name-status")
-    printed = git.run(*arguments, given="\n".join(commits).encode() + b"\n")
-    fields = iter(printed.decode(errors="surrogateescape").split("\0")[:-1])
-    changed: dict[str, dict[str, str]] = {}
-    statuses: dict[str, str] = {}
-    for field in fields:
-        if len(field) == 1:
-            statuses[next(fields)] = field
-        else:
-            statuses = changed[field] = {}
-    return changed
-
-
-def _message_of(git: Git, commit: str) -> str:
-    """A commit's message, without the lines that name people."""
-    arguments = ("rev-list", "--max-count=1", "--encoding=UTF-8", "--format=%B", commit, "--")
-    message = git.run(*arguments).decode(errors="replace").partition("\n")[2]
-    return _TRAILER.sub("", "\n".join(message.splitlines())).strip()
-
-
-def _patch_id(git: Git, commit: str) -> bytes:
-    """The same for a commit and its cherry-picks."""
-    return git.run("patch-id", "--stable", given=git.run("diff-tree", "--patch", commit)).partition(b" ")[0]
+def project_folder(git: Git, place: Path) -> str:
+    """The folder of the project that a place is in: the nearest that has a manifest, or tests of its own."""
+    folder = place.relative_to(git.folder)
+    while folder.parts:
+        files = Git(git.folder / folder).fields("ls-files", "-z")
+        is_part_of_one = folder.name in ("src", "lib") or is_test(f"{folder}/-")
+        if any("/" not in file and lists_dependencies(file) for file in files) or (
+            any(map(is_test, files)) and not is_part_of_one
+        ):
+            return folder.as_posix()
+        folder = folder.parent
+    return ""
 
 
 def pattern_task(checkout: Path, settings: Mapping[str, Any]) -> Task:
     """A task with what all mined ones share, which shows a bad setting before any commit is tried."""
     blanks = {"id": "pattern", "start": "HEAD", "prompt": "pattern", "tests": ["pattern"], "repository": checkout}
-    return make_task(blanks | {key: value for key, value in settings.items() if key in SHARED_KEYS})
+    shared = {key: value for key, value in settings.items() if key in SHARED_KEYS and value is not None}
+    return make_task(blanks | {"check": _TO_BE_CHOSEN} | shared)
 
 
-def mine(
-    commits: Sequence[Commit], pattern: Task, earlier: Sequence[Task], executor: Executor
-) -> Iterator[Task | Rejection]:
-    """What becomes of each commit. One of the `earlier` tasks with the same settings is not tried again."""
-    remove_abandoned()
-    git = Git(pattern.repository)
-    known = {task.solution: task for task in earlier}
-    patches = {_patch_id(git, commit.hash) for commit in commits if commit.hash in known}
-    for commit in commits:
-        before = known.get(commit.hash)
-        patch = _patch_id(git, commit.hash)
-        if before and before.model_dump(include=_SET_BY_MINING) == pattern.model_dump(include=_SET_BY_MINING):
-            yield before
-        elif patch in patches and not before:  # two tasks that are one would count as twice the evidence
-            yield Rejection(commit.hash, "duplicate")
+class Trial(NamedTuple):
+    """The test command on the latest commit."""
+
+    command: str
+    chosen_because: str | None
+    """None if it was given."""
+    uses_installed: bool = True
+    """False where only dependencies that mining installs itself could run it."""
+    failure: Rejection | None = None
+
+
+class Mined(NamedTuple):
+    tasks: list[Task]
+    rejections: list[Rejection]
+    trial: Trial | None = None
+
+
+class _Finding(msgspec.Struct):
+    at: float
+    task: dict[str, Any] | None = None
+    rejection: Rejection | None = None
+    trial: Trial | None = None
+
+
+class Miner:
+    """Mines one repository, or one folder of it, with one set of settings.
+
+    Args:
+        pattern: From `pattern_task`.
+        install: Whether the dependencies of a commit's day may be installed.
+        fresh: Whether to try again what has been tried before.
+    """
+
+    def __init__(self, pattern: Task, executor: Executor, install: bool = True, fresh: bool = False) -> None:
+        self._pattern, self._executor, self._fresh = pattern, executor, fresh
+        self._git = Git(pattern.repository)
+        self._chooses = pattern.check == _TO_BE_CHOSEN
+        self._installs = install and not pattern.setup  # a setup provides them itself
+        self._uses_installed = True
+        self._head = commit_at(self._git, "HEAD")
+        latest = self._project(self._head)
+        self._installed = {toolchain: toolchain.installed(latest) for toolchain in TOOLCHAINS}
+        circumstances = [pattern.model_dump(mode="json"), list(self._installed.values()), install, executor.confines]
+        self._memory = cache_folder() / "mined" / digest([RULES, *circumstances])
+        self._memory.mkdir(parents=True, exist_ok=True)
+        remove_abandoned()
+
+    def mine(
+        self,
+        commits: Sequence[Commit],
+        earlier: Sequence[Task] = (),
+        jobs: int = 1,
+        enough: int | None = None,
+        progress: Callable[[str, int, int | None], None] | None = None,
+    ) -> Mined:
+        """What was found by the time that there were `enough` tasks, no more commits, or a signal."""
+        report = progress or (lambda *_: None)
+        mined = Mined([], [])
+        with suppress(Interrupted):
+            trial = self._try_latest(commits)
+            mined = mined._replace(trial=trial)
+            if trial.failure and trial.chosen_because:
+                raise TaskError(_cannot_work(trial, trial.failure))
+            if trial.failure and trial.failure.reason in ("cannot_start", "setup_failed"):
+                return mined._replace(rejections=[trial.failure])
+            with closing(self._outcomes(commits, earlier, jobs)) as outcomes:
+                for outcome in outcomes:
+                    if isinstance(outcome, Task):
+                        mined.tasks.append(outcome)
+                        report(KEPT, 1, enough)
+                    else:
+                        mined.rejections.append(outcome)
+                    report(TRYING, 1, len(commits))
+                    if len(mined.tasks) == enough:
+                        break
+            if not mined.tasks:  # the fault is likelier the machine's than the commits'
+                for rejection in mined.rejections:
+                    (self._memory / rejection.commit).unlink(missing_ok=True)
+        return mined
+
+    def _try_latest(self, commits: Sequence[Commit]) -> Trial:
+        """Run the tests that these commits changed last, as they are on HEAD. Commits then get what worked."""
+        name = f"trial-{self._head.hash}"
+        trial = found.trial if (found := self._recalled(name)) else None
+        if trial is None:
+            trial = self._trial(commits)
+            if not trial.failure:
+                self._remember(name, trial=trial)
+        self._uses_installed = trial.uses_installed
+        return trial
+
+    def _outcomes(
+        self, commits: Sequence[Commit], earlier: Sequence[Task], jobs: int
+    ) -> Generator[Outcome, None, None]:
+        """What becomes of each commit, in their order. To close the iterator early stops the executor."""
+        ours = [task for task in earlier if task.repository == self._pattern.repository and task.solution]
+        solutions = self._git.commits([task.solution or "" for task in ours])
+        starts = self._git.commits([task.start for task in ours])
+        known = {
+            Commit(solution, start, 0): task
+            for task, solution, start in zip(ours, solutions, starts, strict=True)
+            if solution and start
+        }
+        same_folder = {commit.hash: task for commit, task in known.items() if task.folder == self._pattern.folder}
+        patches = patch_ids(self._git, list({commit.hash: commit for commit in (*known, *commits)}.values()))
+        used = {patch for commit in known for patch in patches[commit.hash]}
+
+        def is_duplicate(commit: Commit) -> bool:
+            """Two tasks that are one would count as twice the evidence."""
+            return commit.hash not in same_folder and not used.isdisjoint(patches[commit.hash])
+
+        with ThreadPoolExecutor(jobs) as pool:
+            futures: dict[Commit, Future[Outcome]] = {
+                commit: pool.submit(self._outcome, commit, same_folder.get(commit.hash))
+                for commit in commits
+                if not is_duplicate(commit)
+            }
+            try:
+                for commit in commits:
+                    outcome = Rejection(commit.hash, "duplicate") if is_duplicate(commit) else futures[commit].result()
+                    if isinstance(outcome, Task):
+                        used |= patches[commit.hash]
+                    yield outcome
+            except BaseException:
+                self._executor.stop()
+                pool.shutdown(cancel_futures=True)
+                raise
+
+    def _outcome(self, commit: Commit, before: Task | None) -> Outcome:
+        if before and self._has_these_settings(before):
+            return before
+        found = self._recalled(commit.hash)
+        if found and found.rejection:
+            return found.rejection
+        if found and found.task:
+            outcome: Outcome = make_task(found.task)
         else:
-            outcome = _try(commit, pattern, before, executor)
-            if isinstance(outcome, Task):
-                patches.add(patch)
-            yield outcome
+            outcome = self._first_that_works(commit, self._rejection)
+            if isinstance(outcome, Rejection):
+                self._remember(commit.hash, rejection=outcome)
+            else:
+                self._remember(commit.hash, task=outcome.model_dump(mode="json"))
+        if before and isinstance(outcome, Task):  # what the user has edited, such as its prompt, is kept
+            settings = outcome.model_dump(include={*_GIVEN, "check", "score", "dependencies", "python"})
+            return make_task(before.model_dump() | settings)
+        return outcome
 
+    def _has_these_settings(self, task: Task) -> bool:
+        """Without a test command of the user's, the one that a task has is as good as any."""
+        checks = [self._pattern.check, *(_using(toolchain, self._pattern.check or "") for toolchain in TOOLCHAINS)]
+        same_check = self._chooses or task.check in checks
+        return same_check and task.model_dump(include=_GIVEN) == self._pattern.model_dump(include=_GIVEN)
 
-def _try(commit: Commit, pattern: Task, before: Task | None, executor: Executor) -> Task | Rejection:
-    if TESTS in (pattern.check or "") and not commit.tests:
-        return Rejection(commit.hash, "no_test_to_run")
-    try:
-        task = _task_for(commit, pattern, before)
-        return _rejection(task, commit.hash, executor) or task
-    except SetupError as error:
-        return Rejection(commit.hash, "setup_failed", f"{error.output}\n{error}".strip())
-    except (TaskError, InputError) as error:
-        return Rejection(commit.hash, "unusable", str(error))
-    except UnicodeEncodeError:
-        return Rejection(commit.hash, "unusable", "a test's name is not UTF-8, so a task file cannot hold it")
+    def _first_that_works(self, commit: Commit, fault_of: Callable[[Task, str], Rejection | None]) -> Outcome:
+        rejection = None
+        try:
+            for task in self._ways_to_run(commit):
+                if isinstance(task, Rejection):
+                    return task
+                rejection = fault_of(task, commit.hash)
+                if rejection is None:
+                    return task
+                if rejection.reason not in _OTHER_DEPENDENCIES_MAY_HELP:
+                    break
+        except (SetupError, InstallError) as error:
+            reason = "setup_failed" if isinstance(error, SetupError) else "install_failed"
+            return Rejection(commit.hash, reason, error.output or str(error))
+        except (TaskError, InputError) as error:
+            return Rejection(commit.hash, "unusable", str(error))
+        except UnicodeEncodeError:
+            return Rejection(commit.hash, "unusable", "a test's name is not UTF-8, so a task file cannot hold it")
+        return rejection or Rejection(commit.hash, "cannot_start", "The checkout has no dependencies installed.")
 
+    def _ways_to_run(self, commit: Commit) -> Iterator[Outcome]:
+        """The commit as a task with what the user has installed, and then with the dependencies of its day."""
+        "".join(commit.tests).encode()  # fails for a name that is not UTF-8
+        project = self._project(commit)
+        toolchain = toolchain_for(project, commit.tests)
+        check, tests = self._pattern.check or "", list(commit.tests)
+        if self._chooses:
+            tests = [test for test in tests if toolchain and test.endswith(toolchain.suffixes)]
+            check, _ = (toolchain and toolchain.test_command(project, tests)) or ("", "")
+        if not check or (TESTS in check and not tests):
+            yield Rejection(commit.hash, "no_test_command" if commit.tests else "no_test_to_run")
+            return
+        own = {
+            "id": f"{(project.repository / project.folder).name}-{commit.hash[:10]}",
+            "start": commit.parent,
+            "solution": commit.hash,
+            "tests": tests,
+            "prompt": message_of(self._git, commit) or "Make the tests pass.",
+            "check": check,
+        }
+        fields = self._pattern.model_dump() | own
+        if toolchain is None or toolchain.programs is None or self._pattern.setup:
+            yield make_task(fields)
+            return
+        if self._uses_installed and not self._chooses:
+            yield make_task(fields)
+        elif self._uses_installed and self._installed[toolchain]:
+            yield make_task(fields | {"dependencies": CHECKOUT})
+        if self._installs and (self._chooses or toolchain.lists_dependencies(project)):
+            dated = {"dependencies": commit.day, "python": toolchain.interpreter_for(commit.day)}
+            yield make_task(fields | dated | {"check": check if self._chooses else _using(toolchain, check)})
 
-def _task_for(commit: Commit, pattern: Task, before: Task | None) -> Task:
-    """What the user has edited in an earlier task for this commit, such as its prompt, is kept."""
-    if before:
-        kept = before.model_dump() | {"repository": pattern.repository, "score": None}
-        return make_task(kept | pattern.model_dump(include=_SET_BY_MINING))
-    "".join(commit.tests).encode()  # fails for a name that is not UTF-8
-    own = {
-        "id": f"{pattern.repository.name}-{commit.hash[:10]}",
-        "start": commit.parent,
-        "solution": commit.hash,
-        "tests": commit.tests,
-        "prompt": _message_of(Git(pattern.repository), commit.hash) or "Make the tests pass.",
-    }
-    return make_task(pattern.model_dump() | own)
-
-
-def _rejection(task: Task, commit: str, executor: Executor) -> Rejection | None:
-    for run in range(RUNS):
-        unsolved = grade(task, [], os.environ, executor)
-        if unsolved.status is None:
-            return Rejection(commit, "timed_out", unsolved.output)
-        if unsolved.reward == 1:
-            return Rejection(commit, "flaky" if run else "passes_on_parent", unsolved.output)
-
-        solved = grade(task, solution_of(task), os.environ, executor)
-        if solved.status is None:
-            return Rejection(commit, "timed_out", solved.output)
-        if solved.lacked_a_program:
-            return Rejection(commit, "cannot_start", solved.output)
-        if solved.reward != 1:
-            return Rejection(commit, "flaky" if run else "fails_on_commit", solved.output)
-    return None
-
-
-def likely_cause(
-    rejections: Sequence[Rejection], kept: int, checkout: Path, test: str, environment: Mapping[str, str]
-) -> str | None:
-    """What to change, if nearly all commits were rejected."""
-    if not rejections or len(rejections) < NEARLY_ALL * (len(rejections) + kept):
+    def _rejection(self, task: Task, commit: str) -> Rejection | None:
+        for run in range(2):
+            solved = grade(task, solution_of(task), os.environ, self._executor)
+            if solved.status is None:
+                return Rejection(commit, "timed_out", solved.output)
+            if solved.lacked_a_program:
+                return Rejection(commit, "cannot_start", solved.output)
+            if solved.reward != 1:
+                return Rejection(commit, "flaky" if run else "fails_on_commit", solved.output)
+            unsolved = grade(task, [], os.environ, self._executor)
+            if unsolved.status is None:
+                return Rejection(commit, "timed_out", unsolved.output)
+            if unsolved.reward == 1:
+                return Rejection(commit, "flaky" if run else "passes_on_parent", unsolved.output)
         return None
-    [(reason, _)] = Counter(rejection.reason for rejection in rejections).most_common(1)
-    outputs = [rejection.output for rejection in rejections if rejection.reason == reason]
-    if reason == "fails_on_commit" and (missing := _ignored_file_named_in(outputs, checkout)):
-        return (
-            f"The tests seem to need {missing}, which git ignores, so a work folder lacks it. "
-            f"Pass --copy {missing}, or a --setup command that makes it."
-        )
-    if reason in ("passes_on_parent", "fails_on_commit") and (
-        install := leads_to_the_checkout(checkout, test, environment)
-    ):
-        return install
-    return {
-        "passes_on_parent": "The tests seem not to run the work folder's code. Is the project installed elsewhere, "
-        "as by an editable install? Does the test command exit with 0 when a test fails?",
-        "fails_on_commit": "A work folder holds only what git tracks. Pass --setup to install dependencies or generate "
-        "files, and --copy for ignored files. Put a build step into --test, and see that the tests import the work "
-        "folder's code, as with PYTHONPATH=src.",
-        "flaky": "The tests depend on chance, on timing or on something outside their folder.",
-        "timed_out": "Raise --timeout, or put {tests} into --test so that only a commit's own tests run.",
-        "cannot_start": "The test command runs in a fresh folder. Put its program on the PATH or give its full path.",
-        "setup_failed": "The setup runs in a fresh folder, which holds one commit and no tags or ignored files.",
-        "no_test_to_run": "Leave {tests} out of --test, so that all of the tests run.",
-    }.get(reason)
+
+    def _trial(self, commits: Sequence[Commit]) -> Trial:
+        project = self._project(self._head)
+        lately = dict.fromkeys(test for commit in commits for test in commit.tests if test in project.blobs)
+        tests = list(lately) or [project.from_top(path) for path in runnable_tests(project.paths())]
+        toolchain = toolchain_for(project, tests)
+        command, because = self._pattern.check or "", None
+        if self._chooses:
+            tests = [test for test in tests if toolchain and test.endswith(toolchain.suffixes)]
+            chosen = toolchain and toolchain.test_command(project, tests[:_TRIAL_FILES])
+            if not chosen:
+                raise TaskError(
+                    f"no way to run the tests in {project.repository / project.folder} is known. "
+                    "Give one, such as --test 'make test' or --test 'rspec {tests}'"
+                )
+            command, because = chosen
+        failures: list[Rejection] = []
+
+        def failure_of(task: Task, commit: str) -> Rejection | None:
+            failure = self._failure(task, commit)
+            failures.extend(filter(None, [failure]))
+            return failure
+
+        outcome = self._first_that_works(self._head._replace(tests=tuple(tests[:_TRIAL_FILES])), failure_of)
+        if isinstance(outcome, Rejection):  # what the user has installed is what they can mend
+            return Trial(command, because, failure=failures[0] if failures else outcome)
+        return Trial(command, because, uses_installed=outcome.dependencies in (None, CHECKOUT))
+
+    def _failure(self, task: Task, commit: str) -> Rejection | None:
+        graded = grade(task, [], os.environ, self._executor)
+        if graded.reward == 1:
+            return None
+        reason = "cannot_start" if graded.lacked_a_program else "fails_on_commit"
+        return Rejection(commit, "timed_out" if graded.status is None else reason, graded.output)
+
+    def _project(self, commit: Commit) -> Project:
+        return Project(self._pattern.repository, commit.hash, self._pattern.folder)
+
+    def _recalled(self, name: str) -> _Finding | None:
+        with suppress(OSError, msgspec.DecodeError):
+            found = msgspec.json.decode((self._memory / name).read_bytes(), type=_Finding)
+            may_be_chance = found.rejection is not None and found.rejection.reason in _MAY_BE_CHANCE
+            if not self._fresh and not (may_be_chance and time.time() > found.at + _CHANCE_SECONDS):
+                return found
+        return None
+
+    def _remember(self, name: str, **found: Any) -> None:
+        write_atomically(self._memory / name, msgspec.json.encode(_Finding(time.time(), **found)))
 
 
-def _ignored_file_named_in(outputs: Sequence[str], checkout: Path) -> str | None:
-    """An ignored file or folder of the checkout that the errors in most of these outputs name."""
-    ignored = Git(checkout).fields("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-    errors = ["\n".join(re.findall(r"(?im)^.*(?:error|no such|not found|cannot).*$", output)) for output in outputs]
-    for path in (Path(name) for name in ignored):
-        if path.name == "node_modules":
-            sign = "Cannot find (module|package) '[^./]"
-        elif is_launcher(f"{path}/") or is_launcher(str(path)) or "venv" in path.name:
-            continue
-        else:
-            sign = rf"(?<![^\s./'\"]){re.escape(path.stem)}(?![\w-])"
-        if sum(bool(re.search(sign, error)) for error in errors) > len(errors) / 2:
-            return str(path)
-    return None
+def _cannot_work(trial: Trial, failure: Rejection) -> str:
+    output = "\n".join(f"  | {line}" for line in failure.output.splitlines()[-_OUTPUT_LINES:])
+    fault = REASONS[failure.reason].removesuffix(" even with the change")
+    return (
+        f"`{trial.command}` was chosen, since {trial.chosen_because}. It does not work on the latest commit, in a "
+        f"fresh folder: {fault}. Install the project's dependencies, or give --test, --setup or --copy.\n{output}"
+    )
+
+
+def _using(toolchain: Toolchain, command: str) -> str:
+    """The user's command, with the programs of a day's dependencies in place of their own."""
+    return f'PATH="$PWD/{toolchain.programs}:$PATH" && {command}'

@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 import tomli_w
 
 from effortgate.experiments.replay.tasks import Task
-from effortgate.runner.tasks.git import PLAIN, Change
+from effortgate.runner.tasks.git import LINK, PLAIN, Change
+from effortgate.runner.tasks.rust_tests import with_tests_of
 
 _SOURCE = (
     r"\.(py|[cm]?[jt]sx?|coffee|rs|go|rb|java|kts?|scala|groovy|cs|fs|swift|mm?|php|c|cc|cpp|cxx|exs?|erl|hs|ml|"
@@ -75,6 +76,10 @@ def tests_among(task: Task, solution: Iterable[Change]) -> list[Change]:
             merged = _with_test_sections(change.path, change.before, source=change.after)
             if merged not in (None, change.before):
                 tests.append(change._replace(after=merged))
+        elif change.path.endswith(".rs") and change.after is not None:
+            merged = with_tests_of(change.after, change.before or b"")
+            if merged != (change.before or b""):
+                tests.append(change._replace(after=merged))
     return tests
 
 
@@ -100,6 +105,8 @@ def _allowed_part(task: Task, change: Change) -> Change | None:
     if is_manifest(change.path):
         merged = _with_test_sections(change.path, change.after, source=change.before)
         return None if merged is None or change.mode_after != PLAIN else change._replace(after=merged)
+    if change.path.endswith(".rs") and change.after is not None and change.mode_after != LINK:
+        return change._replace(after=with_tests_of(change.before, change.after))
     return change
 
 

@@ -33,7 +33,7 @@ def test_each_commit_is_kept_or_counted_by_its_reason(tmp_path):
     feature("failing", "echo broken; false")
     feature("flaky", f"test -e flaky.txt && mkdir {tmp_path}/once")
     commit("project", {"b.txt": "b", "tests/data/b.json": "{}"})
-    commit("project", {"README.md": "y", "tests/test_docs.sh": "true"})
+    commit("project", {"README.md": "y", "tests/test_docs.sh": "true", "tests/test_flaky.sh": None})
     before = all_bytes("project")
 
     result = mine()
@@ -45,13 +45,15 @@ def test_each_commit_is_kept_or_counted_by_its_reason(tmp_path):
     assert all_bytes("project") == before
 
 
-def test_a_change_that_was_merged_and_picked_is_one_task():
+def test_a_change_that_was_merged_picked_and_made_again_is_one_task():
     commit("project", {"README.md": "x"})
     git("project", "checkout", "--quiet", "-b", "side")
     feature("a", message="On the side")
     git("project", "checkout", "--quiet", "main")
     feature("a", message="Picked")
     git("project", "merge", "--quiet", "--no-edit", "side")
+    commit("project", {"a.txt": None, "tests/test_a.sh": None}, "Revert")
+    feature("a", message="Again")
     result = mine()
     assert (result.tasks, result.rejected) == (1, {"duplicate": 1})
 
@@ -110,9 +112,9 @@ def test_a_command_that_does_not_work_is_the_likely_cause(options, reason):
 
 def test_an_interruption_saves_what_was_found():
     commit("project", {"README.md": "x"})
-    feature("older", f"kill -INT {os.getpid()}; sleep 60")
+    feature("older", f"test -e newer.txt && exit; kill -INT {os.getpid()}; sleep 60")
     feature("newer")
-    result = mine()
+    result = mine(jobs=1)
     assert (result.interrupted, result.tasks, result.rejected, len(read_tasks(FILE))) == (True, 1, {}, 1)
 
 
