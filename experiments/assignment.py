@@ -24,6 +24,9 @@ REPLAY_ID_PREFIX = "replay-"
 TASK_TAG = "task"
 REPLAY_TAG = "replay"
 CHECKOUT_TAG = "reached_checkout"
+COST_LIMIT_TAG = "ended_at_cost_limit"
+DENIALS_TAG = "denied_tools"
+REPLAYS_OWN_TAGS = (TASK_TAG, REPLAY_TAG, CHECKOUT_TAG, COST_LIMIT_TAG, DENIALS_TAG)
 """Set on an attempt that reached into the original checkout, where the solution lies."""
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
 
-from effortgate.experiments.assignment import CHECKOUT_TAG, REPLAY_TAG, TASK_TAG, harness_of
+from effortgate.experiments.assignment import REPLAYS_OWN_TAGS, harness_of
 from effortgate.experiments.definition import DIMENSIONS, Experiment, shuffled
 from effortgate.experiments.replay.tasks import Task, difference
 from effortgate.tracking.basics import values
@@ -227,7 +227,7 @@ class ReplayDraft:
 def define_replay(draft: ReplayDraft, aliases: Mapping[str, str], now: datetime) -> Experiment:
     """The replay that a draft describes. It raises `InputError` if the draft is unsound."""
     experiment = define(draft.experiment, aliases, now)
-    if experiment.tag in (TASK_TAG, REPLAY_TAG, CHECKOUT_TAG):
+    if experiment.tag in REPLAYS_OWN_TAGS:
         raise InputError(f"a replay sets the tag {quoted(experiment.tag)} itself, so it cannot vary it")
     seed = int(experiment.id[:8], 16) if draft.seed is None else values.count(draft.seed, "--seed")
     digests = {task.id: task.fingerprint for task in draft.tasks}
@@ -247,15 +247,13 @@ def define_replay(draft: ReplayDraft, aliases: Mapping[str, str], now: datetime)
 
 def _cost_limit(draft: ReplayDraft, experiment: Experiment) -> float | None:
     """A limit that held for only some arms would treat them differently."""
-    harnesses = [harness_named(harness_of(experiment, arm)) for arm in experiment.arms]
-    if not draft.has_own_command and all(harness.has_cost_limit for harness in harnesses):
-        if draft.cost_limit is None:
-            return DEFAULT_COST_LIMIT
-        return values.number(draft.cost_limit, "--cost-limit", 0.0001, 1e6)
-    if draft.cost_limit is not None:
-        why = "your own command must set its own" if draft.has_own_command else "not every arm's client has one"
+    is_followed = all(harness_named(harness_of(experiment, arm)).has_transcripts for arm in experiment.arms)
+    if draft.cost_limit is None:
+        return DEFAULT_COST_LIMIT if is_followed and not draft.has_own_command else None
+    if not is_followed:
+        why = "not every arm's client keeps a log in which its spending can be followed"
         raise InputError(f"--cost-limit cannot be kept, as {why}; --timeout limits every attempt")
-    return None
+    return values.number(draft.cost_limit, "--cost-limit", 0.0001, 1e6)
 
 
 def check_same(stored: Experiment, typed: Experiment, draft: ReplayDraft) -> None:

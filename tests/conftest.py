@@ -77,6 +77,12 @@ def samples():
 
 
 @pytest.fixture
+def bubblewrap():
+    if not shutil.which("bwrap"):
+        pytest.skip("the sandbox needs bubblewrap")
+
+
+@pytest.fixture
 def agents(tmp_path, monkeypatch):
     """Puts the stand-in agent on the PATH, ahead of any real one, as `claude`, `codex` and `my-agent`."""
     from support import install_stand_ins

@@ -13,9 +13,9 @@ from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft
 from effortgate.experiments.replay.tasks import CHECKOUT, DEFAULT_TIMEOUT
 from effortgate.gates.replay.planning import ReplayPlan, plan
 from effortgate.gates.verdict.results import ReplayReadout
-from effortgate.runner.executor import Executor
 from effortgate.runner.replay.loop import Limits, ReplayProgress, history_to_go_on, only_run_of, run_replay
 from effortgate.runner.replay.method import Method
+from effortgate.runner.sandbox.executor import executor_for
 from effortgate.runner.tasks.commits import commits_with_tests
 from effortgate.runner.tasks.folders import ignored_files
 from effortgate.runner.tasks.git import Git
@@ -24,11 +24,12 @@ from effortgate.runner.tasks.rejections import Cause, causes_of, likely_cause
 from effortgate.runner.tasks.task_file import add_tasks, checkout_root, earlier_tasks, read_tasks
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
-from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.processes import noting_signals
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import parse_time
 from effortgate.workspace.opening import open_workspace
+from effortgate.workspace.replays import has_had_verdict
 
 MAX_JOBS = 64
 
@@ -79,6 +80,8 @@ def replay_mine(
     fresh: bool = False,
     hide_tests: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
+    sandbox: bool = True,
+    allow: Sequence[str | PathLike[str]] = (),
     progress: Callable[[str, int, int | None], None] | None = None,
     home: HomeLike = None,
 ) -> MineResult:
@@ -98,6 +101,8 @@ def replay_mine(
         fresh: Try again the commits that an earlier run tried.
         hide_tests: Withhold the tests from the agent.
         timeout: Seconds for the setup, and again for the tests.
+        sandbox: False runs the setup and the tests unconfined.
+        allow: Files and folders that they may read and write, though the sandbox would hide or protect them.
         progress: Called with a step's name, how many more commits are done, and their total.
         home: Taken as by every function, though mining stores nothing there.
 
@@ -121,10 +126,13 @@ def replay_mine(
     newest_first = commits_with_tests(git, pattern.folder, parse_time(since, "--since") if since else None)
     commits = list(itertools.islice(newest_first, limit))
 
+    executor = executor_for(sandbox, allow, [git.folder], Home.find(home))
+
     mined = Mined([], [])
     with noting_signals() as signals:
+        executor.signals = signals
         if commits:
-            mined = Miner(pattern, Executor(signals), install, fresh).mine(commits, earlier, jobs, enough, progress)
+            mined = Miner(pattern, executor, install, fresh).mine(commits, earlier, jobs, enough, progress)
         new = [task for task in mined.tasks if task not in earlier]
         backup = add_tasks(path, new) if new else None
 
@@ -168,6 +176,8 @@ def replay_run(
     retry_wait: float = 5,
     score: str | None = None,
     command: Sequence[str] = (),
+    sandbox: bool = True,
+    allow: Sequence[str | PathLike[str]] = (),
     dry_run: bool = False,
     approve: Callable[[ReplayPlan], bool] | None = None,
     progress: Callable[[ReplayProgress], None] | None = None,
@@ -181,7 +191,7 @@ def replay_run(
         tasks: The task file, as `replay_mine` writes it.
         control: The arm that runs today, such as `high`.
         treatments: The arms to compare with it.
-        budget: The dollars to spend, in total over all runs of this replay. Only attempts in flight can overshoot it.
+        budget: The dollars to spend, in total over all runs of this replay. Attempts in flight are ended at it.
         harness: Required unless it is what varies.
         model: Required unless it is what varies.
         vary: `effort`, `model`, `harness` or a tag's name.
@@ -192,10 +202,12 @@ def replay_run(
         repeats: How often each arm runs each task.
         seed: Fixes the order of tasks and of arms. By default one is drawn.
         timeout: The seconds that an attempt may take. By default 1800.
-        cost_limit: The dollars that an attempt may cost, where every arm's client has such a limit. By default 5.
+        cost_limit: The dollars that an attempt may cost, where every arm's client is a known one. By default 5.
         retry_wait: The seconds to wait after a provider's failure. Each further wait is three times as long.
         score: A shell command whose last line is a reward from 0 to 1, in place of each task's check.
         command: Your own agent's program and arguments, with `{prompt}` and the placeholders of `run`.
+        sandbox: False runs agents, setups and checks unconfined.
+        allow: Files and folders that they may read and write, though the sandbox would hide or protect them.
         dry_run: Return the plan, and start nothing.
         approve: Is given the plan before anything is spent. If it returns False, the plan is returned.
         progress: Is called with `total_tasks`, `spent_usd` and each treatment's standing, as results come in.
@@ -234,11 +246,18 @@ def replay_run(
         workspace.home.refuse_demo()
         history = history_to_go_on(workspace, draft, method)
         method.warn_of_mistakes(history.replay, draft.tasks)
+        will_run = not dry_run and not has_had_verdict(workspace, history.replay)
+        checkouts, nesting = (
+            [task.repository for task in draft.tasks],
+            method.nesting_client(history.replay, draft.tasks[0]),
+        )
+        executor = executor_for(sandbox and will_run, allow, checkouts, workspace.home, nesting)
         if dry_run or approve:
             expected = plan(history, workspace.ledger.briefs(), limits.budget, limits.jobs)
+            expected = expected.model_copy(update={"sandbox": sandbox})
             if dry_run or (approve and expected.attempts_left and not approve(expected)):
                 return expected
         try:
-            return run_replay(workspace, history.replay, draft, method, limits, progress or (lambda _: None))
+            return run_replay(workspace, history.replay, draft, method, limits, progress or (lambda _: None), executor)
         finally:
             workspace.sync_later(sync)

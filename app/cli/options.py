@@ -89,6 +89,18 @@ FILE = click.Path(readable=False)
 tag_option = click.option(
     "--tag", "tags", multiple=True, metavar="K=V", callback=pairs, help="A label of your own, such as prompt=v2."
 )
+sandbox_options = options(
+    click.option(
+        "--no-sandbox",
+        "sandbox",
+        is_flag=True,
+        callback=lambda context, parameter, given: not given,
+        help="Run agents and tests unconfined, as you.",
+    ),
+    click.option(
+        "--allow", multiple=True, type=FILE, metavar="PATH", help="Let them read and write this file or folder too."
+    ),
+)
 filter_options = options(
     *(click.option(f"--{name}", help=f"Only this {name}.") for name in ("harness", "model", "effort", "category")),
     click.option("--since", metavar="TIME", help="Only sessions that ended at or after this time."),

@@ -12,7 +12,7 @@ import click
 
 import effortgate
 from effortgate.cli.experiments import EXIT_STATUS, show_readout
-from effortgate.cli.options import FILE, command, example, experiment_names
+from effortgate.cli.options import FILE, command, example, experiment_names, sandbox_options
 from effortgate.cli.output import progress, show, show_json, to_type, warn
 from effortgate.reports.blocks import Block, Code, Facts, Headline, Paragraph, Section, visible
 from effortgate.tracking.basics.wording import dollars, plural
@@ -53,6 +53,7 @@ def replay() -> None:
 @click.option("--fresh", is_flag=True, help="Try again the commits that an earlier run tried.")
 @click.option("--hide-tests", is_flag=True, help="Withhold the tests from the agent.")
 @click.option("--timeout", default=300.0, show_default=True, metavar="SECONDS", help="For a setup or a test run.")
+@sandbox_options
 @click.option("--output", "-o", required=True, type=FILE, metavar="FILE", help="The task file to make or add to.")
 def mine(home: str | None, as_json: bool, **options: Any) -> None:
     """Turn commits that change both code and tests into tasks.
@@ -143,9 +144,10 @@ def _rejections(result: "MineResult") -> Iterator[Block]:
 @click.option("--repeats", type=int, default=1, show_default=True, help="How often each arm runs each task.")
 @click.option("--seed", type=int, help="Fix the order of tasks and of arms.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="An attempt's time limit. By default 1800.")
-@click.option("--cost-limit", type=float, metavar="USD", help="Its cost limit, where the client has one. By default 5.")
+@click.option("--cost-limit", type=float, metavar="USD", help="Its cost limit, for a known client. By default 5.")
 @click.option("--retry-wait", type=float, default=5, metavar="SECONDS", help="The first wait for a failing provider.")
 @click.option("--score", metavar="CMD", help="In place of each check: a command whose last line is a reward, 0 to 1.")
+@sandbox_options
 @click.option("--dry-run", is_flag=True, help="Say what it would run and may cost, and start nothing.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before spending.")
 def run(home: str | None, sync: bool, as_json: bool, yes: bool, **options: Any) -> None:
@@ -196,12 +198,12 @@ def _plan(plan: "ReplayPlan", dry_run: bool) -> list[Block]:
     cost_limit = f" and {dollars(defined.cost_limit)}" if defined.cost_limit else ", and no cost limit"
     attempts = (
         f"Up to {plan.attempts_left:,}, {plan.jobs} at a time, each with a limit of {defined.timeout:g} s{cost_limit}. "
-        "They run on this machine, in no sandbox of effortgate's."
+        f"They run {'in a sandbox, with the network open' if plan.sandbox else 'unconfined, as you'}."
     )
     so_far = f"{dollars(plan.spent_usd)} is spent. " if plan.spent_usd else ""
     budget = (
-        f"{so_far}No attempt starts that would pass it at the costs seen so far. Only what is in flight "
-        f"({plural(plan.jobs, 'attempt')}) can overshoot it."
+        f"{so_far}No attempt starts that would pass it at the costs seen so far. A known client is ended at it, so "
+        f"each of {plural(plan.jobs, 'job')} can overshoot it by one request; any other agent, by one attempt."
     )
     facts = [("Attempts", attempts), ("Cost", _cost(plan)), ("Budget", budget)]
     treatments_by_chances: dict[str, list[str]] = {}

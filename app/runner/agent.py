@@ -13,14 +13,17 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from effortgate.experiments.assignment import COST_LIMIT_TAG, DENIALS_TAG
 from effortgate.runner.executor import NOT_EXECUTABLE, NOT_FOUND, TIMED_OUT, Ending, Executor
 from effortgate.runner.job import PreparedJob
+from effortgate.runner.meter import Meter
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.harnesses.harness import Harness
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.importing.files import transcript_findings, transcript_session
+from effortgate.tracking.importing.inputs import with_companions
 from effortgate.tracking.ledger.seen_files import state_of
 from effortgate.tracking.sessions.record import SessionKey
 from effortgate.workspace.launches import LaunchNote, find_transcript
@@ -63,6 +66,10 @@ class AgentObserver:
         """Is asked a few times a second."""
         return False
 
+    def may_go_on(self, dollars_so_far: float) -> bool:
+        """Is asked as often, for a job that has prices."""
+        return True
+
     def note_changed(self) -> None:
         """The launch note has the session's id, or says that the agent finished. It may be called in another thread."""
 
@@ -73,7 +80,7 @@ class AgentObserver:
 def run_agent(prepared: PreparedJob, executor: Executor, observer: AgentObserver) -> AgentRun:
     """Several can run at once in threads: none touches the process's working folder, environment or signal handlers."""
     job, note = prepared.job, prepared.note
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as leftovers:
+    with tempfile.TemporaryDirectory(dir=job.exchange, ignore_cleanup_errors=True) as scratch, ExitStack() as leftovers:
         lessons, listing = Path(scratch, "lessons.md"), Path(scratch, "transcripts")
         lessons.write_text(job.lessons, encoding="utf-8")
         files = {"EFFORTGATE_LESSONS": str(lessons), "EFFORTGATE_TRANSCRIPTS": str(listing)}
@@ -81,23 +88,46 @@ def run_agent(prepared: PreparedJob, executor: Executor, observer: AgentObserver
         named = job.folder / job.transcript.replace("{session_id}", note.launch_id) if job.transcript else None
         state_before = state_of(named) if named else None
 
+        def transcripts_so_far() -> list[Path]:
+            own = find_transcript(note.own_id, note.environment()) if note.own_id else None
+            return [own] if own else _listed_files(listing, job.folder, executor)
+
+        meter = Meter(transcripts_so_far, job.prices) if job.prices else None
+        is_at_cost_limit = False
+
+        def must_halt() -> bool:
+            nonlocal is_at_cost_limit
+            if meter is None:
+                return observer.must_halt()
+            dollars = meter.dollars()
+            is_at_cost_limit = job.cost_limit is not None and dollars > job.cost_limit
+            return not observer.may_go_on(dollars) or is_at_cost_limit or observer.must_halt()
+
         started = now()
-        ending = _launch(prepared, environment, executor, observer, leftovers)
+        ending = _launch(prepared, environment, executor, observer, must_halt, leftovers)
         note.fields |= values.checked({"started_at": started, "ended_at": max(started, now())})
-        if ending == Ending(0, "exit"):  # said at once, since reading the transcript can take seconds
+        if is_at_cost_limit and ending.cause == "halt":
+            ending = ending._replace(cause="cost_limit")
+            note.fields |= values.checked({"status": "completed"}, {COST_LIMIT_TAG: "yes"})
+        elif ending.cause == "timeout":
+            note.fields |= values.checked({"status": "timeout"})
+        # This is said at once, since reading the transcript can take seconds.
+        if ending == Ending(0, "exit") or ending.cause in ("timeout", "cost_limit"):
             note.finished = True
             observer.note_changed()
 
         if named and state_of(named) == state_before:  # it is an earlier session's
             logger.warning("the agent did not write %s, so it is not used", named)
             named = None
-        listed = _listed_sessions(listing, job.folder)
+        listed = _listed_sessions(_listed_files(listing, job.folder, executor))
         transcript = _own_transcript(prepared, named, listed)
         status = _status_of(ending, transcript, prepared.harness.always_writes_transcript(job.command))
         note.fields |= values.checked({"status": status})
         folder = starting_folder(prepared.harness, prepared.command.arguments, job.folder)
         if transcript and transcript.main_thread:
             folder = _work_folder(folder, transcript.main_thread.workdir)
+        if job.exchange and transcript and (denials := _denials_in(transcript)):
+            note.fields |= values.checked({}, {DENIALS_TAG: str(denials)})
 
         reported = [other.key.session_id for other in listed if other.asked_the_model]
         run = AgentRun(ending, note, transcript, reported, folder)
@@ -110,6 +140,7 @@ def _launch(
     environment: Mapping[str, str],
     executor: Executor,
     observer: AgentObserver,
+    must_halt: Callable[[], bool],
     leftovers: ExitStack,
 ) -> Ending:
     job, (arguments, _, announcement) = prepared.job, prepared.command
@@ -133,7 +164,7 @@ def _launch(
             stdin=subprocess.DEVNULL if job.output else None,
             stdout=stdout,
             stderr=stderr,
-            must_halt=observer.must_halt,
+            must_halt=must_halt,
             stops_on_interrupt=prepared.harness.stops_on_interrupt,
             leftovers="leave" if job.timeout is None else leftovers,
         )
@@ -177,16 +208,22 @@ def _own_transcript(
 ) -> FoundTranscript | None:
     """The file that the job names, else that of the session's id, else the only one that was listed."""
     own_id = prepared.note.own_id
-    if path := named or (find_transcript(own_id, prepared.environment) if own_id else None):
+    if path := named or (find_transcript(own_id, prepared.note.environment()) if own_id else None):
         return _read(path)
     return listed[0] if len(listed) == 1 else None
 
 
-def _listed_sessions(listing: Path, folder: Path) -> list[FoundTranscript]:
-    """The sessions that the hook or a wrapper reported from inside this launch, each with its first file."""
+def _listed_files(listing: Path, folder: Path, executor: Executor) -> list[Path]:
+    """The transcripts that the hook or a wrapper reported from inside this launch."""
     lines = listing.read_bytes().splitlines() if listing.is_file() else []
+    named = {executor.seen(folder) / os.fsdecode(line) for line in lines if line.strip()}
+    return sorted(executor.outside(folder, path) for path in named)
+
+
+def _listed_sessions(files: Sequence[Path]) -> list[FoundTranscript]:
+    """Each session with its first file."""
     sessions: dict[SessionKey, FoundTranscript] = {}
-    for path in sorted({folder / os.fsdecode(line) for line in lines if line.strip()}):
+    for path in files:
         if transcript := _read(path):
             sessions.setdefault(transcript.key, transcript)
     return list(sessions.values())
@@ -203,6 +240,12 @@ def _read(path: Path) -> FoundTranscript | None:
     return FoundTranscript(path, key, main_threads[0] if main_threads else None)
 
 
+def _denials_in(transcript: FoundTranscript) -> int:
+    others = [finding for path in with_companions(transcript.path)[1:] for finding in transcript_findings(path)]
+    logs = [log for log in (transcript.main_thread, *others) if isinstance(log, ThreadLog)]
+    return sum(max(log.denials, log.denied_edits) for log in logs)
+
+
 def _status_of(ending: Ending, transcript: FoundTranscript | None, always_writes_transcript: bool) -> str | None:
     """The session's status, or None where the transcript's own stands.
 
@@ -212,7 +255,7 @@ def _status_of(ending: Ending, transcript: FoundTranscript | None, always_writes
         return "timeout"
     if ending.cause == "not_launched":
         return "infra_failure"
-    if ending.exit_status == 0:
+    if ending.exit_status == 0 or ending.cause == "cost_limit":
         return None
     if ending.cause != "exit":
         return "interrupted"

@@ -2,8 +2,8 @@
 
     ending = executor.run(["make", "test"], folder, os.environ, timeout=60)
 
-A command ends with all that it started: at its timeout, on Ctrl-C, and when this process dies. To confine commands,
-subclass `Executor` and have `run` wrap them.
+A command ends with all that it started: at its timeout, on Ctrl-C, and when this process dies. The subclass in
+`sandbox/executor.py` also confines it.
 """
 
 import errno
@@ -15,12 +15,15 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Literal, NamedTuple
+from typing import IO, TYPE_CHECKING, Literal, NamedTuple
 
 from effortgate.runner import supervisor
+
+if TYPE_CHECKING:
+    from effortgate.tracking.harnesses.harness import Harness
 
 NOT_EXECUTABLE, NOT_FOUND = 126, 127
 """The statuses that a shell gives a command that it cannot start."""
@@ -30,14 +33,14 @@ _TICK_SECONDS = 0.1
 
 Stream = int | IO[bytes] | None
 """As `subprocess` takes it: None is this process's own."""
-Cause = Literal["exit", "timeout", "signal", "halt", "not_launched"]
+Cause = Literal["exit", "timeout", "signal", "halt", "cost_limit", "not_launched"]
 
 
 class Ending(NamedTuple):
     exit_status: int
     """As a shell gives it."""
     cause: Cause
-    """`signal` also stands for `Executor.stop`."""
+    """`signal` also stands for `Executor.stop`, and `cost_limit` is an agent's `halt` for that reason."""
     error: str | None = None
     """Why it was not launched."""
 
@@ -45,20 +48,15 @@ class Ending(NamedTuple):
 class Executor:
     """Runs commands on this machine. Any number of threads may share one."""
 
+    confines = False
+    """Whether a command is kept from the solutions and from the user's files."""
+    wraps = False
+    """Whether the process that it starts is not the command, but one around it."""
+
     def __init__(self, signals: Sequence[int] = ()) -> None:
         self.signals = signals
         """Fills as the process receives any; see `noting_signals`. The first ends every command."""
         self._stopped = threading.Event()
-
-    confines = False
-
-    def seen(self, folder: Path) -> Path:
-        """A work folder's path as commands see it."""
-        return folder
-
-    def allowing(self, path: Path) -> "Executor":
-        """One whose commands may also write there."""
-        return self
 
     def stop(self) -> None:
         """End every command, as a signal would."""
@@ -67,6 +65,34 @@ class Executor:
     @property
     def stopping(self) -> bool:
         return bool(self.signals) or self._stopped.is_set()
+
+    def allowing(self, path: Path) -> "Executor":
+        """One that shares everything with this one, and whose commands' writes to a path last."""
+        return self
+
+    @contextmanager
+    def holding(
+        self, folder: Path, checkout: Path, environment: Mapping[str, str], commands: str = "", lends: bool = True
+    ) -> Iterator[None]:
+        """Meanwhile, commands can run in this work folder of a checkout.
+
+        Args:
+            commands: The task's setup and check, which may name a toolchain by its path.
+            lends: Whether a sandbox shows the checkout's dependency folders, where the work folder has none.
+        """
+        yield
+
+    def seen(self, folder: Path) -> Path:
+        """Where a command finds a work folder."""
+        return folder
+
+    def outside(self, folder: Path, path: Path) -> Path:
+        """Where the file lies that a work folder's commands know by this path."""
+        return path
+
+    def admit(self, folder: Path, harness: "Harness") -> dict[str, str]:
+        """Let a work folder's commands use a client's login. Returns any variables needed to find its log."""
+        return {}
 
     def run(
         self,
@@ -92,7 +118,7 @@ class Executor:
         """
         with ExitStack() as cleanup:
             try:
-                process = _Supervised(command, folder, environment, stdin, stdout, stderr)
+                process = _Supervised(command, folder, environment, stdin, stdout, stderr, self.wraps)
             except (OSError, ValueError) as error:
                 return Ending(NOT_EXECUTABLE, "not_launched", getattr(error, "strerror", None) or str(error))
             cleanup.callback(process.close)
@@ -137,14 +163,16 @@ class _Supervised:
         stdin: Stream,
         stdout: Stream,
         stderr: Stream,
+        is_wrapper: bool,
     ) -> None:
         self.ending: Ending | None = None
         """The command's own, once it has ended."""
+        kind = "wrapper" if is_wrapper else "command"
         self._channel, theirs = socket.socketpair()
         with theirs, ExitStack() as on_error:
             on_error.callback(self._channel.close)
             self._supervisor = subprocess.Popen(
-                [sys.executable, "-P", "-m", supervisor.__name__, str(theirs.fileno()), *command],
+                [sys.executable, "-P", "-m", supervisor.__name__, str(theirs.fileno()), kind, *command],
                 cwd=folder,
                 env={**environment, "PWD": str(folder)},
                 stdin=stdin,

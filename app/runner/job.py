@@ -20,6 +20,7 @@ from effortgate.tracking.harnesses.registry import (
     harness_of_program,
     known_harnesses,
 )
+from effortgate.tracking.sessions.settings import Settings
 from effortgate.workspace.launches import LaunchNote, find_transcript
 
 
@@ -48,6 +49,11 @@ class Job(NamedTuple):
     """A file to append the agent's output to. With one, the agent gets no standard input."""
     expects_transcript: bool = True
     """Whether to warn if none is found. A replay says that once for all of its attempts."""
+    exchange: Path | None = None
+    """Where the files that the agent is handed must lie, if not every folder will do."""
+    prices: Settings | None = None
+    """With these, its spending is followed while it runs."""
+    cost_limit: float | None = None
 
 
 class PreparedJob(NamedTuple):
@@ -100,6 +106,7 @@ def prepare(job: Job) -> PreparedJob:
     }
     fields = values.checked({"effort_override": _overriding_effort(of_arm, environment)}, job.tags)
     note = LaunchNote(assignment, launch_id, command.session_id, fields, _folder_variables(environment))
+    note.is_wrapper = harness is GENERIC
     return PreparedJob(job, harness, command, environment, note)
 
 

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from effortgate.experiments.replay.schedule import Purse
 from effortgate.runner.agent import AgentObserver, AgentRun, run_agent
 from effortgate.runner.executor import Ending, Executor
 from effortgate.runner.job import PreparedJob
@@ -26,8 +27,9 @@ from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.ledger.seen_files import state_of
 from effortgate.tracking.sessions.record import SessionKey
 from effortgate.tracking.sessions.session import Session
+from effortgate.workspace.agents_home import lend_assignment
 from effortgate.workspace.guard import Guard, check_line
-from effortgate.workspace.launches import key_of, launched, log_launched, mark_running, save_note
+from effortgate.workspace.launches import key_of, launched, log_launched, mark_ended, mark_running, save_note
 from effortgate.workspace.opening import Workspace, open_workspace
 
 MAX_FILES_NAMED = 3
@@ -57,12 +59,14 @@ def run_session(
 
 
 @contextmanager
-def recording(home: HomeLike, prepared: PreparedJob, scorer: Scorer | None, sync: bool) -> Iterator["SessionRecorder"]:
+def recording(
+    home: HomeLike, prepared: PreparedJob, scorer: Scorer | None, sync: bool, purse: Purse | None = None
+) -> Iterator["SessionRecorder"]:
     """The session counts as running meanwhile. If the block raises, or this process dies, the next command logs it."""
     with open_workspace(home) as workspace:
         workspace.home.refuse_demo()
         with launched(workspace.home, workspace.ledger, prepared.note):
-            recorder = SessionRecorder(workspace, prepared, scorer, sync)
+            recorder = SessionRecorder(workspace, prepared, scorer, sync, purse)
             yield recorder
         _warn_of_permissions(recorder.finished)
         workspace.sync_later(sync)
@@ -74,18 +78,24 @@ class SessionRecorder(AgentObserver):
     finished: FinishedSession
     """Set once the agent has ended."""
 
-    def __init__(self, workspace: Workspace, prepared: PreparedJob, scorer: Scorer | None, sync: bool) -> None:
+    def __init__(
+        self, workspace: Workspace, prepared: PreparedJob, scorer: Scorer | None, sync: bool, purse: Purse | None
+    ) -> None:
         self._workspace = workspace
         self._prepared = prepared
         self._scorer = scorer
         self._sync = sync
+        self._purse = purse
         job = prepared.job
         self._journal = JournalPlace(job.journal, job.folder, prepared.note.launch_id) if job.journal else None
 
     def variables(self, scratch: Path) -> dict[str, str]:
         self._checkpoints = _CheckpointFile(self._workspace, self._prepared.note.launched_as, scratch, self._sync)
+        note = self._prepared.note
+        if note.agents_home and note.is_wrapper:
+            lend_assignment(self._workspace.ledger, note.assignment.id, Path(note.agents_home))
         return {
-            "EFFORTGATE_HOME": str(self._workspace.home.folder),
+            "EFFORTGATE_HOME": note.agents_home or str(self._workspace.home.folder),
             "EFFORTGATE_CHECKPOINTS": str(self._checkpoints.path),
             "EFFORTGATE_VERDICTS": str(self._checkpoints.verdicts),
         }
@@ -94,13 +104,24 @@ class SessionRecorder(AgentObserver):
         self._checkpoints.judge_new_lines()
         return self._prepared.job.halt_on_lock_in and self._checkpoints.locked_in()
 
+    def may_go_on(self, dollars_so_far: float) -> bool:
+        if self._purse is None:
+            return True
+        self._purse.note(self._prepared.note.assignment.id, dollars_so_far)
+        return not self._purse.is_overdrawn
+
     def note_changed(self) -> None:
+        if self._prepared.note.finished:
+            with suppress(OSError):
+                mark_ended(self._workspace.home, self._prepared.note)
         with suppress(OSError):  # the note serves only if this process dies
             save_note(self._workspace.home, self._prepared.note)
 
     def ended(self, run: AgentRun, environment: Mapping[str, str]) -> None:
         self._checkpoints.judge_new_lines(agent_has_ended=True)
         logged = self._log(run, environment)  # before the check, which may be slow or be interrupted
+        if logged.session.cost_usd is not None:
+            self.may_go_on(logged.session.cost_usd)
         self.finished = logged._replace(session=self._score(logged))
 
     def _log(self, run: AgentRun, environment: Mapping[str, str]) -> FinishedSession:
@@ -165,6 +186,7 @@ class _CheckpointFile:
         self.verdicts = folder / "verdicts.jsonl"
         self.path.touch()
         self.verdicts.touch()
+        self._real_verdicts = self.verdicts.resolve()
         self._workspace = workspace
         self._key = key
         self._sync = sync
@@ -203,6 +225,8 @@ class _CheckpointFile:
             return
         if judged.action != "PROCEED":
             logger.warning("checkpoint %s: %s", judged.checkpoint_id, judged.directive)
+        if self.verdicts.resolve() != self._real_verdicts:  # a confined agent's link must not lead out of its sandbox
+            return
         with self.verdicts.open("a", encoding="utf-8") as file:
             file.write(judged.model_dump_json() + "\n")
 

@@ -24,11 +24,12 @@ LEAVE_RUNNING = 0
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def supervise(channel: socket.socket, command: list[str]) -> None:
+def supervise(channel: socket.socket, command: list[str], is_wrapper: bool) -> None:
+    """A wrapper is a sandbox, whose end would kill all that is in it. So no signal meant for those may reach it."""
     _outlast_signals()
     _adopt_orphans()
     try:
-        child = subprocess.Popen(command)
+        child = subprocess.Popen(command, start_new_session=is_wrapper)
     except OSError as error:
         channel.sendall(f"error {error.errno}\n".encode())
         return
@@ -40,7 +41,7 @@ def supervise(channel: socket.socket, command: list[str]) -> None:
         order = channel.recv(1)
     first_signal = order[0] if order else signal.SIGTERM  # without an order, effortgate has died
     if first_signal != LEAVE_RUNNING:
-        _end_descendants(first_signal)
+        _end_descendants(first_signal, child.pid if is_wrapper else None)
         reaper.join(0.1)
 
 
@@ -75,7 +76,7 @@ def _reap(child: "subprocess.Popen[bytes]", channel: socket.socket) -> None:
                 channel.sendall(f"exit {code if code >= 0 else 128 - code}\n".encode())
 
 
-def _end_descendants(first_signal: int) -> None:
+def _end_descendants(first_signal: int, spared: int | None) -> None:
     import psutil
 
     # Where orphans are not adopted, one whose parent ends first is known only from an earlier look.
@@ -83,7 +84,7 @@ def _end_descendants(first_signal: int) -> None:
 
     def descendants() -> list[psutil.Process]:
         seen.update(psutil.Process().children(recursive=True))
-        return [process for process in seen if not _is_logging(process)]
+        return [process for process in seen if process.pid != spared and not _is_logging(process)]
 
     end_all(descendants, GRACE_SECONDS, first_signal)
 
@@ -98,4 +99,4 @@ def _is_logging(process: "psutil.Process") -> bool:
 
 
 if __name__ == "__main__":
-    supervise(socket.socket(fileno=int(sys.argv[1])), sys.argv[2:])
+    supervise(socket.socket(fileno=int(sys.argv[1])), sys.argv[3:], is_wrapper=sys.argv[2] == "wrapper")

@@ -54,7 +54,9 @@ def simulate_replay(home: Home, folder: Path, seed: int, progress: Progress) -> 
     own_home = Home(folder / "home")
     with open_workspace(own_home.folder) as workspace:
         replay = history_to_go_on(workspace, draft, method).replay
-        readout = run_replay(workspace, replay, draft, method, LIMITS, lambda now: show(now.rulings[0].n_tasks))
+        readout = run_replay(
+            workspace, replay, draft, method, LIMITS, lambda now: show(now.rulings[0].n_tasks), Executor()
+        )
     if readout.stopped_by == "signal":
         raise KeyboardInterrupt
     for file in own_home.store.glob(f"{own_home.ledger.name}*"):  # with any journal that SQLite has left

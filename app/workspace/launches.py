@@ -31,6 +31,7 @@ from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.sessions.record import WAITING, Record, SessionKey, stamp_now
 from effortgate.tracking.sessions.session import Session
+from effortgate.workspace.agents_home import take_logged
 
 
 class LaunchNote(Struct):
@@ -46,7 +47,11 @@ class LaunchNote(Struct):
     folder_variables: dict[str, str]
     """The part of its environment that says where transcripts are kept."""
     finished: bool = False
-    """Whether the agent has ended by itself, with status 0."""
+    """Whether the agent has ended with status 0, or at one of its limits."""
+    agents_home: str | None = None
+    """The folder that a confined agent has in place of this home."""
+    is_wrapper: bool = False
+    """Whether the command is no known client. What one of those logs of itself adds nothing to its transcript."""
 
     @property
     def launched_as(self) -> SessionKey:
@@ -64,13 +69,26 @@ def launched(home: Home, ledger: Ledger, note: LaunchNote) -> Iterator[None]:
     path = _path_of(home, note)
     with _locked(path):
         save_note(home, note)
+        path.with_suffix(".running").touch()
         mark_running(ledger, SessionKey(WAITING, note.launch_id), True)
         yield
-        path.unlink(missing_ok=True)
+        _remove_note(path)
 
 
 def save_note(home: Home, note: LaunchNote) -> None:
     write_atomically(_path_of(home, note), msgspec.json.encode(note))
+
+
+def mark_ended(home: Home, note: LaunchNote) -> None:
+    """Say that the agent has done all that it will, by a file's name: renaming works on a full disk too."""
+    path = _path_of(home, note)
+    ended_as = "timeout" if note.fields.get("status") == "timeout" else "finished"
+    path.with_suffix(".running").rename(path.with_suffix(f".{ended_as}"))
+
+
+def _remove_note(path: Path) -> None:
+    for suffix in (".json", ".running", ".finished", ".timeout"):
+        path.with_suffix(suffix).unlink(missing_ok=True)
 
 
 def mark_running(ledger: Ledger, key: SessionKey, running: bool) -> None:
@@ -95,7 +113,11 @@ def log_launched(
 
     `key` is the session that the transcript is of, and `reported` are the ids of those known to have run in the launch.
     """
-    harness, session_id = key or (note.assignment.harness, note.own_id or note.launch_id)
+    renamed = None
+    if note.agents_home and (key is None or note.is_wrapper):
+        own_ids = {note.launch_id, note.own_id or note.launch_id, *([key.session_id] if key else [])}
+        renamed = take_logged(ledger, Path(note.agents_home), note.assignment, own_ids)
+    harness, session_id = key or renamed or (note.assignment.harness, note.own_id or note.launch_id)
     later = harness_named(harness).later_sessions(session_id, note.assignment.at, note.environment())
     fields = note.fields
     if others := {*reported, *later} - {session_id}:
@@ -134,8 +156,12 @@ def collect_abandoned(home: Home, ledger: Ledger) -> None:
     for path in sorted(home.launches.glob("*.json")):
         # Its `run` is alive or has just finished, or the home cannot be written: a later command tries again.
         with suppress(OSError, ValueError, EffortgateError, sqlite3.OperationalError), _locked(path):
-            _log_abandoned(ledger, msgspec.json.decode(path.read_bytes(), type=LaunchNote))
-            path.unlink()
+            note = msgspec.json.decode(path.read_bytes(), type=LaunchNote)
+            if path.with_suffix(".timeout").exists():
+                note.fields["status"] = "timeout"
+            note.finished |= path.with_suffix(".timeout").exists() or path.with_suffix(".finished").exists()
+            _log_abandoned(ledger, note)
+            _remove_note(path)
 
 
 def _log_abandoned(ledger: Ledger, note: LaunchNote) -> None:

@@ -11,7 +11,15 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from effortgate.experiments.assignment import ASSIGNMENT, REPLAY_ID_PREFIX, REPLAY_TAG, TASK_TAG, Assignment, launch_of
+from effortgate.experiments.assignment import (
+    ASSIGNMENT,
+    CHECKOUT_TAG,
+    REPLAY_ID_PREFIX,
+    REPLAY_TAG,
+    TASK_TAG,
+    Assignment,
+    launch_of,
+)
 from effortgate.experiments.definition import Experiment
 from effortgate.tracking.basics.names import MIXED
 from effortgate.tracking.basics.times import LATEST
@@ -22,6 +30,8 @@ from effortgate.tracking.sessions.events import Event, new_id
 LOSS = "replay.loss"
 DROP = "replay.drop"
 PAUSE = "replay.pause"
+_FINAL = ("deleted", "reached_checkout")
+"""A graded attempt that is left out for one of these is lost for good. Otherwise its arm would get another try."""
 KINDS = (ASSIGNMENT, LOSS, DROP, PAUSE)
 StoppedBy = Literal["verdict", "budget", "tasks", "quota", "unknown_cost", "agent_failed", "signal"]
 
@@ -107,8 +117,7 @@ class History:
         for attempt in self.attempts:
             if attempt.reason is None:
                 outcomes.setdefault(attempt.slot, SlotOutcome(attempt.ended_at, attempt))
-            elif attempt.reason == "deleted" and attempt.session and attempt.session.rewards.check is not None:
-                # Otherwise deleting a failure would buy its arm another try.
+            elif attempt.reason in _FINAL and attempt.session and attempt.session.rewards.check is not None:
                 outcomes.setdefault(attempt.slot, SlotOutcome(attempt.ended_at, None))
         for slot, at in self.losses.items():
             outcomes.setdefault(slot, SlotOutcome(at, None))
@@ -117,7 +126,7 @@ class History:
 
     @cached_property
     def arms_that_worked(self) -> set[str]:
-        return {attempt.slot.arm for attempt in self.attempts if attempt.reason is None}
+        return {attempt.slot.arm for attempt in self.attempts if attempt.reason in (None, "reached_checkout")}
 
     @cached_property
     def tasks_tried_in_vain(self) -> int:
@@ -164,7 +173,9 @@ def _reason(replay: Experiment, slot: Slot, session: SessionBrief | None) -> str
         return "infra_failure"
     if other := _ran_another_arm(replay, slot, session):
         return other
-    return "no_reward" if session.rewards.check is None else None
+    if session.rewards.check is None:
+        return "no_reward"
+    return "reached_checkout" if CHECKOUT_TAG in session.tags else None
 
 
 def _ran_another_arm(replay: Experiment, slot: Slot, session: SessionBrief) -> str | None:

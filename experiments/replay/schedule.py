@@ -88,6 +88,21 @@ def _used_tokens(session: SessionBrief) -> bool:
     return bool(session.input_tokens or session.output_tokens or session.cache_read_tokens or session.cost_usd)
 
 
+class Purse:
+    """What one `replay run` has spent, with its attempts in flight as far as they have got. Threads share it."""
+
+    def __init__(self, budget: float, before: ReplayCosts) -> None:
+        self._left_at_first = budget - before.known - before.assumed
+        self._spent: dict[str, float] = {}
+
+    def note(self, attempt_id: str, dollars_so_far: float) -> None:
+        self._spent[attempt_id] = dollars_so_far
+
+    @property
+    def is_overdrawn(self) -> bool:
+        return fsum(list(self._spent.values())) > self._left_at_first + ROUNDING
+
+
 @dataclass
 class Retries:
     """When one `replay run` tries again, gives a slot up, or stops. Times are seconds on any steady clock.

@@ -26,6 +26,8 @@ class ReplayPlan(Result):
     budget_usd: float
     spent_usd: float
     jobs: int
+    sandbox: bool = True
+    """Whether the attempts are confined."""
     usd_per_attempt: dict[str, float | None]
     """By arm. Null where no session has shown it."""
     costs_from_history: bool

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from itertools import accumulate
 
-from effortgate.experiments.assignment import CHECKOUT_TAG
+from effortgate.experiments.assignment import COST_LIMIT_TAG, DENIALS_TAG
 from effortgate.experiments.definition import Experiment
 from effortgate.experiments.replay.history import Attempt, History, Slot, SlotOutcome, StoppedBy
 from effortgate.experiments.replay.schedule import ReplayCosts, costs_of
@@ -111,6 +111,7 @@ def read_out(
         dropped_tasks=sorted(history.dropped),
         time_limit_hits=_limit_hits(history, "time"),
         cost_limit_hits=_limit_hits(history, "cost"),
+        denials=_denials(history),
         tasks=_task_results(history, set(used)),
     )
 
@@ -195,20 +196,22 @@ def _limit_hits(history: History, limit: str) -> dict[str, int]:
 
 def _task_results(history: History, used: set[Slot]) -> list[TaskResult]:
     replay = history.replay
+    flagged = {attempt.slot: attempt for attempt in _flagged(history)}
     results = []
     for task in history.tasks:
         slots = [Slot(task, arm, repeat) for arm in replay.arms for repeat in range(replay.repeats)]
         back = [slot for slot in slots if slot in history.outcomes]
         if back:
-            attempts = [_attempt_result(slot, history.outcomes[slot], slot in used) for slot in back]
+            attempts = [_attempt_result(slot, history.outcomes[slot], slot in used, flagged.get(slot)) for slot in back]
             results.append(TaskResult(task=task, attempts=attempts))
     return results
 
 
-def _attempt_result(slot: Slot, outcome: SlotOutcome, counted: bool) -> AttemptResult:
+def _attempt_result(slot: Slot, outcome: SlotOutcome, counted: bool, flagged: Attempt | None) -> AttemptResult:
     attempt = outcome.attempt
     if attempt is None or attempt.session is None:
-        return AttemptResult(arm=slot.arm, repeat=slot.repeat, reward=None, counted=counted)
+        lost = AttemptResult(arm=slot.arm, repeat=slot.repeat, reward=None, counted=counted)
+        return lost.model_copy(update={"attempt": flagged.id, "reached_checkout": True}) if flagged else lost
     return AttemptResult(
         arm=slot.arm,
         repeat=slot.repeat,
@@ -218,7 +221,6 @@ def _attempt_result(slot: Slot, outcome: SlotOutcome, counted: bool) -> AttemptR
         session_id=attempt.session.session_id,
         cost_usd=attempt.cost,
         limit=_limit_hit(attempt),
-        reached_checkout=_reached_checkout(attempt),
     )
 
 
@@ -249,11 +251,19 @@ def _limit_hit(attempt: Attempt) -> str | None:
         return None
     if attempt.session.status == "timeout":
         return "time"
-    return "cost" if attempt.session.failure == "cap" else None
+    return "cost" if attempt.session.failure == "cap" or COST_LIMIT_TAG in attempt.session.tags else None
 
 
-def _reached_checkout(attempt: Attempt) -> bool:
-    return attempt.session is not None and CHECKOUT_TAG in attempt.session.tags
+def _flagged(history: History) -> list[Attempt]:
+    return [attempt for attempt in history.attempts if attempt.reason == "reached_checkout"]
+
+
+def _denials(history: History) -> dict[str, int]:
+    denials = dict.fromkeys(history.replay.arms, 0)
+    for attempt in history.attempts:
+        count = attempt.session.tags.get(DENIALS_TAG, "") if attempt.session else ""
+        denials[attempt.slot.arm] += int(count) if count.isdecimal() else 0
+    return denials
 
 
 def _warnings(history: History, counted: Sequence[Attempt], spending: ReplayCosts) -> list[str]:
@@ -269,14 +279,12 @@ def _warnings(history: History, counted: Sequence[Attempt], spending: ReplayCost
         "stopped at the cost limit, and graded as far as the work got": [
             attempt.slot.arm for attempt in counted if _limit_hit(attempt) == "cost"
         ],
-        "may have reached into the original checkout, where the solution lies, and still counted": [
-            attempt.slot.arm for attempt in counted if _reached_checkout(attempt)
-        ],
+        "may have seen the solution, and so among the lost": [attempt.slot.arm for attempt in _flagged(history)],
         "of unknown cost, so the cost ratio leaves out their tasks, which may be the dearest": [
             attempt.slot.arm for attempt in counted if attempt.cost is None
         ],
-        "denied an edit for lack of a permission": [
-            attempt.slot.arm for attempt, session in sessions if session.denied_edits
+        "denied an edit or another tool for lack of a permission": [
+            attempt.slot.arm for attempt, session in sessions if session.denied_edits or DENIALS_TAG in session.tags
         ],
         "counted at the effort that was asked for, which no transcript confirms": [
             attempt.slot.arm for attempt, session in sessions if session.effort_source == "hint"

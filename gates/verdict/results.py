@@ -239,7 +239,7 @@ class AttemptResult(Result):
     limit: str | None = None
     """`time` or `cost`, if it hit that limit."""
     reached_checkout: bool = False
-    """Whether it reached into the original checkout, where the solution lies."""
+    """Whether it may have seen the solution. If so, it is lost."""
 
 
 class TaskResult(Result):
@@ -261,6 +261,8 @@ class ReplayReadout(Readout):
     time_limit_hits: dict[str, int]
     """By arm."""
     cost_limit_hits: dict[str, int]
+    denials: dict[str, int]
+    """By arm: the uses of a tool that its client refused for lack of a permission."""
     tasks: list[TaskResult]
     """The tasks on which anything is back, in their order."""
 

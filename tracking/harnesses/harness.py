@@ -75,6 +75,25 @@ def overriding_files(paths: Iterable[Path], wanted: Mapping[tuple[str, ...], str
     ]
 
 
+class OwnFiles(NamedTuple):
+    """A folder of a harness's. A sandbox gives each attempt a private one, with all but `past` and `logins` in it."""
+
+    folder: Path
+    past: tuple[str, ...]
+    """Patterns of the names in it that hold transcripts, memory and other state of earlier sessions."""
+    logs: tuple[str, ...] = ()
+    """Glob patterns of a session's log files, which are kept in the real folder."""
+    logins: tuple[str, ...] = ()
+    """The names of JSON files that hold its login, and that it may renew."""
+    variable: str | None = None
+    """The environment variable that moves it, if one does."""
+
+    def is_past(self, name: str) -> bool:
+        from fnmatch import fnmatchcase
+
+        return any(fnmatchcase(name, pattern) for pattern in self.past)
+
+
 class Words(NamedTuple):
     """What the user or the agent said in one row of the main conversation."""
 
@@ -150,6 +169,24 @@ class Harness:
         """Whether a session could write nothing, for a harness that does not log every edit that this stops."""
         return False
 
+    # In a sandbox
+
+    def own_files(self, environment: Mapping[str, str]) -> list[OwnFiles]:
+        """The folders that it writes to, and in which it keeps what earlier sessions did."""
+        return []
+
+    def cloud_logins(self, environment: Mapping[str, str]) -> list[str]:
+        """The credentials in the user's folder, such as `.aws`, through which it is set to reach its model."""
+        return []
+
+    def with_every_tool(self, command: Sequence[str], environment: Mapping[str, str]) -> list[str]:
+        """Its `unattended_command`, with leave to do all that effortgate's sandbox allows."""
+        return list(command)
+
+    def starts_own_sandbox(self, command: Sequence[str]) -> bool:
+        """If so, that must be able to start inside effortgate's."""
+        return False
+
     # Its settings
 
     effort_variable: str | None = None
@@ -181,8 +218,6 @@ class Harness:
     """Whether Ctrl-C ends it. If not, it is told to terminate."""
     permission_flags: str | None = None
     """What a command needs to edit files with nobody there to allow it, as a user would type it."""
-    has_cost_limit = False
-    """Whether `unattended_command` can pass a cost limit on."""
 
     @property
     def permission_advice(self) -> str:

@@ -143,6 +143,8 @@ class ThreadLog(Struct, tag="ThreadLog"):
     """Those that the harness injected by itself."""
     client_version: str | None = None
     """The version of the harness that wrote its last rows, or that began it if only that is logged."""
+    denials: int = 0
+    """All uses of a tool that it refused so, the edits among them."""
 
     @property
     def ending(self) -> Ending:

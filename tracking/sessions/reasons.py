@@ -18,6 +18,7 @@ REASONS = {
     "other_effort": "another effort",
     "other_harness": "another harness",
     "other_model": "another model",
+    "reached_checkout": "may have seen the solution",
     "refused": "could not be read",
     "undated": "no end time",
     "unknown_effort": "effort unknown",

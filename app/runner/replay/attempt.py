@@ -7,7 +7,7 @@ has the task's repository. Whoever keeps a record on the way is told through an 
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,18 +17,23 @@ from effortgate.experiments.replay.tasks import Task
 from effortgate.runner.agent import AgentObserver, AgentRun, run_agent
 from effortgate.runner.executor import Executor
 from effortgate.runner.job import Job, PreparedJob, prepare
+from effortgate.runner.sandbox.clients import keep_logs
 from effortgate.runner.tasks.folders import (
     Interrupted,
     WorkCopy,
     environment_in,
+    exchange_of,
     followed,
     prepared_folder,
+    refuse_full_disk,
     scratch_folder,
 )
 from effortgate.runner.tasks.git import Change, Git, TaskError
 from effortgate.runner.tasks.grading import Graded, grade
 from effortgate.runner.tasks.protection import words_in
 from effortgate.runner.variables import arm_variables
+from effortgate.tracking.harnesses.registry import harness_named
+from effortgate.tracking.sessions.settings import Settings
 
 
 class AttemptJob(NamedTuple):
@@ -41,7 +46,10 @@ class AttemptJob(NamedTuple):
     assignment: Assignment
     replay_name: str
     timeout: float
-    expects_transcript: bool = True
+    is_own_command: bool = True
+    """False for the harness's unattended command, which a sandbox lets use every tool."""
+    prices: Settings | None = None
+    cost_limit: float | None = None
 
 
 class Work(NamedTuple):
@@ -61,6 +69,10 @@ class AttemptResult(NamedTuple):
     graded: Graded | None = None
 
 
+class OutOfBudget(Interrupted):
+    """The agent was ended to keep the budget. It is not graded: that would count against the dearer arm."""
+
+
 class AttemptObserver:
     """Follows one attempt. This one keeps no record, and has all work graded."""
 
@@ -78,35 +90,59 @@ def run_attempt(job: AttemptJob, executor: Executor, observer: AttemptObserver) 
     """Raises `TaskError` for what is no agent's fault, and `Interrupted` once the executor is stopping."""
     task, environment = job.task, attempt_environment(job.assignment, job.replay_name)
     with prepared_folder(task, environment, executor, not task.hide_tests) as folder, scratch_folder() as scratch:
-        copy, checkout_before = followed(folder), checkout_state(task.repository)
+        copy = followed(folder)
+        checkout_before = None if executor.confines else checkout_state(task.repository)
         if executor.stopping:
             raise Interrupted("interrupted")
-        agent_job = Job(
-            job.command,
-            job.assignment,
-            folder,
-            environment_in(folder, environment),
-            experiment=job.replay_name,
-            prompt=task.full_prompt,
-            timeout=job.timeout,
-            output=scratch / "output",
-            expects_transcript=job.expects_transcript,
-        )
-        prepared = prepare(agent_job)
+        prepared = _prepared_agent(job, folder, environment, scratch / "output", executor)
         with observer.session(prepared, copy.bookmark) as agent_observer:
             agent = run_agent(prepared, executor, agent_observer)
-        if agent.ending.cause == "signal":
-            raise Interrupted("interrupted")
-
-        output = (scratch / "output").read_text(encoding="utf-8", errors="replace")
-        transcript = agent.transcript.path if agent.transcript else None
-        result = AttemptResult(agent, output, work_in(task, copy, transcript, output, checkout_before))
-        session_id = observer.accept(result)
+        try:
+            if agent.ending.cause == "signal":
+                raise Interrupted("interrupted")
+            if agent.ending.cause == "halt":
+                raise OutOfBudget("the budget is spent")
+            output = (scratch / "output").read_text(encoding="utf-8", errors="replace")
+            transcript = agent.transcript.path if agent.transcript else None
+            work = work_in(task, copy, transcript, output, checkout_before, executor.confines)
+            result = AttemptResult(agent, output, work)
+            session_id = observer.accept(result)
+        finally:
+            keep_logs(folder, environment)
 
     if session_id is None:
         return result
     environment |= {"EFFORTGATE_SESSION_ID": session_id}
     return result._replace(graded=grade(job.graded_as, result.work.changes, environment, executor))
+
+
+def _prepared_agent(
+    job: AttemptJob, folder: Path, environment: Mapping[str, str], output: Path, executor: Executor
+) -> PreparedJob:
+    command = job.command
+    if executor.confines and not job.is_own_command:
+        command = harness_named(job.assignment.harness).with_every_tool(command, environment)
+    prepared = prepare(
+        Job(
+            command,
+            job.assignment,
+            folder,
+            environment_in(folder, environment),
+            experiment=job.replay_name,
+            prompt=job.task.full_prompt,
+            timeout=job.timeout,
+            output=output,
+            expects_transcript=not job.is_own_command,
+            exchange=exchange_of(folder),
+            prices=job.prices,
+            cost_limit=job.cost_limit,
+        )
+    )
+    if executor.confines:
+        prepared.note.folder_variables |= executor.admit(folder, prepared.harness)
+        prepared.note.agents_home = str(exchange_of(folder) / "home")
+        prepared.environment["EFFORTGATE_SYNC"] = "off"
+    return prepared
 
 
 def attempt_environment(assignment: Assignment, replay_name: str) -> dict[str, str]:
@@ -115,16 +151,22 @@ def attempt_environment(assignment: Assignment, replay_name: str) -> dict[str, s
 
 
 def work_in(
-    task: Task, copy: WorkCopy, transcript: Path | None, output: str = "", checkout_before: list[object] | None = None
+    task: Task,
+    copy: WorkCopy,
+    transcript: Path | None,
+    output: str = "",
+    checkout_before: list[object] | None = None,
+    confined: bool = False,
 ) -> Work:
-    """What an agent that has ended left in its folder."""
+    """What an agent that has ended left in its folder. If it was `confined`, the checkout's path was its own."""
+    refuse_full_disk()
     snapshot = copy.snapshot()
     diff = copy.diff(snapshot)
     added = (line for line in diff.split("\n") if line.startswith("+"))
     reached = None
     if _holds_solution(task, copy.folder):
         reached = "it fetched the solution's commit"
-    elif path := _named_path(task, itertools.chain([output], added, _lines_of(transcript))):
+    elif not confined and (path := _named_path(task, itertools.chain([output], added, _lines_of(transcript)))):
         reached = f"it named {path}"
     elif checkout_before is not None and checkout_state(task.repository) != checkout_before:
         reached = "the checkout changed while it ran"
@@ -134,7 +176,8 @@ def work_in(
 def checkout_state(checkout: Path) -> list[object]:
     """Something that differs once a tracked file, a branch or the stash has changed. Reading it changes nothing."""
     git = Git(checkout)
-    state: list[object] = [git.run("show-ref", "--head", may_exit=[1])]
+    # Not the remote refs or the tags, which an editor's automatic fetch moves.
+    state: list[object] = [git.commits(["HEAD"]), git.run("for-each-ref", "refs/heads", "refs/stash")]
     for path in git.fields("ls-files", "-z"):
         with suppress(OSError):
             state.append((path, os.lstat(checkout / path).st_mtime_ns))

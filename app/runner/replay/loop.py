@@ -22,7 +22,7 @@ from effortgate.experiments.replay.history import (
     give_up_event,
     pause_event,
 )
-from effortgate.experiments.replay.schedule import ReplayCosts, Retries, costs_of, next_slot, open_slots
+from effortgate.experiments.replay.schedule import Purse, ReplayCosts, Retries, costs_of, next_slot, open_slots
 from effortgate.gates.replay.rulings import rulings_of
 from effortgate.gates.verdict.judge import Ruling
 from effortgate.gates.verdict.results import ReplayReadout
@@ -108,6 +108,7 @@ def run_replay(
     method: Method,
     limits: Limits,
     on_progress: Callable[[ReplayProgress], None],
+    executor: Executor,
 ) -> ReplayReadout:
     """Store the replay if it is new, and run attempts until there is a reason to stop. Hold `only_run_of` meanwhile."""
     workspace.ledger.events.add(start_event(replay))
@@ -118,7 +119,9 @@ def run_replay(
 
     remove_abandoned()
     with noting_signals() as signals:
-        runner = AttemptRunner(workspace.home, replay, tasks, method, Executor(signals))
+        executor.signals = signals
+        purse = Purse(limits.budget, costs_of(load_history(workspace, replay).attempts))
+        runner = AttemptRunner(workspace.home, replay, tasks, method, executor, purse)
         stopped_by = _Loop(workspace, runner, limits, on_progress).run()
         workspace.ledger.events.add(pause_event(replay, Pause(now(), stopped_by, limits.budget)))
     return evaluate_replay(workspace, replay)

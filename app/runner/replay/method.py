@@ -1,5 +1,6 @@
 """How a replay's attempts are run and graded: the agent's command, and any score command."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -17,6 +18,7 @@ from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import EFFORT_LEVELS
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.harnesses.commands import has_placeholder
+from effortgate.tracking.harnesses.harness import Harness
 from effortgate.tracking.harnesses.registry import harness_named, harness_of_program
 from effortgate.tracking.sessions.brief import SessionBrief
 
@@ -35,6 +37,14 @@ class Method(NamedTuple):
     def command_for(self, replay: Experiment, arm: str, task: Task) -> Sequence[str]:
         harness = harness_named(harness_of(replay, arm))
         return self.command or harness.unattended_command("{prompt}", task.test_commands, replay.cost_limit)
+
+    def nesting_client(self, replay: Experiment, task: Task) -> Harness | None:
+        """A client that will start a sandbox of its own."""
+        for arm in replay.arms:
+            harness, command = harness_named(harness_of(replay, arm)), self.command_for(replay, arm, task)
+            if harness.starts_own_sandbox(self.command or harness.with_every_tool(command, os.environ)):
+                return harness
+        return None
 
     def graded_as(self, task: Task) -> Task:
         if self.score is None:

@@ -6,6 +6,7 @@ An agent's work is paid for when it ends. With its changes kept, a kill during t
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +15,7 @@ from msgspec import Struct
 from effortgate.experiments.assignment import CHECKOUT_TAG, Assignment
 from effortgate.experiments.definition import Experiment
 from effortgate.experiments.replay.history import Attempt, History, Slot, StoppedBy, attempt_event, attempt_of
-from effortgate.experiments.replay.schedule import Fault
+from effortgate.experiments.replay.schedule import Fault, Purse
 from effortgate.experiments.replay.tasks import Task
 from effortgate.runner.agent import AgentObserver
 from effortgate.runner.executor import Executor
@@ -23,14 +24,16 @@ from effortgate.runner.replay.attempt import (
     AttemptJob,
     AttemptObserver,
     AttemptResult,
+    OutOfBudget,
     Work,
     attempt_environment,
     run_attempt,
     work_in,
 )
 from effortgate.runner.replay.method import Method
+from effortgate.runner.sandbox.clients import keep_logs, was_confined
 from effortgate.runner.session import FinishedSession, recording, why_it_could_not_edit
-from effortgate.runner.tasks.folders import Interrupted, reopened
+from effortgate.runner.tasks.folders import Interrupted, keep_while, refuse_full_disk, remove_abandoned, reopened
 from effortgate.runner.tasks.git import Change, TaskError
 from effortgate.runner.tasks.grading import Graded, Verifier, grade
 from effortgate.tracking.basics import values
@@ -42,6 +45,7 @@ from effortgate.tracking.harnesses.registry import harness_named
 from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.events import Event
+from effortgate.tracking.sessions.settings import load_settings
 from effortgate.workspace.experiments import find_assignment
 from effortgate.workspace.launches import find_transcript
 from effortgate.workspace.opening import open_workspace
@@ -65,21 +69,38 @@ class AttemptRunner:
     """Threads share it. Its methods return None for a result that counts, and otherwise why there is none."""
 
     def __init__(
-        self, home: Home, replay: Experiment, tasks: Mapping[str, Task], method: Method, executor: Executor
+        self,
+        home: Home,
+        replay: Experiment,
+        tasks: Mapping[str, Task],
+        method: Method,
+        executor: Executor,
+        purse: Purse,
     ) -> None:
         self.replay = replay
         self.executor = executor
         self._home, self._tasks, self._method = home, tasks, method
+        self._purse = purse
         self._verifier = Verifier(executor)
 
     def attempt(self, slot: Slot, assignment: Assignment, arm_has_worked: bool) -> Failure | None:
         replay, method, task = self.replay, self._method, self._tasks[slot.task]
         command = method.command_for(replay, slot.arm, task)
         job = AttemptJob(
-            task, method.graded_as(task), command, assignment, replay.name, replay.timeout, not method.command
+            task,
+            method.graded_as(task),
+            command,
+            assignment,
+            replay.name,
+            replay.timeout,
+            bool(method.command),
+            load_settings(self._home.settings),
+            replay.cost_limit,
         )
         stored = _StoredAttempt(self._home, replay, assignment.id)
-        recorder = _AttemptRecorder(stored, attempt_event(assignment, slot, method.fingerprint), slot, arm_has_worked)
+        recorder = _AttemptRecorder(
+            stored, attempt_event(assignment, slot, method.fingerprint), slot, arm_has_worked, self._purse
+        )
         environment = attempt_environment(assignment, replay.name)
         try:
             self._verifier.verify(job.graded_as, environment)
@@ -87,12 +108,17 @@ class AttemptRunner:
             if task.solution:
                 self._verifier.verify(task, environment)
             graded = run_attempt(job, self.executor, recorder).graded
-        except Interrupted:
-            return INTERRUPTED
+        except Interrupted as why:
+            stored.give_up_folder()
+            return (
+                Failure("it was ended, as the budget is spent", stops="budget")
+                if isinstance(why, OutOfBudget)
+                else INTERRUPTED
+            )
         except TaskError as error:
-            return _of_task(error, "result" if stored.bookmark else "setup")
-        finally:
-            stored.forget_folder()
+            refuse_full_disk()  # which, like any other error, leaves the agent's work to the next run
+            stored.give_up_folder()
+            return _of_task(error, "result" if recorder.has_started else "setup")
         return stored.store_grade(graded) if graded else recorder.failure
 
     def grade_kept_work(self, attempt: Attempt) -> Failure | None:
@@ -125,8 +151,11 @@ def rescue_finished_work(home: Home, history: History, tasks: Mapping[str, Task]
         stored, session = _StoredAttempt(home, history.replay, attempt.id), attempt.session
         if bookmark := stored.bookmark:
             is_unkept = attempt.reason == "no_reward" and not stored.awaits_grade
-            if is_unkept and session and session.status in ("completed", "timeout") and (copy := reopened(bookmark)):
-                stored.keep(work_in(tasks[attempt.slot.task], copy, find_transcript(session.session_id, os.environ)))
+            if copy := reopened(bookmark):
+                keep_logs(copy.folder, os.environ)
+                if is_unkept and session and session.status in ("completed", "timeout"):
+                    transcript = find_transcript(session.session_id, os.environ)
+                    stored.keep(work_in(tasks[attempt.slot.task], copy, transcript, confined=was_confined(copy.folder)))
             stored.forget_folder()
         if attempt.reason is None:
             stored.forget_changes()
@@ -157,11 +186,12 @@ class _StoredAttempt:
         """Where the agent works, from its start until the attempt is over."""
         return os.fsdecode(self._bookmark.read_bytes()) if self._bookmark.exists() else None
 
-    def start(self, event: Event, bookmark: str) -> None:
+    def start(self, event: Event, folder: Path, bookmark: str) -> None:
         with open_workspace(self.home.folder, collect=False) as workspace:
             workspace.ledger.events.add(event)
         self._diff.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(self._bookmark, os.fsencode(bookmark))
+        keep_while(folder, self._bookmark)
 
     def assignment(self) -> Assignment:
         with open_workspace(self.home.folder, collect=False) as workspace:
@@ -197,6 +227,11 @@ class _StoredAttempt:
     def forget_folder(self) -> None:
         self._bookmark.unlink(missing_ok=True)
 
+    def give_up_folder(self) -> None:
+        """For one that was left behind, as it was still wanted when its attempt ended."""
+        self.forget_folder()
+        remove_abandoned()
+
     def forget_changes(self) -> None:
         self._changes.unlink(missing_ok=True)
 
@@ -205,19 +240,29 @@ class _StoredAttempt:
 
 
 class _AttemptRecorder(AttemptObserver):
-    def __init__(self, stored: _StoredAttempt, event: Event, slot: Slot, arm_has_worked: bool) -> None:
+    def __init__(self, stored: _StoredAttempt, event: Event, slot: Slot, arm_has_worked: bool, purse: Purse) -> None:
+        self.has_started = False
+        self._purse = purse
         self.failure: Failure | None = None
         """Why the work was not accepted."""
         self._stored, self._event, self._slot, self._arm_has_worked = stored, event, slot, arm_has_worked
 
     @contextmanager
     def session(self, prepared: PreparedJob, bookmark: str) -> Iterator[AgentObserver]:
-        self._stored.start(self._event, bookmark)
-        with recording(self._stored.home.folder, prepared, scorer=None, sync=False) as recorder:
+        if self._purse.is_overdrawn:
+            raise OutOfBudget("the budget is spent")
+        self._stored.start(self._event, prepared.job.folder, bookmark)
+        self.has_started = True
+        with recording(self._stored.home.folder, prepared, scorer=None, sync=False, purse=self._purse) as recorder:
             yield recorder
         self._finished = recorder.finished
 
     def accept(self, ungraded: AttemptResult) -> str | None:
+        session_id = self._keep(ungraded)
+        self._stored.forget_folder()
+        return session_id
+
+    def _keep(self, ungraded: AttemptResult) -> str | None:
         work, slot = ungraded.work, self._slot
         if self._finished.session.status == "infra_failure":
             self.failure = _of_infrastructure(self._finished, ungraded.output, self._arm_has_worked)
@@ -227,7 +272,9 @@ class _AttemptRecorder(AttemptObserver):
             return None
 
         if sign := work.reached_checkout:
-            logger.warning("%s on task %s may have reached into your checkout: %s", slot.arm, slot.task, sign)
+            logger.warning(
+                "%s on task %s may have seen the solution, and counts as lost: %s", slot.arm, slot.task, sign
+            )
         self._stored.keep(work)
         session = self._stored.session()
         reason = attempt_of(self._stored.replay, self._event, session).reason

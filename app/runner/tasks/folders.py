@@ -3,6 +3,7 @@
 A folder lasts as long as one use of it. What a killed process left is removed by the next.
 """
 
+import errno
 import json
 import os
 import re
@@ -10,15 +11,16 @@ import shlex
 import shutil
 import stat
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from effortgate.experiments.replay.tasks import Task
+from effortgate.experiments.replay.tasks import CHECKOUT, Task
 from effortgate.runner.checks import in_shell
 from effortgate.runner.executor import Ending, Executor
 from effortgate.runner.tasks.git import Change, Git, TaskError, changes_between, make_repository, write_changes
@@ -32,6 +34,8 @@ _PREFIX = "task-"
 _BYTE_FOR_BYTE = "* -text -eol -ident -filter -working-tree-encoding\n"
 _KEPT_BYTES = 8000
 _INSTALL_SECONDS = 900
+_FULL_BELOW_BYTES = 2**20
+_WANTED_FOR_SECONDS = 30 * 86400
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _LEADS_ELSEWHERE = re.compile(
     r"GIT_(DIR|WORK_TREE|IMPLICIT_WORK_TREE|COMMON_DIR|INDEX_FILE|OBJECT_DIRECTORY|ALTERNATE_OBJECT_DIRECTORIES|PREFIX"
@@ -80,13 +84,17 @@ def prepared_folder(
     """The task's starting commit in a fresh repository, set up, and with the solution's tests if they are wanted."""
     source = Git(task.repository)
     start = _commit_of(task, task.start)
-    with scratch_folder() as scratch:
+    with scratch_folder() as scratch, ExitStack() as held:
         folder = scratch / "work" / task.repository.name
         try:
             fresh = make_repository(source, start, folder)
             if with_tests:
                 _add_tests(fresh, tests_among(task, solution_of(task)))
             _copy_ignored(source, task.copied, folder)
+            exchange_of(folder).mkdir()
+            lends = task.dependencies in (None, CHECKOUT) and not for_installing
+            commands = f"{task.setup} {task.command}"
+            held.enter_context(executor.holding(folder, task.repository, environment, commands, lends))
             if task.dependencies and not for_installing:
                 builder = partial(_builder, task, environment, executor)
                 provide_dependencies(task, folder, executor.seen(folder), builder)
@@ -99,6 +107,28 @@ def prepared_folder(
             if ending.exit_status:
                 raise SetupError(f"the setup of task {task.id} exited with status {ending.exit_status}", output)
         yield folder
+
+
+def exchange_of(folder: Path) -> Path:
+    """A folder beside a prepared one, which has the same path inside a sandbox and outside."""
+    return folder.parents[1] / "exchange"
+
+
+def keep_while(folder: Path, note: Path) -> None:
+    """A prepared folder holds work that is paid for. Nothing removes it while a file elsewhere exists."""
+    (folder.parents[1] / "wanted").symlink_to(note)
+
+
+def _is_wanted(scratch: Path) -> bool:
+    with suppress(OSError):
+        return (scratch / "wanted").stat().st_mtime > time.time() - _WANTED_FOR_SECONDS
+    return False
+
+
+def refuse_full_disk() -> None:
+    """What fails on a full disk says nothing about a task or an arm, so this raises no `TaskError`."""
+    if shutil.disk_usage(work_root()).free < _FULL_BELOW_BYTES:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(work_root()))
 
 
 @contextmanager
@@ -212,6 +242,8 @@ def run_shell(
         printed, complaints = _end_of(stdout), _end_of(stderr)
     if executor.stopping:
         raise Interrupted("interrupted")
+    if ending.exit_status and folder.is_relative_to(work_root()):
+        refuse_full_disk()
     if ending.cause == "not_launched":
         raise TaskError(f"`{command}` could not be started: {ending.error}", complaints)
     return ShellResult(ending, f"{printed}\n{complaints}".strip(), printed.rpartition("\n")[2].strip())
@@ -272,6 +304,8 @@ def _lock_of(folder: Path) -> Path:
 
 def _remove(folder: Path) -> None:
     """It is renamed first, so that a kill leaves nothing half removed where an agent's work would be looked for."""
+    if _is_wanted(folder):
+        return
     with suppress(OSError):
         folder = folder.rename(folder.with_name(f"{folder.name}-removed"))
     shutil.rmtree(folder, ignore_errors=True)

@@ -31,12 +31,13 @@ def test_each_commit_is_kept_or_counted_by_its_reason(tmp_path):
     kept = commit("project", {"a.txt": "a", odd: "test -e a.txt"}, "Add a\n\nSigned-off-by: test")
     feature("passing", "true")
     feature("failing", "echo broken; false")
-    feature("flaky", f"test -e flaky.txt && mkdir {tmp_path}/once")
+    feature("flaky", f"test -e flaky.txt && mkdir {tmp_path}/notes/once")
     commit("project", {"b.txt": "b", "tests/data/b.json": "{}"})
     commit("project", {"README.md": "y", "tests/test_docs.sh": "true", "tests/test_flaky.sh": None})
     before = all_bytes("project")
 
-    result = mine()
+    (tmp_path / "notes").mkdir()
+    result = mine(allow=[tmp_path / "notes"])
 
     assert result.rejected == {"passes_on_parent": 1, "fails_on_commit": 1, "flaky": 1, "no_test_to_run": 1}
     assert result.examples["fails_on_commit"]["output"] == "broken"
@@ -90,10 +91,11 @@ def test_an_editable_install_is_named_and_its_remedy_works():
     write(Path(packages, "shop.pth"), f"{Path('project/src').resolve()}\n")
     test = f"{Path('env').resolve()}/bin/python -B {{tests}}"
 
-    result = mine(test)
+    result = mine(test, sandbox=False)
     assert result.rejected == {"passes_on_parent": 1}
     assert "editable install" in result.likely_cause and "shop.pth" in result.likely_cause
-    assert mine(f"PYTHONPATH=src {test}").tasks == 1
+    assert mine(f"PYTHONPATH=src {test}", sandbox=False).tasks == 1
+    assert mine(test).tasks == 1
 
 
 @pytest.mark.parametrize(
@@ -114,7 +116,7 @@ def test_an_interruption_saves_what_was_found():
     commit("project", {"README.md": "x"})
     feature("older", f"test -e newer.txt && exit; kill -INT {os.getpid()}; sleep 60")
     feature("newer")
-    result = mine(jobs=1)
+    result = mine(jobs=1, sandbox=False)
     assert (result.interrupted, result.tasks, result.rejected, len(read_tasks(FILE))) == (True, 1, {}, 1)
 
 

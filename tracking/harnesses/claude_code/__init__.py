@@ -22,6 +22,7 @@ from effortgate.tracking.harnesses.commands import (
 from effortgate.tracking.harnesses.harness import (
     Harness,
     Hook,
+    OwnFiles,
     SettingLine,
     SettingsEdit,
     Words,
@@ -36,6 +37,17 @@ if TYPE_CHECKING:
     from effortgate.tracking.harnesses.threads import ThreadLog
 
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
+_PAST = (
+    *("projects", "sessions", "history.jsonl", "file-history", "plans", "todos", "tasks", "teams", "jobs", "worktrees"),
+    *("*memory*", "*-cache", "backups", "debug", "logs", "feedback*", "usage-data", "*.db", "*.log", "*.lock"),
+    *("session-env", "shell-snapshots", "statsig", "telemetry", "ide", "daemon*", "rm-guard"),
+)
+_CLOUDS = {
+    "CLAUDE_CODE_USE_BEDROCK": ".aws",
+    "CLAUDE_CODE_USE_VERTEX": ".config/gcloud",
+    "CLAUDE_CODE_USE_FOUNDRY": ".azure",
+}
+_EVERY_TOOL = ("Bash", "Read", "Edit", "Write", "NotebookEdit", "Skill", "WebFetch", "WebSearch")
 _SYSTEM_PROMPT = "--append-system-prompt"
 _WHERE = "into the object in ~/.claude/settings.json"
 _EFFORT_VARIABLE = "CLAUDE_CODE_EFFORT_LEVEL"
@@ -63,6 +75,12 @@ def _settings_file() -> Path:
     return in_use / "settings.json"
 
 
+def _setting(table: str, key: str) -> object:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return json.loads(_settings_file().read_bytes())[table][key]
+    return None
+
+
 class ClaudeCode(Harness):
     name = "claude-code"
     title = "Claude Code"
@@ -73,7 +91,6 @@ class ClaudeCode(Harness):
     effort_variable = _EFFORT_VARIABLE
     takes_prompts = True
     permission_flags = "--permission-mode acceptEdits"
-    has_cost_limit = True
 
     def recognises(self, row: dict[str, Any]) -> bool:
         message = row.get("message") or {}
@@ -110,6 +127,21 @@ class ClaudeCode(Harness):
         if not isinstance(message, dict) or row.get("isSidechain") or row.get("isMeta") or row.get("isCompactSummary"):
             return None
         return Words(row.get("type") == "user", message.get("content"))
+
+    def own_files(self, environment: Mapping[str, str]) -> list[OwnFiles]:
+        logs = ("projects/*/*.jsonl", "projects/*/*/subagents/**/*")
+        return [OwnFiles(folder, _PAST, logs, (".credentials.json",)) for folder in _config_folders(environment)]
+
+    def cloud_logins(self, environment: Mapping[str, str]) -> list[str]:
+        return [login for name, login in _CLOUDS.items() if environment.get(name) or _setting("env", name)]
+
+    def with_every_tool(self, command: Sequence[str], environment: Mapping[str, str]) -> list[str]:
+        """The user's own rules that deny a tool still hold."""
+        end = command.index("--")
+        return [*command[:end], "--allowedTools", *_EVERY_TOOL, *command[end:]]
+
+    def starts_own_sandbox(self, command: Sequence[str]) -> bool:
+        return bool(_setting("sandbox", "enabled"))
 
     def default_effort(self, model: str) -> str | None:
         return _DEFAULT_EFFORTS.get(model)

@@ -209,6 +209,7 @@ class _ThreadRows:
         if self._log.status == "interrupted":
             self._log.end_with(COMPLETED)
         if row.tool_denial_kind and not row.tool_denial_by_person:
+            self._log.denials += 1
             self._log.denied_edits += _is_denied_edit(message, self._latest_contents, self._permission_mode)
 
     def _take_bookkeeping(self, row: Row) -> None:

@@ -7,6 +7,7 @@ import json
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,7 +26,15 @@ from effortgate.tracking.harnesses.commands import (
     refuse_own_choice,
     resuming_error,
 )
-from effortgate.tracking.harnesses.harness import Harness, Hook, SettingLine, SettingsEdit, Words, overriding_files
+from effortgate.tracking.harnesses.harness import (
+    Harness,
+    Hook,
+    OwnFiles,
+    SettingLine,
+    SettingsEdit,
+    Words,
+    overriding_files,
+)
 
 if TYPE_CHECKING:
     from effortgate.tracking.basics.notices import Notice
@@ -33,6 +42,11 @@ if TYPE_CHECKING:
 
 _WHERE = "at the top of ~/.codex/config.toml"  # further down it would belong to a table
 _MODEL_OR_EFFORT_SETTING = r"(?:-c=?|--config=)?model(?:_reasoning_effort)? ?=(.*)"
+_PAST = (
+    *("*sessions", "*.jsonl", "*.sqlite*", "sqlite", "memories*", "worktrees", "log", "shell_snapshots", "*-locks"),
+    *("tmp", ".tmp", "app-server*", ".codex-global-state*"),
+)
+_UNCONFINED = ("danger-full-access", "--dangerously-bypass-approvals-and-sandbox", "--yolo")
 _COLOUR = rb"(?:\x1b\[[0-9;]*m)*"
 _ID_IN_BANNER = rb"^" + _COLOUR + rb"session id:" + _COLOUR + rb" +([\w-]+)\r?\n"
 _ID_IN_JSON = rb'^\{[^\n]*?"thread_id": ?"([\w-]+)"'
@@ -94,6 +108,20 @@ class Codex(Harness):
         turn = first_object(transcript, lambda row: row.get("type") == "turn_context")
         nobody_to_ask = dig(start, "payload", "source") == "exec"
         return bool(nobody_to_ask and dig(turn, "payload", "sandbox_policy", "type") == "read-only")
+
+    def own_files(self, environment: Mapping[str, str]) -> list[OwnFiles]:
+        return [OwnFiles(_codex_home(environment), _PAST, ("sessions/**/rollout-*",), ("auth.json",))]
+
+    def with_every_tool(self, command: Sequence[str], environment: Mapping[str, str]) -> list[str]:
+        """Its own sandbox would keep commands from the network, and from the caches in the user's folder."""
+        if sys.platform == "darwin":  # where one sandbox cannot start inside another
+            return [_UNCONFINED[0] if word == "workspace-write" else word for word in command]
+        end = command.index("--")
+        user = environment.get("HOME") or str(Path.home())
+        return [*command[:end], "-c", "sandbox_workspace_write.network_access=true", "--add-dir", user, *command[end:]]
+
+    def starts_own_sandbox(self, command: Sequence[str]) -> bool:
+        return not any(word in option for option in options_of(command) for word in _UNCONFINED)
 
     def lines_for_settings(self, efforts: Mapping[str, str | None], model: str | None) -> list[SettingLine]:
         lines = [SettingLine(_WHERE, f"model = {_toml_string(model)}")] if model else []

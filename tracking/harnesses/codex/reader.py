@@ -228,6 +228,7 @@ class _Rollout:
         elif event.type == "thread_settings_applied":
             self._meter.service_tier = _text_at(event.thread_settings, "service_tier")
         elif event.type == "item_completed" and event.item:
+            log.denials += event.item.status == "declined"
             log.denied_edits += event.item.type == "FileChange" and event.item.status == "declined"
         elif event.type == "task_started":
             log.note_pause(self._turn_ended or (log.ended if self._meter.calls else None), at)

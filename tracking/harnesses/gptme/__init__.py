@@ -17,6 +17,7 @@ from effortgate.tracking.harnesses.commands import (
 )
 from effortgate.tracking.harnesses.harness import (
     Harness,
+    OwnFiles,
     SettingLine,
     SettingsEdit,
     Words,
@@ -37,6 +38,10 @@ _OTHERS_KEYS = frozenset(("id", "message_id", "model", "session_id", "tool_call_
 """Many clients' messages have a role, a content and a timestamp. None of gptme's has any of these."""
 
 
+def _logs_folder(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("GPTME_LOGS_HOME") or data_folder("gptme") / "logs").expanduser()
+
+
 class Gptme(Harness):
     name = "gptme"
     title = "gptme"
@@ -55,8 +60,11 @@ class Gptme(Harness):
         return reader.read(path, LOG_NAME)
 
     def usual_files(self, session_id: str, environment: Mapping[str, str]) -> Iterator[Path]:
-        folder = Path(environment.get("GPTME_LOGS_HOME") or data_folder("gptme") / "logs").expanduser()
-        return folder.glob(f"{session_id}/{LOG_NAME}")
+        return _logs_folder(environment).glob(f"{session_id}/{LOG_NAME}")
+
+    def own_files(self, environment: Mapping[str, str]) -> list[OwnFiles]:
+        logs = OwnFiles(_logs_folder(environment), ("*",), ("*/*.json*",), variable="GPTME_LOGS_HOME")
+        return [OwnFiles(data_folder("gptme"), ("*",)), logs]
 
     def words_in(self, row: dict[str, Any]) -> Words | None:
         if row.get("role") not in ("user", "assistant"):

@@ -18,7 +18,7 @@ from effortgate.cli.root import root
 from effortgate.tracking.basics.errors import InputError
 from support import BIN, EFFORTGATE, SONNET, eventually, runs_in, start, write
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("bubblewrap")]
 
 AGENT = r"""#!/bin/sh
 effort=$EFFORTGATE_EFFORT model=$EFFORTGATE_MODEL task=$EFFORTGATE_TAG_TASK
@@ -48,7 +48,7 @@ COST = 0.015
 ONLY_HIGH_SOLVES = 'reply; [ "$effort" = high ] && solve'
 SOLVES = "reply; solve"
 ARGUMENTS = ["replay", "run", "trial", "--tasks", "tasks.toml", "--harness", "claude-code", "--model", SONNET]
-ARGUMENTS += ["--control", "high", "--treatment", "low", "--budget", "5", "--seed", "1"]
+ARGUMENTS += ["--control", "high", "--treatment", "low", "--budget", "5", "--seed", "1", "--allow", "../notes"]
 
 
 class Bench:
@@ -86,7 +86,9 @@ class Bench:
     def run(self, behaviour, **options):
         self.behave(behaviour)
         usual = {"tasks": "tasks.toml", "harness": "claude-code", "model": SONNET, "control": "high", "seed": 1}
-        return effortgate.replay_run("trial", **usual | {"treatments": "low", "budget": 5, "retry_wait": 0} | options)
+        return effortgate.replay_run(
+            "trial", **usual | {"treatments": "low", "budget": 5, "retry_wait": 0, "allow": ["../notes"]} | options
+        )
 
     def launch(self, behaviour, *more):
         self.behave(behaviour)
@@ -110,7 +112,7 @@ def test_doctor_and_trace_find_no_fault_in_a_home_of_replays(bench):
     bench.tasks(1)
     bench.run(SOLVES)
     diagnosis = effortgate.doctor()
-    assert (diagnosis.first_broken, "of a replay" in diagnosis.summary) == (None, True)
+    assert (diagnosis.first_broken, "comes from a replay" in diagnosis.summary) == (None, True)
     found = effortgate.trace(effortgate.sessions()[0].session_id)
     assert [(link.ok, link.applies) for link in found.links] == [(True, True)] * 3 + [(True, False)] * 3
     assert found.counters == []
@@ -170,7 +172,7 @@ def test_looking_for_the_solution_and_cheating_on_the_tests_earn_nothing(bench):
     esac"""
     readout = bench.run(behaviour, vary="way", control="honest", treatments=["git", "cheat", "reach"], jobs=3)
     results = {attempt.arm: (attempt.reward, attempt.reached_checkout) for attempt in readout.tasks[0].attempts}
-    assert results == {"honest": (1, False), "git": (0, False), "cheat": (0, False), "reach": (1, True)}
+    assert results == {"honest": (1, False), "git": (0, False), "cheat": (0, False), "reach": (0, False)}
     assert b"\n42\n" not in (bench.notes / "objects").read_bytes()
     assert {"A private {model} prompt", "acceptEdits", "Bash(sh *)", "--max-budget-usd"} <= {*bench.lines("arguments")}
     assert bench.git("status", "--porcelain") == ""
@@ -178,10 +180,10 @@ def test_looking_for_the_solution_and_cheating_on_the_tests_earn_nothing(bench):
 
 def test_an_agent_that_hangs_is_ended_graded_and_reported(bench):
     bench.tasks(1)
-    readout = bench.run("reply; [ $effort = high ] && solve || { sleep 60 & echo $! > $NOTES/pid; wait; }", timeout=1.5)
+    readout = bench.run("reply; [ $effort = high ] && solve || { sleep 60.25 & wait; }", timeout=1.5)
     assert (readout.time_limit_hits, readout.cells[0].tasks_lost) == ({"high": 0, "low": 1}, 1)
     assert readout.spent_usd == pytest.approx(2 * COST)
-    assert not psutil.pid_exists(int(bench.lines("pid")[0]))
+    assert not [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", "60.25"]]
 
 
 def test_the_budget_holds_with_four_jobs_and_is_the_total_over_all_runs(bench):
@@ -212,17 +214,18 @@ def test_after_a_kill_it_goes_on_counts_what_was_spent_and_pays_for_nothing_twic
     assert not work_folders()
 
 
-def test_work_that_had_only_just_ended_at_the_kill_is_rescued(bench, tmp_path):
+@pytest.mark.parametrize(("options", "result"), [([], (1, False)), (["--no-sandbox"], (None, True))])
+def test_work_that_had_only_just_ended_at_the_kill_is_rescued(bench, tmp_path, options, result):
     bench.tasks(1)
     # The first use of git after the agent has ended is the one that reads its changes.
     slow_git = '#!/bin/sh\n[ -e $NOTES/finished ] && mkdir $NOTES/waiting 2>/dev/null && exec sleep 2\nexec {} "$@"\n'
     write(tmp_path / "bin/git", slow_git.format(subprocess.getoutput("command -v git"))).chmod(0o755)
-    process = bench.launch(f"{SOLVES}; echo {bench.repo}/answer.txt > source.txt")
+    process = bench.launch(f"{SOLVES}; echo {bench.repo}/answer.txt > source.txt", *options)
     eventually((bench.notes / "waiting").exists)
     process.kill()
     process.communicate()
     (task,) = bench.run(SOLVES).tasks
-    assert [(attempt.reward, attempt.reached_checkout) for attempt in task.attempts] == [(1, True), (1, False)]
+    assert [(attempt.reward, attempt.reached_checkout) for attempt in task.attempts] == [result, (1, False)]
     assert bench.lines("started") == ["t0 high", "t0 low"]
 
 

@@ -1,0 +1,53 @@
+"""What a running agent has spent so far, from its growing log."""
+
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from effortgate.tracking.basics.times import now
+from effortgate.tracking.harnesses.threads import ThreadLog
+from effortgate.tracking.importing.files import transcript_findings
+from effortgate.tracking.importing.inputs import with_companions
+from effortgate.tracking.ledger.billing import summarise
+from effortgate.tracking.ledger.seen_files import state_of
+from effortgate.tracking.sessions.settings import Settings
+from effortgate.tracking.sessions.spending import spending_of
+
+_SHARE_OF_TIME = 0.1
+"""A long log is read less often, so that only so much of the time goes to it; but at least every second."""
+
+
+class Meter:
+    """Prices a session as the ledger will. `find` gives its transcripts, once there are any."""
+
+    def __init__(self, find: Callable[[], Iterable[Path]], settings: Settings) -> None:
+        self._find, self._settings = find, settings
+        self._read: dict[Path, tuple[object, list[ThreadLog]]] = {}
+        self._not_before = 0.0
+        self._dollars = 0.0
+
+    def dollars(self) -> float:
+        """Without what has no price. It never falls, even if the log is cut."""
+        if time.monotonic() >= self._not_before:
+            began = time.thread_time()
+            if self._read_what_has_grown():
+                self._dollars = max(self._dollars, self._price())
+            self._not_before = time.monotonic() + min(1.0, (time.thread_time() - began) / _SHARE_OF_TIME)
+        return self._dollars
+
+    def _read_what_has_grown(self) -> bool:
+        states = {path: state_of(path) for transcript in self._find() for path in with_companions(transcript)}
+        grown = [path for path, state in states.items() if path not in self._read or self._read[path][0] != state]
+        for path in grown:
+            self._read[path] = states[path], [log for log in transcript_findings(path) if isinstance(log, ThreadLog)]
+        return bool(grown)
+
+    def _price(self) -> float:
+        logs = [log for _, in_file in self._read.values() for log in in_file]
+        threads = [summarise(log, [other for other in logs if _is_relative(log, other)]) for log in logs]
+        return spending_of({}, threads, None, now(), self._settings)["cost_usd"] or 0.0
+
+
+def _is_relative(log: ThreadLog, other: ThreadLog) -> bool:
+    """Whether the other may hold calls that this one only repeats."""
+    return other is not log and (log.shared_calls or other.name == log.parent)

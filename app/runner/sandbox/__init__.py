@@ -1,0 +1,1 @@
+"""The sandbox in which a replay's agents, setups and checks run."""
