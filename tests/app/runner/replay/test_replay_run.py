@@ -1,13 +1,11 @@
 """Whole replays of a tiny repository, with a shell script that stands in for Claude Code."""
 
 import json
-import os
 import signal
 import sqlite3
 import subprocess
 from collections import Counter
 from contextlib import closing
-from pathlib import Path
 
 import psutil
 import pytest
@@ -16,96 +14,10 @@ from click.testing import CliRunner
 import effortgate
 from effortgate.cli.root import root
 from effortgate.tracking.basics.errors import InputError
-from support import BIN, EFFORTGATE, SONNET, eventually, runs_in, start, write
+from replay_bench import ARGUMENTS, COST, ONLY_HIGH_SOLVES, SOLVES, work_folders
+from support import SONNET, eventually, runs_in, start, write
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("bubblewrap")]
-
-AGENT = r"""#!/bin/sh
-effort=$EFFORTGATE_EFFORT model=$EFFORTGATE_MODEL task=$EFFORTGATE_TAG_TASK
-log=$CLAUDE_CONFIG_DIR/projects/work/$EFFORTGATE_SESSION_ID.jsonl
-row() {
-    mkdir -p "${log%/*}"
-    printf '{"type": "assistant", "sessionId": "%s", "timestamp": "%s", "isSidechain": false, %s}\n' \
-        "$EFFORTGATE_SESSION_ID" "$(date -u +%Y-%m-%dT%H:%M:%SZ)" "$1" >> "$log"
-}
-reply() {
-    usage='"usage": {"input_tokens": 0, "output_tokens": 1000}'
-    row "\"effort\": \"$effort\", \"message\": {\"id\": \"m$EFFORTGATE_SESSION_ID\", \"model\": \"$model\", $usage}"
-}
-error() {
-    content="\"content\": [{\"type\": \"text\", \"text\": \"$1\"}]"
-    row "\"isApiErrorMessage\": true, \"message\": {\"id\": \"e\", \"model\": \"<synthetic>\", $content}"
-    exit 1
-}
-solve() { echo 42 > answer.txt; }
-once() { mkdir "$NOTES/once-$1" 2>/dev/null; }
-echo "$task $effort" >> "$NOTES/started"
-eval "$BEHAVIOUR"
-echo "$task $effort" >> "$NOTES/finished"
-"""
-COST = 0.015
-"""Of one reply."""
-ONLY_HIGH_SOLVES = 'reply; [ "$effort" = high ] && solve'
-SOLVES = "reply; solve"
-ARGUMENTS = ["replay", "run", "trial", "--tasks", "tasks.toml", "--harness", "claude-code", "--model", SONNET]
-ARGUMENTS += ["--control", "high", "--treatment", "low", "--budget", "5", "--seed", "1", "--allow", "../notes"]
-
-
-class Bench:
-    def __init__(self, folder, monkeypatch):
-        self.repo, self.notes = folder / "repo", folder / "notes"
-        self.notes.mkdir()
-        self._monkeypatch = monkeypatch
-        write(folder / "bin/claude", AGENT).chmod(0o755)
-        monkeypatch.setenv("PATH", os.pathsep.join([str(folder / "bin"), str(BIN), os.defpath]))
-        monkeypatch.setenv("NOTES", str(self.notes))
-        write(self.repo / "answer.txt", "41\n")
-        self.git("init", "-q")
-        self.first = self.commit()
-        write(self.repo / "answer.txt", "42\n")
-        write(self.repo / "tests/test_answer.sh", "grep -qx 42 answer.txt\n")
-        self.solution = self.commit()
-
-    def git(self, *arguments):
-        author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        return subprocess.check_output(["git", "-C", self.repo, *author, *arguments], text=True).strip()
-
-    def commit(self):
-        self.git("add", ".")
-        self.git("commit", "-qm", "Change")
-        return self.git("rev-parse", "HEAD")
-
-    def tasks(self, count, check="grep -qx 42 answer.txt", each=""):
-        text = f'version = 1\n[[repository]]\npath = "{self.repo}"\ncheck = {json.dumps(check)}\n'
-        task = '[[repository.task]]\nid = "t{}"\nstart = "{}"\nprompt = "A private {{model}} prompt"\n{}\n'
-        write("tasks.toml", text + "".join(task.format(number, self.first, each) for number in range(count)))
-
-    def behave(self, behaviour):
-        self._monkeypatch.setenv("BEHAVIOUR", behaviour)
-
-    def run(self, behaviour, **options):
-        self.behave(behaviour)
-        usual = {"tasks": "tasks.toml", "harness": "claude-code", "model": SONNET, "control": "high", "seed": 1}
-        return effortgate.replay_run(
-            "trial", **usual | {"treatments": "low", "budget": 5, "retry_wait": 0, "allow": ["../notes"]} | options
-        )
-
-    def launch(self, behaviour, *more):
-        self.behave(behaviour)
-        command = [EFFORTGATE, *ARGUMENTS, "--yes", "--json", *more]
-        return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-
-    def lines(self, name):
-        return (self.notes / name).read_text().splitlines() if (self.notes / name).exists() else []
-
-
-@pytest.fixture
-def bench(tmp_path, monkeypatch):
-    return Bench(tmp_path, monkeypatch)
-
-
-def work_folders():
-    return list(Path.home().rglob("work-folders/task-*"))
+pytestmark = pytest.mark.slow
 
 
 def test_doctor_and_trace_find_no_fault_in_a_home_of_replays(bench):
@@ -125,7 +37,7 @@ def test_a_replay_reaches_a_verdict_that_the_other_commands_know(bench, home):
     done = CliRunner().invoke(root, [*ARGUMENTS, "--jobs", "2"], input="y\n")
     assert done.exit_code == 0, done.output
     assert done.stdout.startswith("low is worse than high on tasks like the 7 replayed, at 1× the cost.")
-    assert "can overshoot" in done.stderr and " 7/12 tasks" in done.stderr
+    assert "overshoot it" in done.stderr and " 7/12 tasks" in done.stderr
 
     readout = effortgate.gate("trial")
     sessions = effortgate.sessions()
