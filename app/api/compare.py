@@ -17,7 +17,7 @@ from effortgate.tracking.basics.names import UNCATEGORIZED
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.formats.findings import Options
-from effortgate.tracking.importing.inputs import Input, Inputs, as_inputs, reading_options
+from effortgate.tracking.importing.inputs import Input, Inputs, as_inputs, reading_options, with_column_as_tag
 from effortgate.tracking.importing.reading import Reading, read_sessions
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.settings import Settings, load_settings
@@ -116,7 +116,7 @@ def _compare_home(home: HomeLike, question: Question, options: Options) -> Compa
 def _compare_inputs(inputs: Sequence[Input], question: Question, options: Options, settings: Settings) -> Comparison:
     if not inputs:
         raise InputError("the list of paths is empty; leave it out to compare the home's sessions")
-    reading = read_sessions(inputs, options, settings, tag_files=True)
+    reading = read_sessions(inputs, with_column_as_tag(options, question.tag), settings, tag_files=True)
     _raise_for_refused_file(reading, inputs)
     sessions, refused = reading.sessions, reading.refused_rows
     if len(question.categories) == 1 and all(session.category == UNCATEGORIZED for session in sessions):

@@ -13,8 +13,8 @@ from effortgate.gates.verdict.client_settings import client_settings
 from effortgate.gates.verdict.counting import LeftOut, Question, Setup
 from effortgate.gates.verdict.evidence import SHARED_TASKS, TASK
 from effortgate.gates.verdict.judge import Ruling, cell_result, judge
-from effortgate.gates.verdict.objections import likely_task_column
 from effortgate.gates.verdict.results import ComparedCell, Findings
+from effortgate.gates.verdict.task_columns import likely_task_column
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.reasons import in_words

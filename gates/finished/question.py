@@ -9,7 +9,7 @@ from dataclasses import replace
 from effortgate.experiments.definition import DIMENSIONS
 from effortgate.gates.verdict.counting import TAG_PREFIX, Question
 from effortgate.gates.verdict.evidence import TASK
-from effortgate.gates.verdict.objections import values_by_tag
+from effortgate.gates.verdict.task_columns import values_by_tag
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import EFFORT_LEVELS, canonical_effort, canonical_model, is_known

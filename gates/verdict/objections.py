@@ -5,9 +5,8 @@ attempt, and its checks are known to fail on unfinished work.
 """
 
 import math
-import re
 import shlex
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
@@ -18,6 +17,7 @@ from effortgate.gates.stats.counts import DIFFERENT_BELOW, distributed_different
 from effortgate.gates.stats.intervals import Interval, verdict_of
 from effortgate.gates.verdict.evidence import TASK, Arms, ArmSessions, Evidence, Tasks
 from effortgate.gates.verdict.rules import Estimate, estimate_from
+from effortgate.gates.verdict.task_columns import columns_of_repeats
 from effortgate.tracking.basics.errors import quoted
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -33,11 +33,6 @@ CRASHED = ("interrupted", "timeout")
 """The statuses of a session whose agent did not finish."""
 MOST_OF_CONTROL = 0.5
 """`no_worse` never allows the loss of this share of the control's mean reward, whatever the margin."""
-
-_TASK_WORDS = "task|problem|puzzle|question|instance|case|sample|example|item"
-_LIKE_A_TASK = re.compile(rf"{_TASK_WORDS}|id$|^test([-_ ]?name)?$", re.I)
-_NAMES_A_TASK = re.compile(rf"({_TASK_WORDS}|test)([-_ ]?(id|name|key|number|index))?", re.I)
-"""Unlike `task_type` or `user_id`, which are worth a hint but not a verdict."""
 
 
 def unfair_look(evidence: Evidence, _: Estimate) -> str | None:
@@ -175,21 +170,36 @@ def rests_on_unread_repeats(evidence: Evidence, estimate: Estimate) -> str | Non
     sessions = [*evidence.control.counted, *evidence.treatment.counted]
     if any(TASK in session.tags for session in sessions):
         return None
-    column = likely_task_column(sessions)
-    if column is None or not _NAMES_A_TASK.fullmatch(column):
+    for column in columns_of_repeats(evidence.control.counted, evidence.treatment.counted):
+        control, treatment = (
+            ArmSessions(arm.name, [replace_fields(s, tags={TASK: s.tags.get(column, "")}) for s in arm.counted])
+            for arm in evidence.arms
+        )
+        if not _is_borne_out(estimate, replace(evidence, control=control, treatment=treatment, rule="one_look")):
+            as_task, ignored = shlex.quote(f"task={column}"), shlex.quote(f"{column}=ignore")
+            return (
+                f"it reads {estimate.verdict.replace('_', ' ')} only if sessions of the same {quoted(column)} are not "
+                f"repeats of one task; say which with --column {as_task} or --column {ignored}"
+            )
+    return None
+
+
+def rests_on_unanswered(evidence: Evidence, estimate: Estimate) -> str | None:
+    """A session that earned nothing and cost nothing, where others cost money, may have got no answer at all."""
+    if estimate.verdict == "inconclusive" or evidence.rule == "betting":
         return None
-    control, treatment = (
-        ArmSessions(arm.name, [replace_fields(s, tags={TASK: s.tags.get(column, "")}) for s in arm.counted])
-        for arm in evidence.arms
-    )
-    if all(Tasks.of(arm.counted).size == len(arm.counted) for arm in (control, treatment)):
+    if not any(session.cost_usd for arm in evidence.arms for session in arm.counted):
         return None
-    if _is_borne_out(estimate, replace(evidence, control=control, treatment=treatment, rule="one_look")):
+    control, treatment = map(_without_unanswered, evidence.arms)
+    counts = [(arm.name, kept.lost - arm.lost) for arm, kept in zip(evidence.arms, (control, treatment), strict=True)]
+    if not any(count for _, count in counts):
         return None
-    as_task, ignored = shlex.quote(f"task={column}"), shlex.quote(f"{column}=ignore")
+    if _is_borne_out(estimate, replace(evidence, control=control, treatment=treatment)):
+        return None
+    which = " and ".join(f"{plural(count, 'session')} of {name}" for name, count in counts if count)
     return (
-        f"it reads {estimate.verdict.replace('_', ' ')} only if sessions of the same {quoted(column)} are not repeats "
-        f"of one task; say which with --column {as_task} or --column {ignored}"
+        f"{which} earned nothing and cost nothing, and it reads {estimate.verdict.replace('_', ' ')} only if the "
+        "provider was not at fault; if it was, give them the status infra_failure, and otherwise leave their cost empty"
     )
 
 
@@ -217,6 +227,7 @@ OBJECTIONS: Sequence[Objection] = (
     rests_on_losses,
     rests_on_missing_tasks,
     rests_on_unread_repeats,
+    rests_on_unanswered,
     weak_control,
 )
 """The first that objects gives the reason."""
@@ -236,21 +247,6 @@ def count_rewarded_crashes(sessions: Iterable[SessionBrief]) -> int:
     )
 
 
-def likely_task_column(sessions: Sequence[SessionBrief]) -> str | None:
-    """Among the tags that are named like a task, and whose values repeat, the one that tells most apart."""
-    sizes = {name: len(found) for name, found in values_by_tag(sessions).items() if _LIKE_A_TASK.search(name)}
-    repeating = [name for name, size in sizes.items() if 1 < size <= len(sessions) / 2]
-    return max(repeating, key=sizes.__getitem__, default=None)
-
-
-def values_by_tag(sessions: Iterable[SessionBrief]) -> dict[str, set[str]]:
-    found = defaultdict(set)
-    for session in sessions:
-        for name, value in session.tags.items():
-            found[name].add(value)
-    return dict(found)
-
-
 def _losses_differ(arms: Arms, below: float) -> bool:
     control, treatment = arms
     lost, kept = (control.lost, treatment.lost), (len(control.counted), len(treatment.counted))
@@ -267,6 +263,14 @@ def _failures(own: Tasks, other: Tasks, is_unfinished: bool) -> list[SessionBrie
     while is_unfinished and tasks and tasks[-1] not in own.named:
         tasks.pop()
     return [replace_fields(other.named[task][0], reward=0.0) for task in tasks if task not in own.named]
+
+
+def _without_unanswered(arm: ArmSessions) -> ArmSessions:
+    """An arm that earns rewards for free, as a local model does, keeps its failures."""
+    if any(session.reward and session.cost_usd == 0 for session in arm.counted):
+        return arm
+    kept = [session for session in arm.counted if session.reward or session.cost_usd != 0 or session.failure]
+    return ArmSessions(arm.name, kept, arm.lost + len(arm.counted) - len(kept))
 
 
 def _is_borne_out(estimate: Estimate, other_reading: Evidence) -> bool:

@@ -37,7 +37,7 @@ _FEW_FILES = 32
 _MOST_FILES = 5000
 TRANSACTION_SECONDS = 0.15
 """Others who log must wait for a transaction, so each is kept short."""
-TABLE_READING = "table 2"
+TABLE_READING = "table 3"
 """Change this when the same table would be read differently: every table is then read again."""
 _JOURNAL_READING = "journal"
 

@@ -15,7 +15,7 @@ from effortgate.tracking.basics.text_files import unreadable
 from effortgate.tracking.formats.detection import format_of
 from effortgate.tracking.formats.findings import Options, Reader
 from effortgate.tracking.formats.harbor import layout
-from effortgate.tracking.formats.tables.columns import FIELDS, TAG_PREFIX, usual_field
+from effortgate.tracking.formats.tables.columns import FIELDS, TAG, TAG_PREFIX, field_alone, usual_field
 from effortgate.tracking.formats.tables.fields import supplied_value
 from effortgate.tracking.harnesses.registry import canonical_harness, known_harnesses
 
@@ -106,6 +106,13 @@ def reading_options(
         category=values.text(category, "category") if category else None,
         harness=canonical_harness(values.text(harness, "harness")) if harness else None,
     )
+
+
+def with_column_as_tag(options: Options, name: str | None) -> Options:
+    """Keep this column even if it is private, as comparing by a column asks for it. One that gives a field stays so."""
+    if name is None or field_alone(name, options.columns):
+        return options
+    return options._replace(columns={**options.columns, name: TAG})
 
 
 def _setting(name: str, text: str) -> tuple[str, str]:

@@ -339,7 +339,12 @@ def repeated(column, effort, passes):
 
 @pytest.mark.parametrize(
     ("column", "lost_cases", "verdict"),
-    [("case_id", 2, "inconclusive"), ("Test", 2, "inconclusive"), ("case_id", 15, "worse"), ("user_id", 2, "worse")],
+    [
+        ("case_id", 2, "inconclusive"),
+        ("Test", 2, "inconclusive"),
+        ("case_id", 15, "worse"),
+        ("file", 2, "inconclusive"),
+    ],
 )
 def test_no_verdict_rests_on_repeats_in_a_column_that_was_not_read_as_the_task(column, lost_cases, verdict):
     cell = only_cell(

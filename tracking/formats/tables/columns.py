@@ -137,10 +137,14 @@ def map_columns(headers: list[str], chosen: Mapping[str, str]) -> dict[str, str]
             fields[_only_fitting(field, rivals)] = field
         if [fold(header) for header in rivals] == ["date", "time"]:
             fields[rivals[1]] = TIME_OF_DAY
-    is_export = {"effortsource", "rewardsource"} <= set(map(fold, headers))  # by `export` or `sessions --json`
-    if is_export:
+    if is_export(headers):
         fields |= {name: IGNORE for name in _DERIVED if name in headers and name not in fields}
     return {header: field for header, field in fields.items() if field != TAG}
+
+
+def is_export(headers: Iterable[str]) -> bool:
+    """Whether a table was written by `export` or `sessions --json`."""
+    return {"effortsource", "rewardsource"} <= set(map(fold, headers))
 
 
 def headers_for(field: str, headers: Iterable[str]) -> list[str]:

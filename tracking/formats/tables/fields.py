@@ -25,10 +25,12 @@ from effortgate.tracking.formats.export import unguard
 from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.formats.tables import conversion
 from effortgate.tracking.formats.tables.cells import AmbiguousNumberError, Numbers, is_missing
-from effortgate.tracking.formats.tables.columns import RECORD, TAG_PREFIX, TASK, TIME_OF_DAY, cached_inside_input
+from effortgate.tracking.formats.tables.columns import RECORD, TAG, TAG_PREFIX, TASK, TIME_OF_DAY, cached_inside_input
 from effortgate.tracking.formats.tables.conversion import FAILED, Convert, OffScaleError, split_effort, status_word
 from effortgate.tracking.formats.tables.grid import Cell, Grid
 from effortgate.tracking.formats.tables.layout import Layout
+from effortgate.tracking.formats.tables.privacy import why_private
+from effortgate.tracking.formats.tables.provider_errors import providers_errors
 
 TASK_TAG = f"tag.{TASK}"
 _CLOCK_SLACK = timedelta(days=1)
@@ -57,6 +59,7 @@ class Fields:
         self._read_fields()
         self._supply_what_was_set()
         self._split_efforts()
+        self._set_aside_providers_failures()
         self._check_outcomes()
         self._check_times()
         self._check_refusals()
@@ -79,10 +82,20 @@ class Fields:
                 continue
             found = self._convert(field, header, self._converter(field))
             if field == "tags":
-                for name in {name for tags in found if tags for name in tags}:
-                    self._fill(name, [tags.get(name) if tags else None for tags in found])
+                self._take_object_of_tags(found)
             else:
                 self._fill(TASK_TAG if field == TASK else field, found)
+
+    def _take_object_of_tags(self, found: list[dict[str, str] | None]) -> None:
+        """Each key of the column `tags` is held to what a column of that name would be."""
+        for field in sorted({field for tags in found if tags for field in tags}):
+            column = [tags.get(field) if tags else None for tags in found]
+            name = field.removeprefix("tag.")
+            is_wanted = self._layout.is_export or self._options.columns.get(name) == TAG
+            if is_wanted or not (why := why_private(name, list(set(column)))):
+                self._fill(field, column)
+            else:
+                self._warn(f"the tag {quoted(name)} {why}, so it is left out; to store it, pass --column {name}=tag")
 
     def _converter(self, field: str) -> Convert:
         if field == TASK and self._layout.hides_task:
@@ -158,11 +171,35 @@ class Fields:
             if name in splits and efforts[index] in (None, splits[name][1]):
                 models[index], efforts[index] = splits[name]
 
+    def _set_aside_providers_failures(self) -> None:
+        """A script that catches an API's error often writes a score of 0, which would count against the arm."""
+        rewards = self.columns.get("reward")
+        if rewards is None or self._layout.is_export:
+            return
+        unrewarded = [index for index, reward in enumerate(rewards) if not reward]
+        for header in self._layout.others:
+            cells = self._grid.columns[header]
+            errors = providers_errors(header, {cells[index] for index in unrewarded})
+            if not errors:
+                continue
+            failed = [index for index in unrewarded if cells[index] in errors]
+            statuses = self._column("status")
+            for index in failed:
+                statuses[index] = "infra_failure"
+            self._warn(
+                f"in {plural(len(failed), 'row')} the column {quoted(header)} tells of the provider's failure, "
+                f"which is not held against the arm; to count those scores, pass --column {header}=ignore",
+                self._grid.lines[failed[0]],
+            )
+
     def _check_outcomes(self) -> None:
         header = self._layout.header_of.get("status")
         if header is None or "reward" not in self.columns:
             return
-        statuses = [None if index in self.faults else status for index, status in enumerate(self._grid.columns[header])]
+        statuses = [
+            None if index in self.faults or read == "infra_failure" else status
+            for index, (status, read) in enumerate(zip(self._grid.columns[header], self.columns["status"], strict=True))
+        ]
         _refuse_unscored_failures(header, statuses, self.columns["reward"], self._grid.lines)
 
     def _check_times(self) -> None:

@@ -1,7 +1,6 @@
 """What each column of one table is for, judged by its name, its cells and what the user said."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 from effortgate.tracking.basics import values
@@ -9,24 +8,23 @@ from effortgate.tracking.basics.errors import quoted
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.formats.tables import columns
-from effortgate.tracking.formats.tables.cells import DATE_FIELDS, NUMBER_FIELDS, Numbers, date_order_of, is_small_number
+from effortgate.tracking.formats.tables.cells import (
+    DATE_FIELDS,
+    NUMBER_FIELDS,
+    Numbers,
+    date_order_of,
+    is_missing,
+    is_small_number,
+)
 from effortgate.tracking.formats.tables.columns import IGNORE, TAG, TAG_PREFIX, TASK
-from effortgate.tracking.formats.tables.grid import Cell, Grid, Nested
+from effortgate.tracking.formats.tables.grid import Cell, Grid, as_text
+from effortgate.tracking.formats.tables.privacy import holds_what_was_asked, is_prose, names_content, why_private
 
 _MAY_BE_NO_DATE = ("time", "times", "start", "end")
 """Names under which a number is more often a duration or a position than a spreadsheet's day."""
 
-_WORDS_IN_PROSE = 8
-_WORDS_UNDER_A_TELLING_NAME = 3
-_TELLING_NAME = re.compile(
-    r"(?:prompt|question|instruction|statement|problem|query|input|output|response|reply|completion|answer|message"
-    r"|content|text|reasoning|patch)s?$",
-    re.I,
-)
-_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff\u0e00-\u0e7f]{1,2}|[^\s\u3040-\u30ff\u4e00-\u9fff\u0e00-\u0e7f]+")
-"""In scripts that put no spaces between words, two characters count as one."""
-_JSON_TEXT = re.compile(r'"(?:[^"\\]|\\.)*"')
-_CHARACTERS_LOOKED_AT = 2000
+_FEWEST_TASKS = 5
+"""A column with fewer different values may hold versions of a prompt, or stock remarks."""
 
 
 class Layout:
@@ -46,11 +44,17 @@ class Layout:
         fields = columns.map_columns(self._headers, dict.fromkeys(no_dates, TAG) | self._chosen)
         self.header_of: dict[str, str] = {field: header for header, field in fields.items() if field != IGNORE}
         """The column of each field that has one."""
+        self.is_export = columns.is_export(self._headers)
+        """Whether effortgate wrote it, so that its tags are the user's own."""
         self.hides_task = False
-        """Whether the task's column is prose, so that only a digest of it may be kept."""
+        """Whether the task's column is private, so that only a digest of it may be kept."""
+        self.others = [header for header in self._headers if header not in fields]
+        """The columns that give no field, the task aside, and that the user did not say to ignore."""
         if TASK not in self.header_of:
             self._find_task()
-        self.tags: dict[str, str] = self._find_tags(fields)
+        if TASK not in self.header_of:
+            self._find_task_in_private_text(len(grid))
+        self.tags: dict[str, str] = self._find_tags()
         """The column of each tag but the task."""
 
     @cached_property
@@ -78,6 +82,10 @@ class Layout:
         """A column that lost its field to a better one still shows how the table writes numbers and dates."""
         return {header: self._chosen.get(header) or columns.usual_field(header) or TAG for header in self._headers}
 
+    @property
+    def _has_task_as_a_tag(self) -> bool:
+        return TAG_PREFIX + TASK in self._headers or self._chosen.get(TASK) == TAG
+
     def _warn(self, reason: str) -> None:
         self.notices.append(Notice(reason, refused=False))
 
@@ -96,16 +104,13 @@ class Layout:
     def _find_task(self) -> None:
         free = [header for header in self._headers if header not in self._chosen]
         rivals = columns.headers_for(TASK, free)
-        if not rivals or TAG_PREFIX + TASK in self._headers or self._chosen.get(TASK) == TAG:
+        if not rivals or self._has_task_as_a_tag:
             return
-        names = [header for header in rivals if not _is_prose(header, self.distinct[header])]
-        header = self.header_of[TASK] = (names or rivals)[0]
+        names = [header for header in rivals if not is_prose(header, self.distinct[header])]
         if not names:
-            self.hides_task = True
-            self._warn(
-                f"the column {quoted(header)} holds prose, so each task is known by a digest of its text; "
-                f"to store the text, pass --column task={header}"
-            )
+            self._take_digests_as_tasks(rivals[0], "holds prose")
+            return
+        header = self.header_of[TASK] = names[0]
         finer = [other for other in names if len(self.distinct[other]) > len(self.distinct[header])]
         if finer:
             self._warn(
@@ -113,33 +118,48 @@ class Layout:
                 f"to use that, pass --column task={finer[0]}"
             )
 
-    def _find_tags(self, fields: Mapping[str, str]) -> dict[str, str]:
+    def _find_task_in_private_text(self, rows: int) -> None:
+        """Leaving out such a column would hide that a few tasks were repeated."""
+        if self._has_task_as_a_tag or "task" in self._options.set_fields or self.is_export:
+            return
+        if rivals := [header for header in self._private if self._tells_tasks_apart(header, rows)]:
+            header = max(rivals, key=lambda header: len(self.distinct[header]))
+            self._take_digests_as_tasks(header, self._private[header])
+
+    def _tells_tasks_apart(self, header: str, rows: int) -> bool:
+        cells = self.distinct[header]
+        if holds_what_was_asked(header):
+            return len(cells) >= _FEWEST_TASKS or (len(cells) > 1 and any(" " in as_text(cell) for cell in cells))
+        describes = not names_content(header) and is_prose(header, cells) and not any(map(is_missing, cells))
+        return describes and _FEWEST_TASKS <= len(cells) <= rows / 2
+
+    def _take_digests_as_tasks(self, header: str, why: str) -> None:
+        self.header_of[TASK], self.hides_task = header, True
+        self._warn(
+            f"the column {quoted(header)} {why}, so each task is known by a digest of its text; "
+            f"to store the text, pass --column task={header}, or --column {header}=tag if it is no task"
+        )
+
+    @cached_property
+    def _private(self) -> dict[str, str]:
+        """Why each column is private that the user did not ask for."""
+        asked_for = {*self._chosen, *(header for header in self._headers if header.startswith(TAG_PREFIX))}
+        whys = {header: why_private(header, self.distinct[header]) for header in self.others if header not in asked_for}
+        return {header: why for header, why in whys.items() if why}
+
+    def _find_tags(self) -> dict[str, str]:
         tags = {}
         task_header = self.header_of.get(TASK)
-        for header in self._headers:
+        for header in self.others:
             name = header.removeprefix(TAG_PREFIX).strip()
-            if header in fields or not name or (header == task_header and (name == TASK or self.hides_task)):
+            if not name or (header == task_header and (name == TASK or self.hides_task)):
                 continue
-            was_asked_for = header in self._chosen or header.startswith(TAG_PREFIX)
-            if not was_asked_for and _is_prose(header, self.distinct[header]):
+            if why := self._private.get(header):
                 self._warn(
-                    f"the column {quoted(header)} holds prose, so it is left out; "
-                    f"to store it, pass --column {header}=tag"
+                    f"the column {quoted(header)} {why}, so it is left out; to store it, pass --column {header}=tag"
                 )
                 continue
             if any(isinstance(cell, str) and len(cell) > values.MAX_TAG_VALUE for cell in self.distinct[header]):
                 self._warn(f"values of {quoted(name)} over {values.MAX_TAG_VALUE:,} characters are not kept as tags")
             tags[f"{TASK}_column" if name == TASK and task_header else name] = header
         return tags
-
-
-def _is_prose(header: str, cells: Iterable[Cell]) -> bool:
-    """Whether any cell of a column reads like a sentence. Prompts and replies must not be stored, but labels may."""
-    enough = _WORDS_UNDER_A_TELLING_NAME if _TELLING_NAME.search(header) else _WORDS_IN_PROSE
-    for cell in cells:
-        if not isinstance(cell, str) or (cell.isascii() and " " not in cell and "\n" not in cell):
-            continue
-        texts = _JSON_TEXT.findall(cell) if isinstance(cell, Nested) else [cell]
-        if any(len(_WORD.findall(text[:_CHARACTERS_LOOKED_AT])) >= enough for text in texts):
-            return True
-    return False
