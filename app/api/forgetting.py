@@ -100,7 +100,7 @@ def _entries_from(ledger: Ledger, path: Path, notes: Sequence[Seen]) -> list[int
         if is_inside and not Found(file, "").is_journal:
             noted.add(real_file)
             dropped_rows = [member.key for member in seen.table.members if member.index is None] if seen.table else []
-            entry_ids += [*seen.rows, *(entry.id for entry in map(ledger.entry, dropped_rows) if entry)]
+            entry_ids += [*seen.rows, *seen.dropped, *(entry.id for entry in map(ledger.entry, dropped_rows) if entry)]
 
     # `log`, `run` and the hook leave no note of a transcript, and one may have been moved since its import.
     found, _ = find_inputs([path], []) if path.exists() else ([], None)

@@ -22,6 +22,7 @@ def import_(
     split_effort: bool = False,
     date_order: Literal["dmy", "mdy"] | None = None,
     join: bool = False,
+    replace: bool = False,
     dry_run: bool = False,
     sync: bool = True,
     progress: Progress | None = None,
@@ -39,6 +40,8 @@ def import_(
         split_effort: Read a model such as `gpt-5.5-high` as a model and an effort.
         date_order: For dates such as 01/02/2026.
         join: Take rows without ids that equal another table's for the same sessions.
+        replace: Make the home match these files: remove the sessions and values that a table no longer has, and bring
+            back forgotten sessions that a file holds.
         dry_run: Say what would happen, and store nothing.
         sync: False leaves MLflow to a later `sync`.
         progress: Called with a step's name, how much more of it is done, and its total if that is known.
@@ -57,6 +60,7 @@ def import_(
         split_effort=split_effort,
         date_order=date_order,
         join=join,
+        replace=replace,
     )
     with open_workspace(home, scratch=dry_run) as workspace:
         workspace.home.refuse_demo()

@@ -26,6 +26,7 @@ NOTICES_SHOWN = 20
 @click.option("--category", help="For sessions that have none. Importing a path again corrects it.")
 @click.option("--harness", help="For table rows that name none.")
 @table_options
+@click.option("--replace", is_flag=True, help="Remove what a table no longer has, and bring back forgotten sessions.")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and store nothing.")
 def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None:
     """Import transcripts, tables of results and journals.
@@ -46,10 +47,13 @@ def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None
     elif total or result.waiting:
         _say_counts(result, total, "Would import" if options["dry_run"] else "Imported")
         _say_what_is_usable(result, total)
-    elif not result.refused and not result.forgotten:
+    elif not (result.refused or result.forgotten or result.removed):
         titles = ", ".join(harness.title for harness in known_harnesses() if harness.has_transcripts)
         where = "" if options["paths"] else f" in the usual folders of {titles}"
         say(f"No session was found{where}.")
+    if result.removed and not as_json:
+        sessions = plural(result.removed, "session whose row is", "sessions whose rows are")
+        say(f"{'Would remove' if options['dry_run'] else 'Removed'} {sessions} gone.")
     if result.forgotten and not as_json:
         sessions = plural(result.forgotten, "forgotten session stays", "forgotten sessions stay")
         say(f"{sessions} out. `effortgate import --replace PATH` brings back those of a file.")

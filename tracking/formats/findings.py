@@ -92,6 +92,8 @@ class Options(NamedTuple):
     split_effort: bool = False
     join: bool = False
     """Whether rows without ids that equal another table's are the same sessions."""
+    replace: bool = False
+    """Whether what a table no longer says is taken out of the home, and forgotten sessions come back."""
     category: str | None = None
     harness: str | None = None
 

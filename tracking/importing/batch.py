@@ -15,9 +15,10 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.formats.findings import Finding, Options
+from effortgate.tracking.formats.findings import Finding, Options, Statement
 from effortgate.tracking.formats.other_logs import OtherLogError, refuse_log_in_markdown
 from effortgate.tracking.formats.tables.table import Table
+from effortgate.tracking.importing import dropped_rows
 from effortgate.tracking.importing.files import Content, Notices, read_frames, reading_files
 from effortgate.tracking.importing.importer import Importer
 from effortgate.tracking.importing.inputs import DATAFRAME, EVERYWHERE, Found, Input, find_inputs, find_usual_files
@@ -27,7 +28,7 @@ from effortgate.tracking.ledger.billing import correct_history, reading_version
 from effortgate.tracking.ledger.database import connect
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
-from effortgate.tracking.ledger.seen_files import FileState, KnownTable, Seen, state_of
+from effortgate.tracking.ledger.seen_files import JOURNAL, TABLE, FileState, KnownTable, Seen, state_of
 from effortgate.tracking.ledger.tables import Entry
 from effortgate.tracking.sessions.record import stamp_now
 from effortgate.tracking.sessions.settings import Settings
@@ -37,9 +38,8 @@ _FEW_FILES = 32
 _MOST_FILES = 5000
 TRANSACTION_SECONDS = 0.15
 """Others who log must wait for a transaction, so each is kept short."""
-TABLE_READING = "table 3"
+TABLE_READING = f"{TABLE} 3"
 """Change this when the same table would be read differently: every table is then read again."""
-_JOURNAL_READING = "journal"
 
 _Item = TypeVar("_Item")
 
@@ -67,12 +67,16 @@ class ImportResult(Result):
     """The others, by their first reason."""
     forgotten: int = 0
     """Sessions that the files hold, and that stay out because of `forget`."""
+    removed: int = 0
+    """Sessions that `replace` removed, as their rows are gone."""
 
 
 def import_into(
     ledger: Ledger, inputs: Sequence[Input], options: Options, progress: Progress | None = None
 ) -> ImportResult:
     """Import files, folders and DataFrames; with none, the harnesses' usual folders."""
+    if options.replace and not (inputs and all(isinstance(item, Path) for item in inputs)):
+        raise InputError("--replace needs the path of each file or folder that the home is to match")
     notices = Notices()
     batch = Batch(ledger, options, notices, progress)
     correct_history(batch.intake)
@@ -137,7 +141,7 @@ class Batch:
     """Stores what was read of the inputs of one import."""
 
     def __init__(self, ledger: Ledger, options: Options, notices: Notices, progress: Progress | None = None) -> None:
-        self.ledger, self.intake = ledger, Intake(ledger)
+        self.ledger, self.intake = ledger, Intake(ledger, recalls=options.replace)
         self._options, self._notices = options, notices
         self._progress = progress or (lambda step, done, total: None)
         self._importer = Importer(self.intake, notices.faults, options.category, options.harness)
@@ -145,6 +149,7 @@ class Batch:
         self._options_digest = _digest_of(options)
         self._transcript_reading = reading_version()
         self._unchanged: set[int] = set()
+        self._removed = 0
 
     def import_changed(self, found: list[Found], frames: Iterable[Content]) -> None:
         """Read and store the files that may say something new."""
@@ -183,6 +188,7 @@ class Batch:
             warnings=self._notices.warnings,
             waiting=counts["waiting"],
             forgotten=counts["forgotten"],
+            removed=self._removed,
             usable=gaps.pop(None, 0),
             unusable={reason: count for reason, count in gaps.most_common() if reason},
         )
@@ -199,7 +205,7 @@ class Batch:
         return pending
 
     def _is_up_to_date(self, found: Found, earlier: Seen) -> bool:
-        if self._options.join and earlier.table:
+        if self._options.replace or (self._options.join and earlier.table):
             return False
         # A journal's grade changes only with the journal, or by `regrade`.
         is_read_alike = found.is_journal or earlier.reading in (self._transcript_reading, TABLE_READING)
@@ -228,18 +234,24 @@ class Batch:
         elif isinstance(content, Notice):  # what is known of its earlier rows is kept, for when it is mended
             self._notices.leave_out(file.path, content)
         else:
-            self._store(file, _in_parts(content), self._turn_to(file), self._transcript_reading)
+            fields = {name for finding in content if isinstance(finding, Statement) for name in finding.fields}
+            self._note(
+                file, self._store(file, _in_parts(content), self._turn_to(file), self._transcript_reading), fields
+            )
 
     def _take_table(self, file: _Pending, table: Table) -> None:
         earlier = file.earlier
         own_entries = set(earlier.rows if earlier else ())
+        dropped = set(earlier.dropped if earlier else ())
         # Version 0.1.0 let one numbered table overwrite another, so what it stored may not be this file's own.
         may_be_blended = (
             earlier and not earlier.reading and file.is_same_file and earlier.options == self._options_digest
         )
         try:
-            trusted = set() if may_be_blended else own_entries
-            refuse_reused_ids(self.ledger, table, self._options.harness, trusted, file.is_same_file)
+            trusted = set() if may_be_blended else own_entries | dropped
+            refuse_reused_ids(
+                self.ledger, table, self._options.harness, trusted, file.is_same_file or self._options.replace
+            )
         except InputError as error:
             self._notices.leave_out(file.path, Notice(error.reason, error.line))
             return
@@ -253,7 +265,7 @@ class Batch:
             yield from NewSessions(self._importer, table, identity, stamp).store(_in_parts(table.good_rows()))
             yield [*table.notices(), *identity.notices]
 
-        self._store(file, parts(), stamp, TABLE_READING, known)
+        self._note(file, self._store(file, parts(), stamp, TABLE_READING, known), table.field_names, table.is_export)
 
     def _turn_to(self, file: _Pending) -> int:
         """Set the importer up for a file. Returns the stamp of the file's claims."""
@@ -268,8 +280,8 @@ class Batch:
         stamp: int,
         version: str,
         table: KnownTable | None = None,
-    ) -> None:
-        """Put a file's findings in the ledger, and note that it was read."""
+    ) -> Seen:
+        """Put a file's findings in the ledger. Returns the note of this reading."""
         importer = self._importer
         notices_before = len(self._notices.faults)
         entry_ids: list[int] = []
@@ -288,19 +300,40 @@ class Batch:
         # A file with a refused record is read again next time, so that the refusal is reported again.
         options = self._options_digest if is_complete else ""
         states = list(dict.fromkeys([file.state, *map(state_of, importer.sources)]))
-        self.ledger.files.note(Seen(options, states, entry_ids, stamp, version, scope, table))
+        return Seen(options, states, entry_ids, stamp, version, scope, table)
+
+    def _note(self, file: _Pending, seen: Seen, fields: Iterable[str], is_export: bool = False) -> None:
+        """Note that a file was read, and deal with the rows that it has lost."""
+        seen.fields = sorted(fields)
+        earlier = file.earlier
+        if earlier and (seen.fields or earlier.is_table or earlier.dropped):
+            newly_dropped = dropped_rows.note_what_was_dropped(self.ledger, earlier, seen)
+            for notice in self._settle_dropped(seen, newly_dropped, is_export):
+                self._notices.faults.append(notice.in_file(file.path))
+        self.ledger.files.note(seen)
+
+    def _settle_dropped(self, seen: Seen, newly_dropped: int, is_export: bool) -> list[Notice]:
+        if self._options.replace and not seen.options:
+            return [Notice("nothing is removed while a row is refused, as that row may be one to keep", refused=False)]
+        if self._options.replace:
+            removed, notices = dropped_rows.replace(self.intake, seen, is_export)
+            self._removed += removed
+            return notices
+        sessions = plural(newly_dropped, "session")
+        reason = f"its earlier import made {sessions} that this one does not; they still count until you pass --replace"
+        return [Notice(reason, refused=False)] if newly_dropped else []
 
     def _follow_other_options(self, file: _Pending, entry_ids: list[int], is_complete: bool) -> None:
         """An unchanged file that is read with other options may give its rows other ids."""
         earlier = file.earlier
         if not (earlier and file.is_same_file) or earlier.options == self._options_digest:
             return
-        notice = _merge_former_sessions(self.intake, earlier, entry_ids, is_complete and bool(earlier.options))
-        if notice is None and self._options.columns and earlier.options and set(earlier.rows) == set(entry_ids):
-            reason = "it was imported before, and a value from then stays unless a column replaces it"
-            notice = Notice(reason, refused=False)
-        if notice:
-            self._notices.faults.append(notice.in_file(file.path))
+        if is_complete and earlier.options and len(earlier.rows) == len(entry_ids):
+            _merge_former_sessions(self.intake, earlier, entry_ids)
+        keeps_values = self._options.columns and not self._options.replace
+        if keeps_values and earlier.options and set(earlier.rows) == set(entry_ids):
+            reason = "it was imported before, and a value from then stays unless a column replaces it; see --replace"
+            self._notices.faults.append(Notice(reason, refused=False).in_file(file.path))
 
     def _take_journals(self, pending: list[_Pending], total: int) -> None:
         for start in range(0, len(pending), _FEW_FILES):
@@ -320,7 +353,7 @@ class Batch:
             self._notices.faults.append(Notice(error.reason, error.line).in_file(file.path))
             return
         if entry_id is not None:
-            self.ledger.files.note(Seen(self._options_digest, [file.state], [entry_id], 0, _JOURNAL_READING))
+            self.ledger.files.note(Seen(self._options_digest, [file.state], [entry_id], 0, JOURNAL))
             return
         reason = "the journal matches no session, by its front matter, its name or a journal_path"
         notices = self._notices.faults if file.found.is_named else self._notices.passed_over
@@ -349,10 +382,10 @@ def _digest_of(options: Options) -> str:
     return digest(parts)
 
 
-def _merge_former_sessions(intake: Intake, earlier: Seen, entry_ids: list[int], is_whole: bool) -> Notice | None:
-    """Fold the sessions of the earlier reading into those of this one, or say why they stay.
+def _merge_former_sessions(intake: Intake, earlier: Seen, entry_ids: list[int]) -> None:
+    """Fold the sessions of the earlier reading into those of this one.
 
-    The entries are paired by their position, and so only if both readings took the whole file.
+    The entries are paired by their position, so both readings must have taken the whole file.
     """
     ledger = intake.ledger
     gone = (ledger.entry_by_id(entry_id) for entry_id in sorted(set(earlier.rows) - set(entry_ids)))
@@ -360,17 +393,11 @@ def _merge_former_sessions(intake: Intake, earlier: Seen, entry_ids: list[int], 
     if former:  # those that another file gave too are still that file's
         shared = {entry_id for seen in ledger.files.each() if seen.name != earlier.name for entry_id in seen.rows}
         former = [entry for entry in former if entry.id not in shared]
-    if not former:
-        return None
-    if not is_whole or len(earlier.rows) != len(entry_ids):
-        sessions = plural(len(former), "session")
-        return Notice(f"its earlier import made {sessions} that this one does not; they still count", refused=False)
     successors = dict(zip(earlier.rows, entry_ids, strict=True))
     for entry in former:
         if successor := ledger.entry_by_id(successors[entry.id]):
             intake.absorb(entry.record.key, successor.record.key)
             intake.add(successor.record, latest=True)  # what the row says now beats all that was said under its old id
-    return None
 
 
 def _is_table_only(entry: Entry) -> bool:

@@ -94,6 +94,7 @@ def reading_options(
     split_effort: bool = False,
     date_order: str | None = None,
     join: bool = False,
+    replace: bool = False,
 ) -> Options:
     """The arguments of `import_` as one checked value. Raises InputError for any that cannot be used."""
     return Options(
@@ -103,6 +104,7 @@ def reading_options(
         reward_scale=None if reward_scale is None else _scale(reward_scale),
         split_effort=split_effort,
         join=join,
+        replace=replace,
         category=values.text(category, "category") if category else None,
         harness=canonical_harness(values.text(harness, "harness")) if harness else None,
     )

@@ -173,12 +173,7 @@ class RowIdentity:
             )
             self.notices.append(Notice(reason, refused=False))
         paired = set(pairs.values())
-        gone = [member for member in own if member not in paired]
-        if newly_gone := sum(member.index is not None for member in gone):
-            sessions = plural(newly_gone, "session")
-            reason = f"its earlier import made {sessions} that this one does not; they still count"
-            self.notices.append(Notice(reason, refused=False))
-        return [Member(member.content, *member.key) for member in gone]
+        return [Member(member.content, *member.key) for member in own if member not in paired]
 
     def _pair(self, members: list[Member], indexes: Iterable[int], by_position: bool) -> dict[int, Member]:
         """Which member each of these rows is, for those that are one."""

@@ -27,13 +27,13 @@ _Entries = dict[int, NewEntry]
 
 
 def refuse_reused_ids(
-    ledger: Ledger, table: Table, harness: str | None, own_entries: Collection[int], is_same_file: bool
+    ledger: Ledger, table: Table, harness: str | None, own_entries: Collection[int], may_correct_all: bool
 ) -> None:
     """Raise InputError if the table gives another run an id that the ledger holds.
 
     A column named `id` may just number the rows, and then two tables would blend into sessions that never ran.
-    `own_entries` came from this file before, so it may correct their results. Where only the options differ
-    (`is_same_file`), it may correct anything.
+    `own_entries` came from this file before, so it may correct their results. With `may_correct_all`, as where only
+    the options differ, it may correct anything.
     """
     if table.loose_id is None:
         return
@@ -45,7 +45,7 @@ def refuse_reused_ids(
         for entry in ledger.entries_named(session_id):
             is_own = entry.id in own_entries
             is_elsewhere = row_harness is not None and entry.record.harness not in (row_harness, UNKNOWN, WAITING)
-            if is_elsewhere or entry.state == "merged" or (is_own and is_same_file):
+            if is_elsewhere or entry.state == "merged" or (is_own and may_correct_all):
                 continue
             fields, held = table.fields_of(index), dict(entry.record.table)
             compared = fields if session_id.isdecimal() and not is_own else _NEVER_CORRECTED

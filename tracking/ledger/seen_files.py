@@ -12,6 +12,10 @@ from msgspec import Struct
 
 from effortgate.tracking.sessions.record import SessionKey
 
+TABLE = "table"
+JOURNAL = "journal"
+"""How `Seen.reading` begins for these kinds of file."""
+
 
 class FileState(NamedTuple):
     """What tells a file from its earlier self."""
@@ -59,6 +63,18 @@ class Seen(Struct, array_like=True):
     """The path that was named when `--category` gave its sessions one."""
     table: KnownTable | None = None
     """For a table with rows that have no id."""
+    dropped: list[int] = []
+    """The entry ids of the sessions that it gave when it was read before, and no longer does."""
+    fields: list[str] = []
+    """The fields and tags that its rows state, or once did."""
+
+    @property
+    def is_table(self) -> bool:
+        return self.reading.startswith(TABLE) or self.table is not None
+
+    @property
+    def is_journal(self) -> bool:
+        return self.reading == JOURNAL
 
     @property
     def name(self) -> bytes:
