@@ -46,6 +46,7 @@ _RUN_STATUS = {"completed": "FINISHED", "interrupted": "KILLED", "timeout": "KIL
 PAYLOAD = "effortgate.record"
 """Holds the JSON itself, or `parts:N` where it is compressed and split over N further tags."""
 _PARTS = "parts:"
+_TABLES_TAG = "table.tag."
 
 
 def session_key(key: SessionKey) -> str:
@@ -58,7 +59,7 @@ def session_run(entry: Entry, simulated: bool) -> RunSpec:
     spec = RunSpec(
         key=session_key(entry.record.key),
         name=f"{session['category']} · {session['session_id']}",
-        tags=_tags(session, simulated) | pack(encode_record(entry.record)),
+        tags=_withdrawn_tags(entry.record) | _tags(session, simulated) | pack(encode_record(entry.record)),
         metrics={name: session[name] for name in _METRICS if session[name] is not None},
         start=_time(session["started_at"] or session["ended_at"]),
         end=_time(session["ended_at"]),
@@ -79,13 +80,23 @@ def _tags(session: dict[str, Any], simulated: bool) -> dict[str, str]:
     for name in _PLACE_TAGS:
         tags[name] = (session[name] or UNKNOWN)[:TAG_LIMIT]
     for name, value in session["tags"].items():
-        is_reserved = name in _RESERVED_TAGS or name.startswith(("mlflow.", "effortgate."))
-        tags[safe_key(f"tag.{name}" if is_reserved else name)] = value
+        tags[_key_of_tag(name)] = value
     if session["lessons"]:
         tags["lessons"] = "|".join(session["lessons"])[:TAG_LIMIT]
     if simulated:
         tags["simulated"] = "true"
     return tags
+
+
+def _withdrawn_tags(record: Record) -> dict[str, str]:
+    """A sync removes no tag, as users may add their own in MLflow. One that a table has withdrawn is emptied."""
+    withdrawn = (name for name, (value, _) in record.claims.items() if value is None and name.startswith(_TABLES_TAG))
+    return {_key_of_tag(name.removeprefix(_TABLES_TAG)): "" for name in withdrawn}
+
+
+def _key_of_tag(name: str) -> str:
+    is_reserved = name in _RESERVED_TAGS or name.startswith(("mlflow.", "effortgate."))
+    return safe_key(f"tag.{name}" if is_reserved else name)
 
 
 def _time(text: str | None) -> int | None:
