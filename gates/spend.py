@@ -3,15 +3,17 @@
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
-from datetime import datetime
-from math import fsum
+from collections.abc import Callable, Iterable, Sequence
+from datetime import date, datetime, time
+from functools import lru_cache
+from math import fsum, inf
 from operator import attrgetter
 from statistics import median
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 from pydantic import ConfigDict
 
 from effortgate.experiments.definition import Experiment
@@ -19,10 +21,12 @@ from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, is_known
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import dollars, plural
 from effortgate.tracking.harnesses.registry import harness_named
+from effortgate.tracking.sessions.timeline import Quarter, decode_timeline
 
-KEYS = ("model", "effort", "project", "category", "harness", "day", "week", "month")
+KEYS = ("model", "effort", "project", "branch", "category", "harness", "day", "week", "month")
 """What spending can be grouped by."""
 _TIME_KEYS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
+_MIDNIGHT = time()
 _DIGITS = 10
 _TREATMENT_FOR = {"high": "medium", "xhigh": "high", "max": "high", "ultra": "high"}
 """Each high effort, with the lower one to try. Not every model has `xhigh`, so none steps down to that."""
@@ -46,9 +50,58 @@ class Expense(Struct, gc=False):
     output_tokens: int | None = None
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
+    branch: str | None = None
+    timeline: Sequence[Quarter] = ()
+    """When it was spent. Without one, that was as it ended."""
+
+    @property
+    def times(self) -> list[float]:
+        """The Unix times at which it spent, in order."""
+        if self.timeline:
+            return [quarter.at for quarter in self.timeline]
+        if self.ended_at is None:
+            return []
+        if self.ended_at.time() == _MIDNIGHT:  # a date without a time, which is the same date in every zone
+            return [self.ended_at.replace(tzinfo=None).timestamp()]
+        return [self.ended_at.timestamp()]
+
+    def part(self, quarters: Sequence[Quarter]) -> "Expense":
+        """What it spent in some of its quarters."""
+        if len(quarters) == len(self.timeline):
+            return self
+        return replace(
+            self,
+            timeline=quarters,
+            cost_usd=None if self.cost_usd is None else round(fsum([part.usd for part in quarters]), _DIGITS),
+            input_tokens=sum([part.input for part in quarters]),
+            output_tokens=sum([part.output for part in quarters]),
+            cache_read_tokens=sum([part.cache_read for part in quarters]),
+            cache_write_tokens=sum([part.cache_write for part in quarters]),
+        )
 
 
-decode_expense = msgspec.json.Decoder(Expense).decode
+_decode = msgspec.json.Decoder(Expense).decode
+
+
+def expenses_of(
+    sessions: Iterable[tuple[bytes, bytes]], since: datetime | None = None, until: datetime | None = None
+) -> list[Expense]:
+    """What each session spent in a period, if anything. Each comes as its JSON and its timeline."""
+    expenses = []
+    for session, timeline in sessions:
+        expense = _decode(session)
+        if timeline:
+            expense.timeline = decode_timeline(timeline)
+        expenses.append(expense)
+    if since is None and until is None:
+        return expenses
+
+    first, last = since.timestamp() if since else -inf, until.timestamp() if until else inf
+    return [
+        expense.part([quarter for quarter in expense.timeline if first <= quarter.at <= last])
+        for expense in expenses
+        if any(first <= at <= last for at in expense.times)
+    ]
 
 
 class SpendGroup(Result):
@@ -57,6 +110,7 @@ class SpendGroup(Result):
     model_config = ConfigDict(extra="allow")
 
     sessions: int
+    """One that spent on several days counts on each, with what it spent then."""
     unpriced: int
     """Those of unknown cost, which the figures below leave out. Their tokens count."""
     partial: int
@@ -109,16 +163,18 @@ class Spend(Result):
 def add_up(expenses: Sequence[Expense], keys: Sequence[str], worth_trying: WorthTrying | None = None) -> Spend:
     """The total, and that of each group of sessions with the same values of `keys`."""
     by_values: defaultdict[tuple[str | None, ...], list[Expense]] = defaultdict(list)
-    columns = [_values_of(expenses, key) for key in keys]
-    for expense, values in zip(expenses, zip(*columns, strict=True), strict=True):
-        by_values[values].append(expense)
+    periods = [_TIME_KEYS[key] for key in keys if key in _TIME_KEYS]
+    parts = [part for expense in expenses for part in _by_period(expense, periods)] if periods else expenses
+    columns = [_values_of(parts, key) for key in keys]
+    for part, values in zip(parts, zip(*columns, strict=True), strict=True):
+        by_values[values].append(part)
     total = round(fsum(expense.cost_usd or 0.0 for expense in expenses), _DIGITS)
     groups = [_group(dict(zip(keys, values, strict=True)), members, total) for values, members in by_values.items()]
     groups.sort(key=lambda group: (-(group.cost_usd or 0.0), -group.sessions))
     for key in reversed([key for key in keys if key in _TIME_KEYS]):
         groups.sort(key=lambda group: getattr(group, key) or "")
-    unpriced = sum(group.unpriced for group in groups)
-    partial = sum(group.partial for group in groups)
+    unpriced = sum([expense.cost_usd is None for expense in expenses])
+    partial = sum([expense.cost_source == "partial" for expense in expenses])
     return Spend(
         summary=_summary(expenses, total, unpriced, partial),
         total_usd=total,
@@ -132,10 +188,31 @@ def add_up(expenses: Sequence[Expense], keys: Sequence[str], worth_trying: Worth
     )
 
 
+def _by_period(expense: Expense, periods: Sequence[str]) -> list[Expense]:
+    """A session's part in each of its days, weeks or months. `periods` are their formats."""
+    if len(expense.timeline) < 2:
+        return [expense]
+    whole_format = " ".join(periods)
+    by_period = defaultdict(list)
+    for quarter in expense.timeline:
+        by_period[_period_of(_local_day(quarter.at), whole_format)].append(quarter)
+    return list(map(expense.part, by_period.values()))
+
+
+def _local_day(at: float) -> date:
+    return date.fromtimestamp(at)  # noqa: DTZ012
+
+
+@lru_cache(maxsize=4096)
+def _period_of(day: date, period: str) -> str:
+    return day.strftime(period)
+
+
 def _values_of(expenses: Sequence[Expense], key: str) -> list[str | None]:
-    """Each session's value of a key. Days, weeks and months are in UTC, by when the session ended."""
+    """Each one's value of a key. Days, weeks and months are those of this machine's time zone."""
     if key in _TIME_KEYS:
-        return [expense.ended_at.strftime(_TIME_KEYS[key]) if expense.ended_at else None for expense in expenses]
+        times = (expense.times for expense in expenses)
+        return [_period_of(_local_day(at[0]), _TIME_KEYS[key]) if at else None for at in times]
     return list(map(attrgetter(key), expenses))
 
 
@@ -166,10 +243,10 @@ def _summary(expenses: Sequence[Expense], total: float, unpriced: int, partial: 
     amount = f"${total:,.2f}" if total >= 0.1 else dollars(total)
     if unpriced or partial:
         amount = f"at least {amount}"
-    days = [expense.ended_at for expense in expenses if expense.ended_at]
-    if not days:
+    times = [at for expense in expenses for at in expense.times]
+    if not times:
         return f"{sessions} cost {amount}."
-    first, last = min(days).date(), max(days).date()
+    first, last = _local_day(min(times)), _local_day(max(times))
     period = f"on {first}" if first == last else f"from {first} to {last}"
     return f"{sessions} cost {amount}, {period}."
 

@@ -20,7 +20,7 @@ from effortgate.tracking.formats.harbor.trajectory import is_placeholder
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.ledger.seen_files import Member, Seen, SeenFiles
-from effortgate.tracking.ledger.tables import Entry
+from effortgate.tracking.ledger.session_rows import Entry
 from effortgate.tracking.sessions.record import MERGED_INTO, Record, stamp_now
 
 _FIRST_FORM_OF_ID = re.compile(r"row-([0-9a-f]{20})-\d+")

@@ -21,7 +21,7 @@ from effortgate.tracking.ledger import forgetting
 from effortgate.tracking.ledger.intake import exact_session, find_session
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.ledger.seen_files import Seen
-from effortgate.tracking.ledger.tables import Entry
+from effortgate.tracking.ledger.session_rows import Entry
 from effortgate.tracking.sessions.events import Event, new_id
 from effortgate.workspace.opening import open_workspace
 

@@ -3,18 +3,20 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from effortgate.experiments.assignment import ASSIGNMENT, is_replay_assignment
 from effortgate.gates.arms import ArmSummary, summarise
-from effortgate.gates.spend import KEYS, Spend, add_up, decode_expense, worth_trying
+from effortgate.gates.spend import KEYS, Spend, add_up, expenses_of, worth_trying
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import HomeLike
-from effortgate.tracking.basics.times import parse_time
+from effortgate.tracking.basics.times import parse_local_time
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.workspace.experiments import load_experiments
 from effortgate.workspace.opening import Workspace, open_workspace
+
+_DAY = timedelta(days=1)
 
 
 def spend(
@@ -27,10 +29,10 @@ def spend(
     """Add up what the sessions cost, and name the experiment most worth running. It needs no reward.
 
     Args:
-        by: What to group by: `model`, `effort`, `project`, `category`, `harness`, `day`, `week` or `month`, or
-            several. By default, model and effort.
-        since: Only sessions that ended at or after this time.
-        until: Only those that ended by this time.
+        by: What to group by: `model`, `effort`, `project`, `branch`, `category`, `harness`, `day`, `week` or `month`,
+            or several. By default, model and effort. Money counts on the day that it was spent, in local time.
+        since: Only what was spent at or after this time. Without a zone, it is local time.
+        until: Only what was spent by this time.
         home: The home to use.
 
     Example:
@@ -39,12 +41,14 @@ def spend(
     """
     named = [name for item in ([by] if isinstance(by, str) else by) for name in str(item).split(",")]
     keys = list(dict.fromkeys(values.choice(name, "--by", KEYS) for name in named)) or ["model", "effort"]
-    start = parse_time(since, "--since") if since else None
-    end = parse_time(until, "--until") if until else None
+    start = parse_local_time(since, "--since") if since else None
+    end = parse_local_time(until, "--until") if until else None
     if start and end and start > end:
         raise InputError("--since is after --until, so no session can lie between them")
     with open_workspace(home) as workspace:
-        expenses = workspace.ledger.decoded(decode_expense, start, end)
+        # A session that has only a date is stored at its start in UTC, which is up to a day from its start here.
+        nearby = workspace.ledger.with_timelines(start and start - _DAY, end and end + _DAY)
+        expenses = expenses_of(nearby, start, end)
         named_home = os.fspath(home) if home else None
         to_try = worth_trying(expenses, load_experiments(workspace), named_home, workspace.settings.default_effort_of)
     return add_up(expenses, keys, to_try)

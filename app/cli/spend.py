@@ -40,10 +40,10 @@ _LONG_NAME = 30
     "--by",
     multiple=True,
     metavar="KEY",
-    help="model, effort, project, category, harness, day, week or month. By default, model and effort.",
+    help="model, effort, project, branch, category, harness, day, week or month. By default, model and effort.",
 )
-@click.option("--since", metavar="TIME", help="Only sessions that ended at or after this time.")
-@click.option("--until", metavar="TIME", help="Only those that ended by this time.")
+@click.option("--since", metavar="TIME", help="Only what was spent at or after this local time.")
+@click.option("--until", metavar="TIME", help="Only what was spent by this local time. A date is its start.")
 def spend(home: str | None, as_json: bool, by: tuple[str, ...], since: str | None, until: str | None) -> None:
     """Show where the money goes, and what is worth testing."""
     spent = effortgate.spend(by=by, since=since, until=until, home=home)
@@ -52,7 +52,7 @@ def spend(home: str | None, as_json: bool, by: tuple[str, ...], since: str | Non
     elif spent.sessions:
         show_spend(spent)
     elif since or until:
-        show(Headline("No session ended in that time."))
+        show(Headline("Nothing was spent in that time."))
     else:
         show(
             Headline("There are no sessions yet. To read those that your agents have logged:"),

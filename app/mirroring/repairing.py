@@ -22,7 +22,7 @@ from effortgate.tracking.ledger.damage import Damage
 from effortgate.tracking.ledger.database import SIDE_FILES, connect, is_damaged, lock_of, writing
 from effortgate.tracking.ledger.forgetting import FORGET, follow
 from effortgate.tracking.ledger.ledger import Ledger
-from effortgate.tracking.ledger.repair import Mending, forget_derived, index_calls, salvage
+from effortgate.tracking.ledger.repair import Mending, index_calls, salvage
 from effortgate.tracking.mirror.databases import OwnStoreDamageError, own_database_damage
 from effortgate.tracking.mirror.session_runs import copies_of_record, copy_of_event
 from effortgate.tracking.mirror.stores import open_store
@@ -74,7 +74,8 @@ def _discard_damaged_mlflow_store(home: Home) -> list[str]:
 
 def _mend_ledger(home: Home, settings: Settings) -> list[str]:
     with closing(connect(home.ledger)) as db:
-        damage = [row for row in damaged_rows(db, thorough=True) if row.part != "derived"]
+        found = damaged_rows(db, thorough=True)
+        damage = [row for row in found if row.part != "derived"]
         done = []
         if damage:
             copies = _copies_in_mlflow(home, settings, db, damage)
@@ -86,7 +87,8 @@ def _mend_ledger(home: Home, settings: Settings) -> list[str]:
             done.append(f"The ledger as it was is kept in {kept}.")
         ledger = Ledger(db, partial(load_settings, home.settings))
         with ledger.transaction():
-            derived_again = ledger.derive_all()
+            derived_again = {*ledger.derive_all(), *(row.rowid for row in found if row.part == "derived")}
+            index_calls(db)
         _forget_again(ledger)
     if derived_again and not damage:
         done.append(f"Derived {plural(len(derived_again), 'session')} again from the record.")
@@ -105,7 +107,6 @@ def _rebuild_ledger(home: Home, settings: Settings) -> list[str]:
         with writing(db):
             done = _mend_rows(db, settings, damage, copies)
             index_calls(db)
-            forget_derived(db)
         ledger = Ledger(db, partial(load_settings, home.settings))  # a new one derives all that it holds
         with open_store(home, tracking_uri(home, settings)) as store:
             _forget_again(ledger)
@@ -159,6 +160,9 @@ def _mend_rows(db: sqlite3.Connection, settings: Settings, damage: list[Damage],
     for row in sorted(damage, key=lambda row: row.part == "record"):  # a record may need a sound revision
         if row.part == "record":
             done.append(_restore_record(mending, row, copies.records[row], settings))
+        elif row.part == "event" and (event := mending.intact_event(row, use_event)):
+            mending.put_event(row, event)
+            done.append(f"Mended the columns beside {row}. Nothing was lost.")
         elif event := copies.events.get(row):
             mending.put_event(row, event)
             done.append(f"Restored {row} from MLflow.")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from effortgate.experiments.definition import Experiment
 from effortgate.gates.saving import savings_of
-from effortgate.gates.spend import decode_expense
+from effortgate.gates.spend import expenses_of
 from effortgate.gates.verdict.results import Readout, ReplayReadout
 from effortgate.reports.blocks import Block, Page, Span
 from effortgate.reports.html import to_html
@@ -83,7 +83,7 @@ def overview_page(
         Gate(experiment, readout, savings_of(experiment, readout, sessions, now()))
         for experiment, readout in zip(experiments, evaluate(workspace, experiments, sessions), strict=True)
     ]
-    expenses = workspace.ledger.decoded(decode_expense, None, None)
+    expenses = expenses_of(workspace.ledger.with_timelines(None, None))
     page = overview_of(sessions, expenses, gates, workspace.settings, named_home, pages)
     return page._replace(simulated=workspace.home.simulated)
 

@@ -89,6 +89,8 @@ def ledger_errors(home: Home) -> Iterator[None]:
         if is_file_damage(error):
             raise file_damage_error(home.ledger, error) from None
         hint = " (is the disk full?)" if "disk I/O" in str(error) else ""
+        if isinstance(error, sqlite3.IntegrityError):  # a lookup has missed a row that is there
+            raise file_damage_error(home.ledger, error) from None
         raise StoreError(f"the ledger {home.ledger} cannot be used: {error}{hint}") from None
 
 

@@ -15,7 +15,7 @@ from effortgate.gates.live.observations import cell_of_assignment, gather
 from effortgate.gates.live.window import WINDOW_RULES, window_of
 from effortgate.gates.verdict.watching import Later, Watch, staleness
 from effortgate.tracking.basics.digests import digest
-from effortgate.tracking.ledger.tables import UNDATED
+from effortgate.tracking.ledger.session_rows import UNDATED
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.workspace.experiments import assignments_of, load_experiments
 from effortgate.workspace.opening import Workspace

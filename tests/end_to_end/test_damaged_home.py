@@ -144,8 +144,10 @@ def test_an_event_with_a_damaged_body_does_not_come_back_from_mlflow(ledger, kin
 
 def test_a_record_that_makes_no_session_does_not_come_back_from_mlflow(ledger, caplog):
     log("s2", reward=0.25)
-    sql(ledger, """UPDATE sessions SET record = replace(record, '[0.25,', '["x",') WHERE session_id = 's2'""")
     effortgate.sync()
+    without_checksum = "json_remove(replace(value, '[0.25,', '[\"x\",'), '$.crc32')"
+    sql(ledger.with_name("mlflow.db"), f"UPDATE tags SET value = {without_checksum} WHERE value LIKE '{{%[0.25,%'")
+    sql(ledger, "UPDATE sessions SET record = 'x' WHERE session_id = 's2'")
     assert "Session s2 is lost" in effortgate.doctor(repair=True).repairs[0]
     assert "of session s2 is damaged and is left out" in caplog.text
     assert effortgate.doctor(repair=True).repairs == []

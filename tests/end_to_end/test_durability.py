@@ -18,6 +18,7 @@ from mlflow import MlflowClient
 
 import effortgate
 from effortgate.tracking.ledger import database
+from effortgate.tracking.ledger.migrations import MIGRATIONS
 from effortgate.tracking.mirror.feed import _patterns
 from support import EFFORTGATE, cli, eventually, free_port, journal, log, only_session, reply, runs_in, write
 
@@ -176,11 +177,11 @@ def test_a_migration_runs_once_and_a_failed_one_changes_nothing(monkeypatch):
         db.execute("CREATE TABLE added (x)")
 
     log("s")
-    monkeypatch.setattr(database, "LEDGER_FORMAT", 3)
-    monkeypatch.setitem(database.MIGRATIONS, 2, lambda db: (add_table(db), add_table(db)))
+    monkeypatch.setattr(database, "LEDGER_FORMAT", 4)
+    monkeypatch.setitem(MIGRATIONS, 3, lambda db: (add_table(db), add_table(db)))
     with pytest.raises(effortgate.StoreError, match="already exists"):
         effortgate.sessions()
-    monkeypatch.setitem(database.MIGRATIONS, 2, add_table)
+    monkeypatch.setitem(MIGRATIONS, 3, add_table)
     assert only_session() == only_session()
 
 

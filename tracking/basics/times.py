@@ -23,14 +23,24 @@ def utc(moment: datetime) -> datetime:
 
 def parse_time(value: object, name: str = "time") -> datetime:
     """Read an ISO 8601 time or date."""
+    return utc(_as_written(value, name))
+
+
+def parse_local_time(value: object, name: str) -> datetime:
+    """The same, but one without a zone is in this machine's."""
+    moment = _as_written(value, name)
+    utc(moment)  # this refuses a year that the system could not convert
+    return moment.astimezone(UTC)
+
+
+def _as_written(value: object, name: str) -> datetime:
     if isinstance(value, datetime):
-        return utc(value)
+        return value
     text = str(value).strip().upper()
     try:
-        moment = datetime.fromisoformat(text)
+        return datetime.fromisoformat(text)
     except ValueError:
-        moment = _with_hour_24(text, value, name)
-    return utc(moment)
+        return _with_hour_24(text, value, name)
 
 
 def _with_hour_24(text: str, value: object, name: str) -> datetime:

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from effortgate.tracking.harnesses.endings import COMPLETED, Ending
 
-READERS = 2
+READERS = 3
 """Raise this when a reader finds something else in the same file: the next import then reads every file again."""
 LONG_PAUSE = timedelta(hours=1)
 """After this long with nothing written, whatever follows is a new turn."""

@@ -29,7 +29,7 @@ from effortgate.tracking.ledger.database import connect
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.ledger.seen_files import JOURNAL, TABLE, FileState, KnownTable, Seen, state_of
-from effortgate.tracking.ledger.tables import Entry
+from effortgate.tracking.ledger.session_rows import Entry
 from effortgate.tracking.sessions.record import stamp_now
 from effortgate.tracking.sessions.settings import Settings
 

@@ -11,7 +11,7 @@ from effortgate.tracking.ledger.forgetting import forget, sessions_behind
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.ledger.seen_files import Seen, state_of
-from effortgate.tracking.ledger.tables import Entry
+from effortgate.tracking.ledger.session_rows import Entry
 from effortgate.tracking.sessions.record import FORGOTTEN, Record
 
 _OF_A_TABLE = {"table", "fill", "journal", FORGOTTEN.partition(".")[0]}

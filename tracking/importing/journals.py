@@ -10,7 +10,7 @@ from effortgate.tracking.importing.files import file_stamp
 from effortgate.tracking.journal.grading import Journal, read_journal
 from effortgate.tracking.journal.matching import grading_claim, journal_again, session_of
 from effortgate.tracking.ledger.intake import Intake
-from effortgate.tracking.ledger.tables import Entry
+from effortgate.tracking.ledger.session_rows import Entry
 from effortgate.tracking.sessions.record import Record
 
 

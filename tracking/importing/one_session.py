@@ -10,7 +10,7 @@ from effortgate.tracking.basics.notices import Notice, logger
 from effortgate.tracking.basics.times import iso, now
 from effortgate.tracking.ledger.intake import ForgottenError, Intake, exact_session, provisional_id
 from effortgate.tracking.ledger.ledger import Ledger
-from effortgate.tracking.ledger.tables import Entry
+from effortgate.tracking.ledger.session_rows import Entry
 from effortgate.tracking.sessions.events import new_id
 from effortgate.tracking.sessions.record import WAITING, Record, SessionKey, first_wins, stamp_now
 from effortgate.tracking.sessions.session import Session

@@ -11,7 +11,8 @@ from effortgate.tracking.formats.tables.table import Table
 from effortgate.tracking.importing.importer import Importer
 from effortgate.tracking.importing.row_identity import RowIdentity
 from effortgate.tracking.importing.workers import working_ahead
-from effortgate.tracking.ledger.ledger import Ledger, NewEntry, new_entry
+from effortgate.tracking.ledger.ledger import Ledger
+from effortgate.tracking.ledger.session_rows import NewEntry, new_entry
 from effortgate.tracking.sessions.record import WAITING, Claims, Filled, Record, Stated
 
 PARALLEL_FROM_ROWS = 15_000

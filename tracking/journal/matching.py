@@ -9,7 +9,7 @@ from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.harnesses.registry import canonical_harness
 from effortgate.tracking.journal.grading import Journal, grade_journal, read_journal
 from effortgate.tracking.ledger.ledger import Ledger
-from effortgate.tracking.ledger.tables import Entry
+from effortgate.tracking.ledger.session_rows import Entry
 from effortgate.tracking.sessions.record import Grading, GradingResult, Record
 from effortgate.tracking.sessions.settings import Rubric
 

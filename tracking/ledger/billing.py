@@ -17,6 +17,7 @@ from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.sessions.cut import claim_cut, rewarded_at
 from effortgate.tracking.sessions.prices import COST_DIGITS, list_price, price_list_version
 from effortgate.tracking.sessions.record import Record, SessionKey, Thread, ThreadVersion, Usage
+from effortgate.tracking.sessions.timeline import QUARTER_SECONDS
 
 _PRICED_WITH = "price list"
 """The key under which the ledger notes the price list, and the readers, that its sessions were priced with."""
@@ -221,17 +222,20 @@ def _milliseconds(moment: datetime | None) -> int:
 
 
 def _usage(calls: list[Call], log: ThreadLog, billed_until: datetime | None) -> list[Usage]:
-    """One sum for each kind of call that is attributed or priced differently."""
-    groups: dict[tuple[str, str, bool, str, bool, bool], list[Call]] = {}
+    """One sum for each kind of call that is attributed or priced differently, in each quarter of an hour."""
+    groups: dict[tuple[int, str, str, bool, str, bool, bool], list[Call]] = {}
     for call in calls:
         after_bill = billed_until is not None and call.at is not None and call.at > billed_until
         unreported = call.reported_cost is None
-        kind = call.model or "", call.effort or "", unreported, call.variant or "", call.aside, after_bill
+        quarter = int(call.at.timestamp()) // QUARTER_SECONDS if call.at else -1
+        kind = quarter, call.model or "", call.effort or "", unreported, call.variant or "", call.aside, after_bill
         groups.setdefault(kind, []).append(call)
     usage = []
     for (*_, after_bill), group in sorted(groups.items()):
         total = _total(group)
         total.after_bill = after_bill
+        if group[0].at:
+            total.at = int(max([call.at for call in group if call.at]).timestamp())
         if group[0].reported_cost is not None and not _is_guessed(total, log):
             total.reported_cost = round(sum(call.reported_cost or 0.0 for call in group), COST_DIGITS)
         elif log.metered:

@@ -14,7 +14,7 @@ UNREADABLE = (msgspec.DecodeError, ValueError, TypeError, LookupError, Attribute
 """What decoding a damaged value can raise, or using one that decoded to the wrong shape."""
 _NAMED = 3
 
-Part = Literal["record", "derived", "revision", "event", "thread", "file"]
+Part = Literal["record", "derived", "revision", "event", "thread", "file", "index"]
 _WORDS: dict[Part, str] = {
     "record": "the record of session {}",
     "derived": "what was derived for session {}",
@@ -22,6 +22,7 @@ _WORDS: dict[Part, str] = {
     "event": "the event {}",
     "thread": "the list of calls of session {}",
     "file": "the note of how {} was imported",
+    "index": "an index of its {}",
 }
 
 
@@ -31,7 +32,7 @@ class Damage(NamedTuple):
     part: Part
     rowid: int
     name: str
-    """The session's id, the event's kind and id, or the file's path."""
+    """The session's id, the event's kind and id, the file's path, or the table of an index."""
 
     def __str__(self) -> str:
         return _WORDS[self.part].format(self.name)

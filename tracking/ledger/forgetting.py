@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.ledger.intake import exact_session
 from effortgate.tracking.ledger.ledger import Ledger
-from effortgate.tracking.ledger.tables import Entry
+from effortgate.tracking.ledger.session_rows import Entry
 from effortgate.tracking.sessions.events import Event, new_id
 from effortgate.tracking.sessions.record import FORGOTTEN, Record, SessionKey, stamp_now
 

@@ -8,7 +8,7 @@ import re
 from effortgate.tracking.basics.errors import InputError, NotFoundError, quoted
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.ledger.ledger import Change, Ledger
-from effortgate.tracking.ledger.tables import Entry
+from effortgate.tracking.ledger.session_rows import Entry
 from effortgate.tracking.sessions.cut import cut_if_finished
 from effortgate.tracking.sessions.record import FORGOTTEN, MERGED_INTO, WAITING, Record, SessionKey, merge, stamp_now
 

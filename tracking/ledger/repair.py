@@ -8,18 +8,22 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, get_args
+from zlib import crc32
 
 import msgspec
 
 from effortgate.tracking.basics.errors import StoreError
-from effortgate.tracking.harnesses.threads import ThreadLog
+from effortgate.tracking.ledger.checksums import read_event, read_record, verified
 from effortgate.tracking.ledger.damage import UNREADABLE, Damage, Part
-from effortgate.tracking.ledger.seen_files import Seen, SeenFiles
-from effortgate.tracking.ledger.tables import UNDATED, EventTable, State, ThreadTable
+from effortgate.tracking.ledger.migrations import row_of_format_3
+from effortgate.tracking.ledger.seen_files import SeenFiles, read_seen
+from effortgate.tracking.ledger.session_rows import SessionRows, State, new_entry
+from effortgate.tracking.ledger.tables import EventTable, ThreadTable, read_thread
+from effortgate.tracking.ledger.twins import EVENT_TWINS, SESSION_TWINS
 from effortgate.tracking.sessions.brief import SessionBrief, decode_brief
 from effortgate.tracking.sessions.derive import derive
-from effortgate.tracking.sessions.events import Event, decode_event
-from effortgate.tracking.sessions.record import WAITING, Record, SessionKey, decode_record, encode_record
+from effortgate.tracking.sessions.events import Event
+from effortgate.tracking.sessions.record import WAITING, Record, SessionKey
 from effortgate.tracking.sessions.session import Session
 from effortgate.tracking.sessions.settings import Settings
 
@@ -27,16 +31,16 @@ _GARBLED_RUN_ID = "(typeof(run_id) NOT IN ('text', 'null') OR run_id GLOB '*[^ -
 _WELL_FORMED_SESSION = (
     f"state IN {get_args(State)} AND {_GARBLED_RUN_ID} IS NOT TRUE AND typeof(ended) = 'real'"
     " AND typeof(revision) = 'integer' AND typeof(pushed) = 'integer'"
+    f" AND {SESSION_TWINS.agree}"
 )
 _SETTINGS = Settings()
 _TABLE_OF = {"record": "sessions", "revision": "revisions", "event": "events", "thread": "threads", "file": "files"}
-_PUT_RECORD = f"""
-UPDATE OR REPLACE sessions SET
-    harness = ?2, session_id = ?3, record = ?4, derived = x'', ended = {UNDATED}, pushed = 0,
-    state = iif(state = 'deleted', state, 'live'),
+_AWAIT_PUSH = f"""
+UPDATE sessions SET
+    pushed = 0,
     revision = (SELECT ifnull(max(CAST(revision AS INTEGER)), 0) + 1 FROM revisions WHERE session = ?1),
     run_id = iif({_GARBLED_RUN_ID}, NULL, run_id)
-WHERE id = ?1 RETURNING state = 'deleted'
+WHERE id = ?1
 """
 _SALVAGED = ("sessions", "revisions", "events", "threads", "files")
 """The other tables can be computed again."""
@@ -57,36 +61,49 @@ def find_damage(db: sqlite3.Connection, use_event: Callable[[Event], object], th
 
     `thorough` derives every session, which is slow. It also looks at what is derived, which mends itself when read.
     """
-    use_record = _use_record if thorough else decode_record
+    use_record = _use_record if thorough else read_record
 
     def use_session_row(data: bytes, harness: bytes, session_id: bytes, is_well_formed: bool) -> None:
         if use_record(data).key != (harness.decode(), session_id.decode()) or not is_well_formed:
             raise ValueError("the row disagrees with its record")
 
-    def use_event_row(data: bytes, event_id: bytes, kind: bytes, subject: bytes, at: float | None) -> None:
-        event = decode_event(data)
+    def use_event_row(data: bytes, event_id: bytes, kind: bytes, subject: bytes, at: float, twins_agree: bool) -> None:
+        event = read_event(data)
         use_event(event)
         listed_as = (event_id.decode(), kind.decode(), subject.decode(), at)
-        if listed_as != (event.id, event.kind, event.subject, event.at.timestamp()):
+        if listed_as != (event.id, event.kind, event.subject, event.at.timestamp()) or not twins_agree:
             raise ValueError("the row disagrees with its event")
 
+    def use_thread_row(data: bytes, *listed_as: bytes | None) -> None:
+        log = read_thread(data)
+        if [*map(_text, listed_as)] != [log.harness, log.session_id, log.name, log.parent or ""]:
+            raise ValueError("the row disagrees with its thread")
+
+    derived_columns = f"{_bytes('derived', 'timeline')}, CAST(checksum AS INTEGER)"
+    thread_columns = _bytes("log", "harness", "session_id", "name", "parent")
     session_columns = f"{_bytes('record', 'harness', 'session_id')}, {_WELL_FORMED_SESSION}"
-    event_columns = f"{_bytes('event', 'id', 'kind', 'subject')}, CAST(at AS REAL)"
+    event_columns = f"{_bytes('event', 'id', 'kind', 'subject')}, CAST(at AS REAL), {EVENT_TWINS.agree}"
     session_of_revision = "(SELECT session_id FROM sessions WHERE id = session)"
     return [
         *_unreadable(db, "record", "sessions", "session_id", session_columns, use_session_row),
-        *(_unreadable(db, "derived", "sessions", "session_id", _bytes("derived"), _use_derived) if thorough else ()),
+        *(_unreadable(db, "derived", "sessions", "session_id", derived_columns, _use_derived_row) if thorough else ()),
         *_unreadable(db, "revision", "revisions", session_of_revision, _bytes("record"), use_record),
         *_unreadable(db, "event", "events", "kind || ' ' || id", event_columns, use_event_row),
-        *_unreadable(db, "thread", "threads", "session_id", _bytes("log"), msgspec.msgpack.Decoder(ThreadLog).decode),
+        *_unreadable(db, "thread", "threads", "session_id", thread_columns, use_thread_row),
         *_unreadable(db, "file", "files", "path", _bytes("seen"), _use_seen),
     ]
 
 
 def _use_record(data: bytes) -> Record:
-    record = decode_record(data)
+    record = read_record(data)
     _use_derived(msgspec.json.encode(derive(record, _SETTINGS)))
     return record
+
+
+def _use_derived_row(derived: bytes, timeline: bytes, checksum: int) -> None:
+    verified(timeline)
+    if crc32(derived) != checksum:
+        raise ValueError("the session does not match its checksum")
 
 
 def _use_derived(data: bytes) -> None:
@@ -95,7 +112,7 @@ def _use_derived(data: bytes) -> None:
 
 
 def _use_seen(data: bytes) -> bytes:
-    return msgspec.msgpack.decode(data, type=Seen).name
+    return read_seen(data).name
 
 
 def _bytes(*columns: str) -> str:
@@ -122,11 +139,10 @@ class Mending:
         self._db = db
 
     def session_key(self, damage: Damage) -> SessionKey:
-        """A row has it three times, and any of them may be the damaged one."""
-        columns = (f"CAST({name} AS BLOB)" for name in ("harness", "session_id", "derived", "record"))
-        query = f"SELECT {', '.join(columns)} FROM sessions WHERE id = ?"
-        harness, session_id, *documents = self._db.execute(query, (damage.rowid,)).fetchone()
-        keys = [SessionKey(_text(harness), _text(session_id))]
+        """A row has it four times, and any of them may be the damaged one."""
+        columns = _bytes("harness", "session_id", "harness_2", "session_id_2", "derived", "record")
+        row = self._db.execute(f"SELECT {columns} FROM sessions WHERE id = ?", (damage.rowid,)).fetchone()
+        keys, documents = [SessionKey(*map(_text, row[:2])), SessionKey(*map(_text, row[2:4]))], row[4:]
         for document in documents:
             with suppress(*UNREADABLE):
                 fields = msgspec.json.decode(document)
@@ -136,6 +152,15 @@ class Mending:
     def event_id(self, damage: Damage) -> str:
         query = "SELECT CAST(id AS BLOB) FROM events WHERE rowid = ?"
         return _text(self._db.execute(query, (damage.rowid,)).fetchone()[0])
+
+    def intact_event(self, damage: Damage, use_event: Callable[[Event], object]) -> Event | None:
+        """The row's own event, if the damage is beside it."""
+        query = "SELECT CAST(event AS BLOB) FROM events WHERE rowid = ?"
+        with suppress(*UNREADABLE):
+            event = read_event(self._db.execute(query, (damage.rowid,)).fetchone()[0])
+            use_event(event)
+            return event
+        return None
 
     def intact_records(self, damage: Damage) -> list[Record]:
         """The row's own record if the damage is beside it, and that of a row which has been made in its place."""
@@ -155,12 +180,18 @@ class Mending:
         """Call it once the damaged revisions are removed."""
         query = "SELECT CAST(record AS BLOB) FROM revisions WHERE session = ? ORDER BY revision DESC LIMIT 1"
         found = self._db.execute(query, (damage.rowid,)).fetchone()
-        return decode_record(found[0]) if found else None
+        return read_record(found[0]) if found else None
 
     def put_record(self, damage: Damage, record: Record, settings: Settings) -> SessionBrief:
-        """Returns the session that it makes. `Ledger.derive_all` must follow, and stores that."""
-        ((deleted,),) = self._db.execute(_PUT_RECORD, (damage.rowid, *record.key, encode_record(record))).fetchall()
-        return decode_brief(msgspec.json.encode(derive(record, settings, bool(deleted))))
+        """Returns the session that it makes. Any other row of that session goes, so merge its record in first."""
+        rows = SessionRows(self._db, lambda: settings)
+        new = new_entry(record, settings, deleted=rows.was_deleted(damage.rowid))
+        self._db.execute(
+            "DELETE FROM sessions WHERE (harness, session_id) = (?, ?) AND id != ?", (*record.key, damage.rowid)
+        )
+        rows.rewrite(damage.rowid, new)
+        self._db.execute(_AWAIT_PUSH, (damage.rowid,))
+        return decode_brief(new.derived) if record.harness != WAITING else SessionBrief(record.session_id, WAITING)
 
     def put_event(self, damage: Damage, event: Event) -> None:
         self.remove(damage)
@@ -194,10 +225,13 @@ def salvage(damaged: Path, new: sqlite3.Connection) -> int:
         try:
             old.execute("PRAGMA writable_schema = ON")  # without this, SQLite refuses a file that is truncated
             present = [table for table in _SALVAGED if old.execute(f"PRAGMA table_info({table})").fetchone()]
+            columns = {name for _, name, *_ in old.execute("PRAGMA table_info(sessions)")}
         except (sqlite3.DatabaseError, UnicodeDecodeError):
             return 0
         for table in present:
             for row in _readable_rows(old, table):
+                if columns and "checksum" not in columns:
+                    row = row_of_format_3(table, row)
                 with suppress(sqlite3.IntegrityError):  # the row is itself garbled
                     new.execute(f"INSERT INTO {table} VALUES ({','.join('?' * len(row))})", row)
     return int(new.execute("SELECT count(*) FROM sessions WHERE state IN ('live', 'deleted')").fetchone()[0])
@@ -209,11 +243,6 @@ def index_calls(db: sqlite3.Connection) -> None:
     for thread_id, log in threads.each():
         if log.shared_calls:
             threads.note_calls(thread_id, log)
-
-
-def forget_derived(db: sqlite3.Connection) -> None:
-    """Have the columns that follow from each record written again, since a garbled one may still look sound."""
-    db.execute("UPDATE sessions SET derived = x''")
 
 
 def _readable_rows(db: sqlite3.Connection, table: str) -> Iterator[list[Any]]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
+from effortgate.tracking.ledger.checksums import verified, with_checksum
 from effortgate.tracking.sessions.record import SessionKey
 
 TABLE = "table"
@@ -96,6 +97,10 @@ def state_of(path: Path | str | bytes) -> FileState:
 _decode = msgspec.msgpack.Decoder(Seen).decode
 
 
+def read_seen(stored: bytes) -> Seen:
+    return _decode(verified(stored))
+
+
 class SeenFiles:
     """The ledger's `files` table."""
 
@@ -105,13 +110,15 @@ class SeenFiles:
     def get(self, path: Path) -> Seen | None:
         name = os.fsencode(os.path.abspath(path))
         found = self._db.execute("SELECT seen FROM files WHERE path = ?", (name,)).fetchone()
-        return _decode(found[0]) if found else None
+        seen = read_seen(found[0]) if found else None
+        return seen if seen and seen.name == name else None
 
     def each(self) -> Iterator[Seen]:
-        return (_decode(seen) for (seen,) in self._db.execute("SELECT seen FROM files ORDER BY path"))
+        return (read_seen(seen) for (seen,) in self._db.execute("SELECT seen FROM files ORDER BY path"))
 
     def note(self, seen: Seen) -> None:
-        self._db.execute("INSERT OR REPLACE INTO files VALUES (?, ?)", (seen.name, msgspec.msgpack.encode(seen)))
+        stored = with_checksum(msgspec.msgpack.encode(seen))
+        self._db.execute("INSERT OR REPLACE INTO files VALUES (?, ?)", (seen.name, stored))
 
     def sessions_of(self, seen: Seen) -> list[SessionKey]:
         """The sessions that a file held, in its order."""

@@ -1,83 +1,32 @@
-"""The parts of an open ledger: its entries, how far MLflow is with them, its events, threads and cache."""
+"""The lesser parts of an open ledger: how far MLflow is with its sessions, its events, threads and cache."""
 
 import sqlite3
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
-from typing import Any, Literal, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from effortgate.tracking.harnesses.threads import ThreadLog
+from effortgate.tracking.ledger.checksums import read_event, stored_event, verified, with_checksum
 from effortgate.tracking.ledger.damage import UNREADABLE, Damage, DamageError
-from effortgate.tracking.ledger.database import PENDING
-from effortgate.tracking.sessions.events import Event, decode_event
-from effortgate.tracking.sessions.record import Record, SessionKey, decode_record
+from effortgate.tracking.ledger.schema import PENDING
+from effortgate.tracking.ledger.session_rows import Entry, SessionRows
+from effortgate.tracking.ledger.twins import EVENT_TWINS
+from effortgate.tracking.sessions.events import Event
+from effortgate.tracking.sessions.record import SessionKey
 
-State = Literal["live", "deleted", "waiting", "merged", "forgotten"]
-"""A `waiting` entry holds claims for a session that has not arrived. A `merged` one points to the real session.
-A `forgotten` one is empty, and keeps its session out."""
-UNDATED = -1.0
-"""The end time of a session that has none. It sorts before every other."""
-_SELECT_ENTRIES = (
-    "SELECT id, state, revision, pushed, run_id, ended, CAST(derived AS BLOB), CAST(record AS BLOB), session_id"
-    " FROM sessions"
+_SELECT_EVENTS = f"SELECT CAST(event AS BLOB), rowid, {EVENT_TWINS.agree} FROM events"
+_INSERT_EVENT = (
+    f"INSERT OR IGNORE INTO events ({EVENT_TWINS.columns}, pushed, event) VALUES (?1,?2,?3,?4, ?1,?2,?3,?4, 0, ?5)"
 )
-_SELECT_EVENTS = "SELECT CAST(event AS BLOB), rowid, kind, id FROM events"
-_pack = msgspec.msgpack.Encoder().encode
-_unpack = msgspec.msgpack.Decoder(ThreadLog).decode
+_OF_KIND = "kind = :kind"
+_OF_SUBJECT = "kind = :kind AND subject = :subject"
+_encode_thread = msgspec.msgpack.Encoder().encode
+_decode_thread = msgspec.msgpack.Decoder(ThreadLog).decode
 _CHECKSUM_BYTES = 4
-
-
-class Entry(NamedTuple):
-    """One session's record, with what is derived from it and how far MLflow is."""
-
-    id: int
-    state: State
-    revision: int
-    pushed: int
-    """The revision that MLflow has."""
-    run_id: str | None
-    ended: float
-    derived: bytes
-    """The session, as JSON."""
-    record: Record
-
-
-def select_entries(db: sqlite3.Connection, where: str, *parameters: object) -> list[Entry]:
-    return [_entry(row) for row in db.execute(f"{_SELECT_ENTRIES} WHERE {where}", parameters)]
-
-
-def select_pages(db: sqlite3.Connection, where: str, size: int) -> Iterator[list[Entry]]:
-    """All matching entries, a page at a time, so that the caller may write in between.
-
-    Damaged ones are passed over, and raise a `DamageError` once the others have been dealt with.
-    """
-    last_id = 0
-    damage: list[Damage] = []
-    while rows := db.execute(
-        f"{_SELECT_ENTRIES} WHERE id > ? AND {where} ORDER BY id LIMIT ?", (last_id, size)
-    ).fetchall():
-        page = []
-        for row in rows:
-            try:
-                page.append(_entry(row))
-            except DamageError as error:
-                damage += error.damage
-        if page:
-            yield page
-        last_id = rows[-1][0]
-    if damage:
-        raise DamageError(*damage)
-
-
-def _entry(row: tuple[Any, ...]) -> Entry:
-    *columns, record, session_id = row
-    try:
-        return Entry._make((*columns, decode_record(record)))
-    except UNREADABLE:
-        raise DamageError(Damage("record", columns[0], session_id)) from None
 
 
 class Pushed(NamedTuple):
@@ -91,15 +40,16 @@ class Pushed(NamedTuple):
 class PushState:
     """How far MLflow is with each session."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, rows: SessionRows) -> None:
         self._db = db
+        self._rows = rows
 
     def count_pending(self) -> int:
         """How many sessions MLflow is behind on."""
         return int(self._db.execute(f"SELECT count(*) FROM sessions WHERE {PENDING}").fetchone()[0])
 
     def pending_pages(self, size: int) -> Iterator[list[Entry]]:
-        return select_pages(self._db, PENDING, size)
+        return self._rows.pages(PENDING, size)
 
     def note(self, pushed: Iterable[Pushed]) -> None:
         self._db.executemany("UPDATE sessions SET run_id = ?2, pushed = ?3 WHERE id = ?1", pushed)
@@ -126,28 +76,28 @@ class EventTable:
 
     def add(self, event: Event) -> bool:
         """Store an event. False if it was there already."""
-        values = (event.id, event.kind, event.subject, event.at.timestamp(), msgspec.json.encode(event))
-        return self._db.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, 0, ?)", values).rowcount == 1
+        values = (event.id, event.kind, event.subject, event.at.timestamp(), stored_event(event))
+        return self._db.execute(_INSERT_EVENT, values).rowcount == 1
 
     def get(self, kind: str, event_id: str) -> Event | None:
-        return next(iter(self._select("id = ? AND kind = ?", event_id, kind)), None)
+        return next((event for event in self._select("id = :id", id=event_id) if event.kind == kind), None)
 
     def of(self, kind: str, subject: str | None = None) -> list[Event]:
         """Events of one kind, the oldest first."""
-        if subject is None:
-            return self._select("kind = ? ORDER BY at, id", kind)
-        return self._select("kind = ? AND subject = ? ORDER BY at, id", kind, subject)
+        lookup = _OF_KIND if subject is None else _OF_SUBJECT
+        return list(self._select(lookup, "ORDER BY at, id", kind=kind, subject=subject))
 
     def each(self, kind: str) -> Iterator[Event]:
         """The same without holding them all, and in no order."""
-        return (_event(*row) for row in self._db.execute(f"{_SELECT_EVENTS} WHERE kind = ?", (kind,)))
+        return self._select(_OF_KIND, kind=kind)
 
     def latest(self, kind: str, limit: int) -> list[Event]:
-        return self._select("kind = ? ORDER BY at DESC LIMIT ?", kind, limit)[::-1]
+        return list(self._select(_OF_KIND, "ORDER BY at DESC LIMIT :limit", kind=kind, limit=limit))[::-1]
 
     def count(self, kind: str, subject: str) -> int:
-        query = "SELECT count(*) FROM events WHERE kind = ? AND subject = ?"
-        return int(self._db.execute(query, (kind, subject)).fetchone()[0])
+        parameters = {"kind": kind, "subject": subject}
+        self._check(_OF_SUBJECT, parameters)
+        return int(self._db.execute(f"SELECT count(*) FROM events WHERE {_OF_SUBJECT}", parameters).fetchone()[0])
 
     def pending(self, limit: int) -> list[Event]:
         """The oldest events that MLflow does not have. Damaged ones are passed over, and must not be sent."""
@@ -155,9 +105,7 @@ class EventTable:
         with closing(self._db.execute(f"{_SELECT_EVENTS} WHERE NOT pushed ORDER BY at")) as rows:
             for row in rows:
                 with suppress(DamageError):
-                    event = _event(*row)
-                    if event.id == row[-1]:  # else `note_pushed` would miss it, and it would be sent for ever
-                        events.append(event)
+                    events.append(self._event(*row))
                 if len(events) == limit:
                     break
         return events
@@ -169,15 +117,36 @@ class EventTable:
         """Take no event to be in MLflow."""
         self._db.execute("UPDATE events SET pushed = 0")
 
-    def _select(self, where: str, *parameters: object) -> list[Event]:
-        return [_event(*row) for row in self._db.execute(f"{_SELECT_EVENTS} WHERE {where}", parameters)]
+    def _select(self, lookup: str, rest: str = "", **parameters: object) -> Iterator[Event]:
+        self._check(lookup, parameters)
+        return (self._event(*row) for row in self._db.execute(f"{_SELECT_EVENTS} WHERE {lookup} {rest}", parameters))
+
+    def _check(self, lookup: str, parameters: Mapping[str, object]) -> None:
+        """Make sure that a lookup misses no event."""
+        if not EVENT_TWINS.find_the_same(self._db, lookup, parameters):
+            damage = list(map(self._damage_of, EVENT_TWINS.disagreeing(self._db)))
+            raise DamageError(*damage or [Damage("index", 0, "events")])
+
+    def _event(self, stored: bytes, rowid: int, twins_agree: bool) -> Event:
+        if twins_agree:
+            try:
+                return read_event(stored)
+            except UNREADABLE:
+                pass
+        raise DamageError(self._damage_of(rowid))
+
+    def _damage_of(self, rowid: int) -> Damage:
+        query = "SELECT CAST(kind || ' ' || id AS BLOB) FROM events WHERE rowid = ?"
+        (name,) = self._db.execute(query, (rowid,)).fetchone()
+        return Damage("event", rowid, (name or b"?").decode(errors="replace"))
 
 
-def _event(data: bytes, rowid: int, kind: str, event_id: str) -> Event:
-    try:
-        return decode_event(data)
-    except UNREADABLE:
-        raise DamageError(Damage("event", rowid, f"{kind} {event_id}")) from None
+def read_thread(stored: bytes) -> ThreadLog:
+    return _decode_thread(verified(stored))
+
+
+def _stored_thread(log: ThreadLog) -> bytes:
+    return with_checksum(_encode_thread(log))
 
 
 class ThreadTable:
@@ -211,16 +180,16 @@ class ThreadTable:
 
     def each(self) -> Iterator[tuple[int, ThreadLog]]:
         """Every thread, without holding them all."""
-        return ((thread_id, _unpack(data)) for thread_id, data in self._db.execute("SELECT id, log FROM threads"))
+        return ((thread_id, read_thread(data)) for thread_id, data in self._db.execute("SELECT id, log FROM threads"))
 
     def insert(self, log: ThreadLog) -> int:
-        values = (log.harness, log.session_id, log.name, log.parent, _pack(log))
+        values = (log.harness, log.session_id, log.name, log.parent, _stored_thread(log))
         return self._db.execute("INSERT INTO threads VALUES (NULL, ?, ?, ?, ?, ?)", values).lastrowid or 0
 
     def update(self, thread_id: int, log: ThreadLog) -> None:
         """Store a thread anew, under its session id. It takes the place of any other of that session and name."""
         update = "UPDATE OR REPLACE threads SET session_id = ?, log = ? WHERE id = ?"
-        self._db.execute(update, (log.session_id, _pack(log), thread_id))
+        self._db.execute(update, (log.session_id, _stored_thread(log), thread_id))
 
     def keep_only_calls(self, key: SessionKey) -> None:
         """For a forgotten session. Without its calls, a fork of it would be billed for them."""
@@ -234,7 +203,7 @@ class ThreadTable:
 
     def _select(self, where: str, *parameters: object) -> dict[int, ThreadLog]:
         found = self._db.execute(f"SELECT id, log FROM threads WHERE {where}", parameters)
-        return {thread_id: _unpack(data) for thread_id, data in found}
+        return {thread_id: read_thread(data) for thread_id, data in found}
 
 
 def _call_keys(log: ThreadLog) -> str:

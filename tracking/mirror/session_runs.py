@@ -15,13 +15,20 @@ import msgspec
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.values import TOKEN_FIELDS
+from effortgate.tracking.ledger.checksums import (
+    has_checksum,
+    json_with_checksum,
+    read_event,
+    stored_event,
+    stored_record,
+)
 from effortgate.tracking.ledger.damage import UNREADABLE
 from effortgate.tracking.ledger.repair import usable_record
-from effortgate.tracking.ledger.tables import Entry
+from effortgate.tracking.ledger.session_rows import Entry
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.runs import EVENTS, SESSIONS, TAG_LIMIT, Run, RunSpec, milliseconds, safe_key
-from effortgate.tracking.sessions.events import Event, decode_event
-from effortgate.tracking.sessions.record import Record, SessionKey, encode_record
+from effortgate.tracking.sessions.events import Event
+from effortgate.tracking.sessions.record import Record, SessionKey
 
 _FIELD_TAGS = (
     "session_id",
@@ -59,7 +66,7 @@ def session_run(entry: Entry, simulated: bool) -> RunSpec:
     spec = RunSpec(
         key=session_key(entry.record.key),
         name=f"{session['category']} · {session['session_id']}",
-        tags=_withdrawn_tags(entry.record) | _tags(session, simulated) | pack(encode_record(entry.record)),
+        tags=_withdrawn_tags(entry.record) | _tags(session, simulated) | pack(stored_record(entry.record)),
         metrics={name: session[name] for name in _METRICS if session[name] is not None},
         start=_time(session["started_at"] or session["ended_at"]),
         end=_time(session["ended_at"]),
@@ -105,23 +112,29 @@ def _time(text: str | None) -> int | None:
 
 def record_in(run: Run) -> Record | None:
     """The record that a session's run carries. None for a run that is not effortgate's, or is damaged."""
-    record = usable_record(unpack(run.tags) or b"")
+    record = usable_record(_payload(run))
     return record if record and session_key(record.key) == run.key else None
 
 
 def event_in(run: Run, use_event: Callable[[Event], object]) -> Event | None:
     """The same for an event's run. `use_event` raises for an event with a damaged body."""
     try:
-        event = decode_event(unpack(run.tags) or b"")
+        event = read_event(_payload(run))
         use_event(event)
     except UNREADABLE:
         return None
     return event
 
 
+def _payload(run: Run) -> bytes:
+    """A run's record or event, with its checksum. Up to format 2 they had none, and are taken as they are."""
+    payload = unpack(run.tags) or b""
+    return payload if has_checksum(payload) else json_with_checksum(payload)
+
+
 def event_run(event: Event) -> RunSpec:
     at = milliseconds(event.at)
-    tags = {"kind": event.kind} | pack(msgspec.json.encode(event))
+    tags = {"kind": event.kind} | pack(stored_event(event))
     return RunSpec(event.id, f"{event.kind} {event.id}", tags, start=at, end=at)
 
 

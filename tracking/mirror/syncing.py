@@ -8,7 +8,8 @@ from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.ledger.forgetting import FORGET, follow
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
-from effortgate.tracking.ledger.tables import Entry, Pushed
+from effortgate.tracking.ledger.session_rows import Entry
+from effortgate.tracking.ledger.tables import Pushed
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.feed import Feed
 from effortgate.tracking.mirror.runs import EVENTS, LIVE, SESSIONS, STATE, SUPERSEDED, Run, run_to_keep

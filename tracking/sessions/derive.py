@@ -31,7 +31,7 @@ from effortgate.tracking.sessions.record import (
 from effortgate.tracking.sessions.settings import CategoryRule, Settings
 from effortgate.tracking.sessions.spending import spending_of
 
-DERIVATION = 3
+DERIVATION = 4
 """Raise this when a rule in this package changes: every ledger then derives its sessions anew."""
 _TAG = "tag."
 _NOT_TAGS = frozenset({*Stated.__annotations__, *REWARD_FIELDS.values()})
@@ -102,7 +102,7 @@ def derive(record: Record, settings: Settings, deleted: bool = False, claims: Cl
         "guard_verdict": _guard_verdict_of(guard),
         "running": bool(guard.get("running")),
         "notes": _notes(all_threads, guard),
-        "deleted": deleted,
+        "deleted": deleted,  # last, where the ledger looks for it
     }
 
 

@@ -120,7 +120,7 @@ class Claims(NamedTuple):
 
 
 class Usage(Struct, array_like=True, gc=False):
-    """The tokens that one thread spent on one model at one effort.
+    """The tokens that one thread spent on one model at one effort, in one quarter of an hour.
 
     Records store its fields by position, so a new one goes last, with a default.
     """
@@ -144,6 +144,8 @@ class Usage(Struct, array_like=True, gc=False):
     """Whether it was spent beside the work, as by an advisor, and so says nothing of the session's arm."""
     after_bill: bool = False
     """Whether it was spent after the client last stated its own total."""
+    at: int | None = None
+    """The Unix time of its last call."""
 
     @property
     def is_empty(self) -> bool:

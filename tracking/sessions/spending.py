@@ -1,5 +1,6 @@
 """A session's tokens and cost: as stated, else the client's own bill, else priced from its calls."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple, TypedDict
@@ -92,7 +93,10 @@ def _reconciled(bill: list[Usage], calls: list[Usage]) -> list[Usage]:
     """The client's bill, and whatever the calls show beyond it: a client that is killed loses count."""
     calls = [part for part in calls if not part.is_empty]
     billed = _total(bill[0].model, bill)
-    seen = _total(max(calls, key=lambda part: part.output).model if calls else None, calls)
+    output_by_model: Counter[str | None] = Counter()
+    for part in calls:
+        output_by_model[part.model] += part.output
+    seen = _total(max(output_by_model, key=output_by_model.__getitem__, default=None), calls)
     if any(part.reported_cost is None for part in bill):  # the client had no price, so the bill adds only tokens
         return [*calls, _excess(billed, seen)]
     beyond = _excess(seen, billed)

@@ -1,0 +1,115 @@
+"""When a session's tokens and money were spent, to the quarter of an hour, so that any time zone's days can be told."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from math import fsum
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from effortgate.tracking.sessions.prices import cost_of
+from effortgate.tracking.sessions.record import Record, Thread, Usage
+from effortgate.tracking.sessions.settings import Settings
+
+QUARTER_SECONDS = 900
+"""Every time zone's midnight falls on a multiple of this."""
+_TOKENS = ("input", "output", "cache_read", "cache_write")
+
+
+class Quarter(Struct, array_like=True, gc=False):
+    """What a session spent in one quarter of an hour. A session's quarters add up to its tokens and its cost."""
+
+    at: int
+    """The Unix time of the last call."""
+    usd: float = 0.0
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+encode_timeline = msgspec.msgpack.Encoder().encode
+decode_timeline = msgspec.msgpack.Decoder(list[Quarter]).decode
+
+
+def timeline_of(record: Record, session: Mapping[str, Any], settings: Settings) -> list[Quarter]:
+    """In order of time. It is empty where all is known, or must be taken, to have been spent as the session ended.
+
+    A client's bill or a stated cost may differ from what the calls add up to, and does not say when. The difference is
+    shared among the calls that it covers.
+    """
+    threads = [thread for thread in record.threads.values() if thread.metered]
+    spent = [(thread, part) for thread in threads for part in thread.usage if not part.is_empty]
+    last_call = max((part.at for _, part in spent if part.at is not None), default=None)
+    if last_call is None:
+        return []
+
+    quarters: dict[int, Quarter] = {}
+    unpriced: dict[int, int] = {}
+    """The tokens that have no price."""
+    for thread, part in spent:
+        at = part.at if part.at is not None else _seconds(thread.ended_at) or last_call
+        number = at // QUARTER_SECONDS
+        _add(quarters.setdefault(number, Quarter(at)), part, at)
+        if cost := cost_of(part, session["ended_at"], settings):
+            quarters[number].usd += cost.usd
+        else:
+            unpriced[number] = unpriced.get(number, 0) + _size(part)
+    if session["ended_at"] and quarters.keys() == {session["ended_at"].timestamp() // QUARTER_SECONDS}:
+        return []
+
+    timeline = [quarters[number] for number in sorted(quarters)]
+    covered = _billed(timeline, threads) or timeline
+    _share_tokens(session, timeline, covered)
+    if session["cost_usd"] is not None:
+        _share_cost(session["cost_usd"], timeline, covered, unpriced)
+    return timeline
+
+
+def _add(quarter: Quarter, part: Usage, at: int) -> None:
+    quarter.at = max(quarter.at, at)
+    quarter.input += part.input
+    quarter.output += part.output
+    quarter.cache_read += part.cache_read
+    quarter.cache_write += part.cache_write
+
+
+def _size(spent: Usage | Quarter) -> int:
+    return spent.input + spent.output + spent.cache_read + spent.cache_write
+
+
+def _seconds(time: str | None) -> int | None:
+    return int(datetime.fromisoformat(time).timestamp()) if time else None
+
+
+def _billed(timeline: list[Quarter], threads: Sequence[Thread]) -> list[Quarter]:
+    """The quarters that the client's own bill covers, if it gave one."""
+    until = max((_seconds(thread.billed_until) or 0 for thread in threads), default=0)
+    return [quarter for quarter in timeline if quarter.at // QUARTER_SECONDS <= until // QUARTER_SECONDS]
+
+
+def _share_tokens(session: Mapping[str, Any], timeline: list[Quarter], covered: list[Quarter]) -> None:
+    sizes = [_size(quarter) or 1 for quarter in covered]
+    for kind in _TOKENS:
+        left = session[f"{kind}_tokens"] - sum([getattr(quarter, kind) for quarter in timeline])
+        size_left = sum(sizes)
+        for quarter, size in zip(covered, sizes, strict=True) if left else ():
+            share = left * size // size_left
+            setattr(quarter, kind, getattr(quarter, kind) + share)
+            left, size_left = left - share, size_left - size
+
+
+def _share_cost(total: float, timeline: list[Quarter], covered: list[Quarter], unpriced: Mapping[int, int]) -> None:
+    """What is missing goes by their tokens to the calls that have no price, or else to all by their cost."""
+    missing = total - fsum(quarter.usd for quarter in timeline)
+    if missing + fsum(quarter.usd for quarter in covered) < 0:  # a stated cost, below that of the calls after the bill
+        covered = timeline
+    weights: Sequence[float] = [unpriced.get(quarter.at // QUARTER_SECONDS, 0) for quarter in covered]
+    if missing < 0 or not any(weights):
+        weights = [quarter.usd for quarter in covered]
+    if not any(weights):
+        weights = [_size(quarter) or 1 for quarter in covered]
+    whole = fsum(weights)
+    for quarter, weight in zip(covered, weights, strict=True):
+        quarter.usd = max(0.0, quarter.usd + missing * weight / whole)
