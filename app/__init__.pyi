@@ -1,5 +1,7 @@
 """The whole public interface, which `__init__.py` reads too."""
 
+from .api.apply import Applied as Applied
+from .api.apply import apply as apply
 from .api.compare import compare as compare
 from .api.demo import demo as demo
 from .api.diagnosis import doctor as doctor

@@ -29,6 +29,7 @@ COMMANDS = {
         "replay": "replay",
         "experiment": "experiments",
         "gate": "experiments",
+        "apply": "apply",
         "report": "viewing",
         "arms": "spend",
         "select": "routing",

@@ -1,1 +1,1 @@
-"""Logging a session when its harness says that it has ended."""
+"""What effortgate puts into a client's own settings: the hook that logs each session's end, and a verdict's pick."""

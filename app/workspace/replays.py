@@ -19,7 +19,7 @@ from effortgate.experiments.definition import (
     stop_event,
 )
 from effortgate.experiments.replay.history import KINDS, History, history_of
-from effortgate.experiments.replay.tasks import parse_tasks
+from effortgate.experiments.replay.tasks import Task, parse_tasks
 from effortgate.gates.replay.readout import read_out
 from effortgate.gates.verdict.results import FirstGiven, ReplayReadout
 from effortgate.tracking.basics.errors import InputError, quoted
@@ -113,12 +113,17 @@ def task_subjects(replay: Experiment) -> dict[str, str]:
     They are the user's own text, so they are read from the task file, and must never be stored or mirrored. A machine
     that lacks the file has none.
     """
+    return {task.id: task.prompt.strip().splitlines()[0] for task in stored_tasks(replay)}
+
+
+def stored_tasks(replay: Experiment) -> list[Task]:
+    """A replay's tasks as its task file has them now, where this machine has that."""
     path = Path(replay.task_file)
     try:
         tasks = parse_tasks(read_text(path), path) if path.is_file() else []
     except (InputError, OSError):
-        return {}
-    return {task.id: task.prompt.strip().splitlines()[0] for task in tasks if task.id in replay.task_digests}
+        return []
+    return [task for task in tasks if task.id in replay.task_digests]
 
 
 def replay_folder(home: Home, replay: Experiment) -> Path:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from effortgate.experiments.assignment import is_replayed, launch_of
 from effortgate.experiments.definition import Experiment
-from effortgate.experiments.drafting import DEFAULT_CATEGORY
+from effortgate.experiments.drafting import DEFAULT_CATEGORY, SUGGESTED_BUDGET
 from effortgate.gates.stats import falling
 from effortgate.gates.verdict.advice import Advice, advise
 from effortgate.gates.verdict.counting import Question, place
@@ -26,7 +26,6 @@ USUAL_SESSIONS = 200
 """The share of the work that ran on a verdict's models is taken from this many sessions before it."""
 EXPECTED, MOST_LEFT = 20, 2
 """Work has moved if, among as many of its latest sessions as used to hold 20 on those models, at most 2 are."""
-RETEST_BUDGET = 100
 
 
 class WatchedArm(Struct, frozen=True):
@@ -211,7 +210,7 @@ def _retest(experiment: Experiment, name: str, watch: Watch, new_model: str | No
     """The same question about the same work, on the model that now does it."""
     is_replay = experiment.kind == "replay"
     if is_replay and not experiment.tag and (new_model or experiment.vary == "arm"):
-        return ["tune", "--name", name, "--budget", str(RETEST_BUDGET)]
+        return ["tune", "--name", name, "--budget", str(SUGGESTED_BUDGET)]
 
     models = [new_model or watch.models[0]] if experiment.models else []
     arms = [experiment.launch_as.get(arm, arm) for arm in experiment.arms]
@@ -228,7 +227,7 @@ def _retest(experiment: Experiment, name: str, watch: Watch, new_model: str | No
         *(("--category", category) for category in watch.categories),
         ("--margin", experiment.margin != Experiment.model_fields["margin"].default and experiment.margin),
         ("--reward-source", experiment.reward_source),
-        ("--budget", is_replay and RETEST_BUDGET),
+        ("--budget", is_replay and SUGGESTED_BUDGET),
     ]
     words = [word for option, value in options if value for word in (option, str(value))]
     flags = [flag for flag, is_set in (("--pool", experiment.pool), ("--trust-hint", experiment.trust_hint)) if is_set]

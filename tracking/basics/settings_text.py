@@ -6,6 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.text_files import unreadable, write_atomically
 
@@ -16,6 +17,15 @@ UNTOUCHED = "so it was left as it is"
 _BYTE_ORDER_MARK = "\ufeff"
 _BETWEEN_TOKENS = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
+
+
+class Spacing(NamedTuple):
+    """Where a text has white space. It holds nothing else of the text."""
+
+    of: str
+    """A digest of the other characters."""
+    gaps: dict[int, str]
+    """By how many of those come before."""
 
 
 class SettingsText:
@@ -44,7 +54,7 @@ class SettingsText:
         if self._is_toml:
             import tomlkit
 
-            return str(tomlkit.item(_table_at(tomlkit.parse(self.text), key[:-1]).item(key[-1])).as_string())
+            return str(tomlkit.item(_table_at(tomlkit.parse(self.text), key[:-1])[key[-1]]).as_string())
         member = _Object.at(self.text, key[:-1]).named(key[-1])
         assert member is not None
         return self.text[member.value_start : member.end]
@@ -65,6 +75,17 @@ class SettingsText:
         edit = _toml_with if self._is_toml else _json_with
         self.text = edit(self.text, key, source)
         self.content = self._parsed()
+
+    @property
+    def spacing(self) -> Spacing:
+        gaps = re.split(r"\S", self.text)
+        return Spacing(digest(re.findall(r"\S", self.text)), {at: gap for at, gap in enumerate(gaps) if gap})
+
+    def respace(self, spacing: Spacing) -> None:
+        """An edit and its reverse can leave blank lines. This does nothing if the text differs in more than that."""
+        if self.spacing.of == spacing.of:
+            characters = [*re.findall(r"\S", self.text), ""]
+            self.text = "".join(spacing.gaps.get(at, "") + character for at, character in enumerate(characters))
 
     def save(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -225,6 +225,10 @@ class Harness:
             return f"To edit files unattended, {self.title} needs `{self.permission_flags}`."
         return "Give the agent permission to edit files."
 
+    @property
+    def runs_unattended(self) -> bool:
+        return type(self).unattended_command is not Harness.unattended_command
+
     def command_line(self, model: str | None, effort: str | None) -> str | None:
         """What a user types to start one session with this model, this effort or both, if that is known."""
         return None
