@@ -1,9 +1,9 @@
-"""Where the money goes, and which experiment is worth running."""
+"""Where the money goes, and what is worth testing."""
 
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, time
 from functools import lru_cache
 from math import fsum, inf
@@ -16,11 +16,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 from pydantic import ConfigDict
 
-from effortgate.experiments.definition import Experiment
+from effortgate.experiments.assignment import launch_of
+from effortgate.experiments.definition import Experiment, covers
+from effortgate.experiments.drafting import SUGGESTED_BUDGET
 from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, is_known
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import dollars, plural
 from effortgate.tracking.harnesses.registry import harness_named
+from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.timeline import Quarter, decode_timeline
 
 KEYS = ("model", "effort", "project", "branch", "category", "harness", "day", "week", "month")
@@ -126,19 +129,31 @@ class SpendGroup(Result):
 
 
 class WorthTrying(Result):
-    """The experiment most worth running."""
+    """The test most worth running."""
 
     reason: str
     command: str
-    """Ready to paste into a shell."""
+    """Ready to paste into a shell: `tune`, or `experiment_command` for a harness that `tune` cannot start."""
+    experiment_command: str | None
+    """Starts a live experiment on a lower effort instead. Null where the effort is not a high one."""
     harness: str
     model: str
+    project: str | None
+    """Where most of that money went, if that is known."""
     category: str | None
-    """Null where the experiment pools all categories."""
-    control: str
-    treatment: str
+    """With `control` and `treatment`, that of the live experiment. Null where it pools all categories."""
+    control: str | None
+    treatment: str | None
     cost_usd: float
     """What the work that it is about has cost so far."""
+
+    @property
+    def steps(self) -> list[tuple[str, str]]:
+        """Each command, after the words that lead to it."""
+        steps = [(self.reason, self.command)]
+        if self.experiment_command not in (None, self.command):
+            steps.append((f"Or try {self.treatment} effort in your daily work:", str(self.experiment_command)))
+        return steps
 
 
 class Spend(Result):
@@ -252,16 +267,11 @@ def _summary(expenses: Sequence[Expense], total: float, unpriced: int, partial: 
 
 
 class _Work(NamedTuple):
-    harness: str
-    model: str
-    effort: str | None
+    arm: Arm
+    """With the model's default effort where none was recorded, and with none where that is unknown too."""
+    is_recorded: bool
     category: str
-    default_effort: str | None
-    """Stands in for an effort that was not recorded."""
-
-    @property
-    def likely_effort(self) -> str | None:
-        return self.effort or self.default_effort
+    project: str | None
 
 
 def _usual_effort(harness: str, model: str) -> str | None:
@@ -274,62 +284,99 @@ def worth_trying(
     home: str | None = None,
     default_effort_of: Callable[[str, str], str | None] = _usual_effort,
 ) -> WorthTrying | None:
-    """The experiment most worth running: a lower effort, where most money goes at a high one.
+    """Where to look for a cheaper arm: on the model that takes most money, at the effort that takes most of that.
 
-    Work that an experiment has already tested is passed over. `home` goes into the command, if it must be named.
-    An effort that was not recorded is taken to be the harness's default for the model. Where that is unknown too,
-    the sessions stand in only if no money goes at a high effort.
+    Work that an experiment or a replay has already tested is passed over. `home` goes into the commands, if it must be
+    named.
     """
-    totals: defaultdict[tuple[str, str, str | None, str], float] = defaultdict(float)
+    totals: defaultdict[tuple[str, str, str | None, str, str | None], float] = defaultdict(float)
     for expense in expenses:
         if expense.cost_usd and expense.harness and expense.model:
-            totals[expense.harness, expense.model, expense.effort, expense.category] += expense.cost_usd
-    costs = {
-        _Work(harness, model, effort, category, None if effort else default_effort_of(harness, model)): total
-        for (harness, model, effort, category), total in totals.items()
-    }
-    candidates = [work for work in costs if _can_be_tried(work) and not _is_tested(work, experiments)]
-    if not candidates:
+            totals[expense.harness, expense.model, expense.effort, expense.category, expense.project] += (
+                expense.cost_usd
+            )
+    tested = set()
+    costs: defaultdict[_Work, float] = defaultdict(float)
+    for (harness, model, effort, category, project), total in totals.items():
+        arm = Arm(
+            harness, model, (effort if is_known(effort) else None) if effort else default_effort_of(harness, model)
+        )
+        if _is_tested(arm, category, experiments):
+            tested.add(arm.parent)
+        elif _can_be_tried(arm):
+            costs[_Work(arm, is_known(effort), category, project)] += total
+    if not costs:
         return None
-    work = max(candidates, key=lambda work: (work.likely_effort is not None, costs[work], work.model, work.category))
-    control = work.likely_effort or "high"
-    treatment = _TREATMENT_FOR[control]
-    category = None if work.category == UNCATEGORIZED else work.category
+    of_model = _dearest(costs, lambda work: work.arm.parent)
+    of_arm = _dearest({work: usd for work, usd in of_model.items() if work.arm.effort} or of_model, attrgetter("arm"))
+    arm = next(iter(of_arm)).arm
+    in_projects = {work: usd for work, usd in of_arm.items() if work.project} or of_arm
+    project = next(iter(_dearest(in_projects, attrgetter("project")))).project
+    category = next(iter(_dearest(of_arm, attrgetter("category")))).category
 
-    command = ["effortgate", "experiment", "start", _free_name(category or work.model, treatment, experiments)]
-    command += ["--harness", work.harness, "--model", work.model]
-    command += ["--category", category] if category else ["--pool"]
-    command += ["--control", control, "--treatment", treatment]
-    if home:
-        command += ["--home", home]
-    where = f"{work.model} at {work.effort or 'an unrecorded'} effort" + (f" for {category}" if category else "")
-    if work.default_effort:
-        where += f" (its default is {work.default_effort})"
-    question = "that is needed" if work.effort else f"{treatment} does as well as {control}"
+    home_option = ["--home", home] if home else []
+    control = arm.effort or "high"
+    treatment = _TREATMENT_FOR.get(control)
+    live = None
+    if treatment:
+        pools = category == UNCATEGORIZED
+        words = ["experiment", "start", _free_name(arm.model if pools else category, treatment, experiments)]
+        words += ["--harness", arm.harness, "--model", arm.model, *(["--pool"] if pools else ["--category", category])]
+        live = shlex.join(["effortgate", *words, "--control", control, "--treatment", treatment, *home_option])
+    spent = _spending_in_words(arm, of_model, of_arm, in_part=arm.parent in tested)
+    reason, command = f"{spent} To find out whether {treatment} effort does as well as {control}:", live or ""
+    if harness_named(arm.harness).runs_unattended:
+        where = project or "your project's checkout"
+        reason = f"{spent} To find the cheapest model and effort that is good enough, run this in {where}:"
+        command = shlex.join(
+            ["effortgate", "tune", "--control", arm.name, "--budget", str(SUGGESTED_BUDGET), *home_option]
+        )
     return WorthTrying(
-        reason=f"{dollars(costs[work])} went to {where}. To find out whether {question}:",
-        command=shlex.join(command),
-        harness=work.harness,
-        model=work.model,
-        category=category,
-        control=control,
+        reason=reason,
+        command=command,
+        experiment_command=live,
+        harness=arm.harness,
+        model=arm.model,
+        project=project,
+        category=None if category == UNCATEGORIZED else category,
+        control=control if treatment else arm.effort,
         treatment=treatment,
-        cost_usd=costs[work],
+        cost_usd=fsum(of_arm.values()),
     )
 
 
-def _can_be_tried(work: _Work) -> bool:
-    can_be_launched = work.harness != UNKNOWN and is_known(work.model) and "," not in work.model
-    return can_be_launched and (work.likely_effort is None or work.likely_effort in _TREATMENT_FOR)
+def _dearest(costs: Mapping[_Work, float], key: Callable[[_Work], object]) -> dict[_Work, float]:
+    """The work that shares the value which takes most money."""
+    groups: defaultdict[object, dict[_Work, float]] = defaultdict(dict)
+    for work, usd in costs.items():
+        groups[key(work)][work] = usd
+    return groups[max(groups, key=lambda value: (round(fsum(groups[value].values()), _DIGITS), str(value)))]
 
 
-def _is_tested(work: _Work, experiments: Sequence[Experiment]) -> bool:
+def _spending_in_words(arm: Arm, of_model: Mapping[_Work, float], of_arm: Mapping[_Work, float], in_part: bool) -> str:
+    went = f"{dollars(fsum(of_model.values()))} went to {arm.model}" + (" in untested work" if in_part else "")
+    if arm.effort is None:
+        return f"{went}, at an unrecorded or mixed effort."
+    effort = f"{arm.effort} effort" if any(work.is_recorded for work in of_arm) else f"its default effort, {arm.effort}"
+    return (
+        f"{went} at {effort}." if of_arm == of_model else f"{went}, {dollars(fsum(of_arm.values()))} of it at {effort}."
+    )
+
+
+def _can_be_tried(arm: Arm) -> bool:
+    if arm.harness == UNKNOWN or not is_known(arm.model) or "," in arm.model:
+        return False
+    return harness_named(arm.harness).runs_unattended or arm.effort in (None, *_TREATMENT_FOR)
+
+
+def _is_tested(arm: Arm, category: str, experiments: Sequence[Experiment]) -> bool:
+    """Whether it was among the arms compared on this work. A replay stands for all work."""
     return any(
-        experiment.vary == "effort"
-        and experiment.harness == work.harness
-        and experiment.control == (work.likely_effort or "high")
-        and experiment.cell_of(work.model, work.category) is not None
+        compared.parent == arm.parent and (compared.effort == arm.effort or None in (compared.effort, arm.effort))
         for experiment in experiments
+        for cell in experiment.cells
+        if not experiment.tag and (experiment.kind == "replay" or covers(experiment, cell, category))
+        for compared in (launch_of(experiment, cell, name).arm for name in experiment.arms)
     )
 
 

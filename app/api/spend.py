@@ -13,7 +13,7 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.times import parse_local_time
 from effortgate.tracking.sessions.arms import Arm
-from effortgate.workspace.experiments import load_experiments
+from effortgate.workspace.experiments import all_experiments
 from effortgate.workspace.opening import Workspace, open_workspace
 
 _DAY = timedelta(days=1)
@@ -26,7 +26,7 @@ def spend(
     until: datetime | str | None = None,
     home: HomeLike = None,
 ) -> Spend:
-    """Add up what the sessions cost, and name the experiment most worth running. It needs no reward.
+    """Add up what the sessions cost, and name the test most worth running. It needs no reward.
 
     Args:
         by: What to group by: `model`, `effort`, `project`, `branch`, `category`, `harness`, `day`, `week` or `month`,
@@ -50,7 +50,7 @@ def spend(
         nearby = workspace.ledger.with_timelines(start and start - _DAY, end and end + _DAY)
         expenses = expenses_of(nearby, start, end)
         named_home = os.fspath(home) if home else None
-        to_try = worth_trying(expenses, load_experiments(workspace), named_home, workspace.settings.default_effort_of)
+        to_try = worth_trying(expenses, all_experiments(workspace), named_home, workspace.settings.default_effort_of)
     return add_up(expenses, keys, to_try)
 
 

@@ -61,10 +61,10 @@ def spend(home: str | None, as_json: bool, by: tuple[str, ...], since: str | Non
 
 
 def show_spend(spent: "Spend", most_groups: int | None = None) -> None:
-    """The total, the experiment to run, the groups, and what could not be priced."""
+    """The total, what to test, the groups, and what could not be priced."""
     worth_trying: list[Block] = []
-    if spent.worth_trying:
-        worth_trying = [Paragraph(spent.worth_trying.reason), Code([spent.worth_trying.command])]
+    for words, to_paste in spent.worth_trying.steps if spent.worth_trying else ():
+        worth_trying += [Paragraph(words), Code([to_paste])]
     groups = spent.groups[:most_groups]
     headers = [*map(str.capitalize, spent.by), ">Sessions", ">USD", ">Share", ">Median", ">In", ">Out"]
     evidence: list[Block] = [Table(headers, [_spend_row(group, spent.by) for group in groups])]

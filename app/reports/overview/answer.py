@@ -169,7 +169,7 @@ def _steps(evidence: Evidence, home_option: list[str]) -> list[Step]:
         text = f"The verdict of {gate.experiment.name} is stale: {stale.why}. To test again:"
         steps.append(Step(text, f"{stale.retest} {shlex.join(home_option)}".strip()))
     if suggestion := evidence.worth_trying:
-        steps.append(Step(suggestion.reason, suggestion.command))
+        steps += [Step(*step) for step in suggestion.steps]
     if evidence.gates:
         return steps or [Step("See each experiment's readout in full:", _command("gate", *home_option))]
 

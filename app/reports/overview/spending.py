@@ -26,7 +26,7 @@ class Spent(NamedTuple):
     cost_usd: float | None
 
     def as_expense(self) -> Expense:
-        return Expense(self.harness, self.model, self.effort, self.category, cost_usd=self.cost_usd)
+        return Expense(self.harness, self.model, self.effort, self.category, self.project, cost_usd=self.cost_usd)
 
 
 class Total(NamedTuple):

@@ -28,7 +28,8 @@ def test_import_ends_with_the_spend_and_a_command_that_works(tmp_path):
     printed = invoke("import").stdout
     assert "2 sessions cost at least $0.00045" in printed
     assert '[prices."house-model"]' in printed
-    (command,) = [line for line in printed.splitlines() if line.strip().startswith("effortgate ")]
+    tune, command = [line for line in printed.splitlines() if line.strip().startswith("effortgate ")]
+    assert tune.strip() == "effortgate tune --control claude-code:claude-sonnet-4-6@xhigh --budget 100"
     assert invoke(*shlex.split(command)[1:]).exit_code == 0
     assert [(found.control, found.treatments) for found in effortgate.experiment_list()] == [("xhigh", ["high"])]
 

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import effortgate
 from effortgate.cli.root import root
 from effortgate.reports.overview.scope import Scope
-from support import SONNET, at, history, log, start, write_csv
+from support import PARENT, SONNET, at, history, log, start, write_csv
 
 MEDIUM_WINS = {"high": [0.2, 0.3] * 15, "medium": [0.8, 0.9] * 15}
 MEDIUM_LOSES = {"high": [0.8, 0.9] * 15, "medium": [0.2, 0.3] * 15}
@@ -49,8 +49,8 @@ def test_costs_alone_give_the_total_and_a_command_that_works():
     assert effortgate.report().summary.startswith("3 sessions cost at least $40.00,")
     assert "The cost of 1 session is unknown" in words(view())
 
-    command = view().pre.get_text()
-    assert command == effortgate.spend().worth_trying.command
+    tune, command = (code.get_text() for code in view().select("pre")[:2])
+    assert tune == effortgate.spend().worth_trying.command == f"effortgate tune --control {PARENT}@high --budget 100"
     assert CliRunner().invoke(root, shlex.split(command)[1:]).exit_code == 0
     assert effortgate.report().summary == "No verdict yet: no session has counted towards an experiment."
 
