@@ -10,14 +10,14 @@ from support import write
 CHECK = 'for file in {tests}; do sh "$file" || exit 1; done'
 
 
-def git(folder, *arguments):
+def git(folder, *arguments, **variables):
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "protocol.file.allow=always")
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | variables
     done = subprocess.run(["git", *identity, *arguments], cwd=folder, env=environment, capture_output=True, check=True)
     return os.fsdecode(done.stdout).strip()
 
 
-def commit(folder, files, message="Change"):
+def commit(folder, files, message="Change", day=None):
     """Commit these files, where None removes one. The repository is made if need be."""
     if not Path(folder, ".git").exists():
         Path(folder).mkdir(parents=True, exist_ok=True)
@@ -28,7 +28,9 @@ def commit(folder, files, message="Change"):
         else:
             write(Path(folder, name), content)
     git(folder, "add", "--all")
-    git(folder, "commit", "--quiet", "--message", message)
+    git(
+        folder, "commit", "--quiet", "--message", message, **({"GIT_COMMITTER_DATE": f"{day}T12:00:00Z"} if day else {})
+    )
     return git(folder, "rev-parse", "HEAD")
 
 

@@ -1,16 +1,21 @@
 import os
+import subprocess
 import sysconfig
 import venv
+from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 from click.testing import CliRunner
 
 import effortgate
 from effortgate.cli.root import root
+from effortgate.runner.executor import Executor
 from effortgate.runner.tasks.task_file import read_tasks
 from repositories import CHECK, all_bytes, answer_task, commit, git
-from support import write
+from support import EFFORTGATE, eventually, write
 
 pytestmark = pytest.mark.slow
 
@@ -19,6 +24,20 @@ FILE = Path("tasks.toml")
 
 def mine(test=CHECK, **options):
     return effortgate.replay_mine("project", test=test, output=FILE, **options)
+
+
+@contextmanager
+def runs_of_tests():
+    """The commands that are run, and name a test."""
+    runs, run = [], Executor.run
+
+    def noting(self, command, *arguments, **options):
+        runs.extend(word for word in command if "tests/test_" in word)
+        return run(self, command, *arguments, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Executor, "run", noting)
+        yield runs
 
 
 def feature(name, test=None, message="Change"):
@@ -118,6 +137,53 @@ def test_an_interruption_saves_what_was_found():
     feature("newer")
     result = mine(jobs=1, sandbox=False)
     assert (result.interrupted, result.tasks, result.rejected, len(read_tasks(FILE))) == (True, 1, {}, 1)
+
+
+def test_a_second_run_tries_only_new_commits_and_a_kill_loses_nothing():
+    commit("project", {"README.md": "x"})
+    feature("older", "test -e newer.txt || sleep $NAP; test -e older.txt")
+    feature("passing", "true")
+    feature("newer")
+    arguments = ["replay", "mine", "project", "--test", CHECK, "-o", FILE.name, "--jobs", "1"]
+    with subprocess.Popen([EFFORTGATE, *arguments], env=os.environ | {"NAP": "600"}) as process:
+        eventually(lambda: any(child.name() == "sleep" for child in psutil.Process(process.pid).children(True)), 120)
+        process.kill()
+
+    with runs_of_tests() as runs:
+        assert mine().rejected == {"passes_on_parent": 1}
+        assert len(read_tasks(FILE)) == 2 and all("test_older" in command for command in runs) and runs
+        runs.clear()
+        assert (mine().tasks, runs) == (2, [])
+        assert mine(fresh=True).tasks == 2 and any("test_passing" in command for command in runs)
+
+
+def test_mining_stops_at_enough_tasks_which_are_the_newest():
+    commit("project", {"README.md": "x"})
+    feature("slow", "test -e b.txt || sleep 600")
+    newest = [feature("a"), feature("b")][::-1]
+    steps = Counter()
+    result = mine(enough=2, jobs=3, progress=lambda step, more, total: steps.update({(step, total): more}))
+    assert ([task.solution for task in read_tasks(FILE)], result.untried, result.interrupted) == (newest, 1, False)
+    assert steps == {("Tasks kept", 2): 2, ("Trying commits", 3): 2}
+
+
+def test_a_branch_is_not_mined_once_the_file_has_one_of_its_commits():
+    commit("project", {"README.md": "x"})
+    git("project", "checkout", "--quiet", "-b", "side")
+    feature("a")
+    assert mine().tasks == 1
+    feature("b")
+    git("project", "checkout", "--quiet", "main")
+    git("project", "merge", "--quiet", "--no-ff", "--no-edit", "side")
+    result = mine()
+    assert (result.rejected, result.tasks_in_file) == ({"duplicate": 1}, 1)
+
+
+def test_test_data_gets_the_line_ends_that_git_would_give_it():
+    commit("project", {".gitattributes": "*.csv text eol=crlf\n"})
+    test = "test -e a.txt && test $(wc -c < tests/data/a.csv) = 3"
+    commit("project", {"a.txt": "a", "tests/data/a.csv": "a\n", "tests/test_a.sh": test})
+    assert mine().tasks == 1
 
 
 def test_bad_input_is_refused_before_any_work():
