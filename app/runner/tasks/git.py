@@ -14,11 +14,9 @@ from typing import NamedTuple
 from effortgate.tracking.basics.errors import EffortgateError
 
 _ALWAYS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_REPLACE_OBJECTS": "1", "GIT_LITERAL_PATHSPECS": "1", "LC_ALL": "C"}
-_NO_FETCHING = {"GIT_ALLOW_PROTOCOL": ""}
-"""Git would fetch what a partial clone lacks into it, one object at a time."""
-_NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 _NO_FETCHING = {"GIT_ALLOW_PROTOCOL": "none"}
-"""A repository that an agent has had may name a command with which to fetch what it lacks."""
+"""Git would fetch what a partial clone lacks into it, and by any command that an agent has put in its settings."""
+_NO_SETTINGS = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
 _OVERRIDES = (
     "core.fsmonitor=false",
     f"core.hooksPath={os.devnull}",
@@ -66,7 +64,7 @@ class Git(NamedTuple):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")} | _ALWAYS
         environment |= _NO_FETCHING
         if self.ours:
-            environment |= _NO_SETTINGS | _NO_FETCHING
+            environment |= _NO_SETTINGS
         if self.store:
             environment |= {"GIT_DIR": str(self.store), "GIT_WORK_TREE": str(self.folder)}
         overrides = [word for setting in _OVERRIDES for word in ("-c", setting)]

@@ -1,6 +1,7 @@
 """JavaScript and TypeScript, under npm, pnpm or yarn."""
 
 import json
+import os
 import posixpath
 import re
 import shlex
@@ -37,6 +38,7 @@ _LOCKED_INSTALLS = {
     "npm-shrinkwrap.json": "npm ci --no-audit --no-fund",
 }
 _DEPENDENCY_KEYS = ("dependencies", "devDependencies", "optionalDependencies", "peerDependencies", "overrides")
+_REGISTRY = re.compile(r"(?m)^\s*((?:@[\w.-]+:)?registry)\s*=\s*(\S+)")
 _CACHES = re.compile(r"\.(cache|vite.*|tmp)")
 """What tools leave among the modules. It may hold the checkout's own code."""
 
@@ -176,8 +178,11 @@ def _npm_install(builder: Builder, day: date, *options: str) -> None:
 
 
 def _settings() -> dict[str, str]:
-    downloads = environments_root() / "downloads"
+    """The user's registries are named, since a sandbox hides an .npmrc that holds a token."""
+    downloads, own = environments_root() / "downloads", Path.home() / ".npmrc"
+    registries = _REGISTRY.findall(own.read_text(errors="replace")) if own.is_file() else []
     return {
+        **{f"npm_config_{key}": address for key, address in registries if f"npm_config_{key}" not in os.environ},
         "npm_config_cache": str(downloads / "npm"),
         "npm_config_store_dir": str(downloads / "pnpm"),
         "npm_config_update_notifier": "false",

@@ -13,7 +13,7 @@ import tomllib
 from collections.abc import Iterator, Sequence
 from datetime import date
 from functools import cache
-from importlib.metadata import Distribution
+from importlib.metadata import Distribution, version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -76,10 +76,10 @@ def _interpreters() -> dict[int, Path]:
 
 def environments_of(provision: Provision, day: date) -> list[Base]:
     """The environments of a task's dependencies and, if it is a package, of the project itself."""
-    project, version = provision.project, provision.task.python or python_of_the_day(day)
-    python = _interpreters().get(int(version.partition(".")[2]))
+    project, wanted = provision.project, provision.task.python or python_of_the_day(day)
+    python = _interpreters().get(int(wanted.partition(".")[2]))
     if python is None:
-        raise InstallError(f"task {provision.task.id} needs Python {version}; `uv python install {version}` gets it")
+        raise InstallError(f"task {provision.task.id} needs Python {wanted}; `uv python install {wanted}` gets it")
     manifest, setup_py = project.texts("pyproject.toml", "setup.py")
     document = _toml(manifest)
     is_a_package = setup_py or ("build-system" in document and _at(document, "tool.poetry.package-mode") is not False)
@@ -257,7 +257,9 @@ def _at(document: Any, keys: str) -> Any:
 
 
 def _uv(builder: Builder, *arguments: str, **variables: str) -> None:
-    builder.run([find_uv_bin(), "--quiet", *arguments], _settings() | variables)
+    """A copy runs, since effortgate may be installed in the checkout, which a sandbox hides."""
+    program = cached("uv", version("uv"), lambda target: shutil.copy(find_uv_bin(), target)) / "uv"
+    builder.run([str(program), "--quiet", *arguments], _settings() | variables)
 
 
 def _settings() -> dict[str, str]:

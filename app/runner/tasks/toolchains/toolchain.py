@@ -124,7 +124,7 @@ def environments_root() -> Path:
     return cache_folder() / "environments"
 
 
-def cached(kind: str, inputs: object, build: Callable[[Path], None]) -> Path:
+def cached(kind: str, inputs: object, build: Callable[[Path], object]) -> Path:
     """The folder that `build` fills for these inputs. It is built once, whoever asks, and a half-built one anew."""
     folder = environments_root() / f"{kind}-{digest(inputs)}"
     if not (folder / _COMPLETE).exists():

@@ -41,7 +41,9 @@ def build_editable(folder, *_, **__):
 
 @pytest.fixture(params=[True, False], ids=["sandbox", "no-sandbox"])
 def mine(request):
-    return lambda place="project", **options: effortgate.replay_mine(place, output=FILE, **options)
+    return lambda place="project", **options: effortgate.replay_mine(
+        place, output=FILE, sandbox=request.param, **options
+    )
 
 
 @pytest.fixture
