@@ -260,16 +260,19 @@ class Miner:
             "check": check,
         }
         fields = self._pattern.model_dump() | own
-        if toolchain is None or toolchain.programs is None or self._pattern.setup:
+        can_install = toolchain is not None and self._installs and toolchain.lists_dependencies(project)
+        if toolchain is None or self._pattern.setup:
             yield make_task(fields)
-            return
-        if self._uses_installed and not self._chooses:
-            yield make_task(fields)
-        elif self._uses_installed and self._installed[toolchain]:
-            yield make_task(fields | {"dependencies": CHECKOUT})
-        if self._installs and (self._chooses or toolchain.lists_dependencies(project)):
-            dated = {"dependencies": commit.day, "python": toolchain.interpreter_for(commit.day)}
-            yield make_task(fields | dated | {"check": check if self._chooses else _using(toolchain, check)})
+        elif toolchain.programs is None:  # it fetches the right ones in any case, but need not build them each time
+            yield make_task(fields | {"dependencies": commit.day if can_install and self._chooses else None})
+        else:
+            if self._uses_installed and not self._chooses:
+                yield make_task(fields)
+            elif self._uses_installed and self._installed[toolchain]:
+                yield make_task(fields | {"dependencies": CHECKOUT})
+            if can_install or (self._installs and self._chooses):
+                dated = {"dependencies": commit.day, "python": toolchain.interpreter_for(commit.day)}
+                yield make_task(fields | dated | {"check": check if self._chooses else _using(toolchain, check)})
 
     def _rejection(self, task: Task, commit: str) -> Rejection | None:
         for run in range(2):

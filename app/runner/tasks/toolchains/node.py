@@ -67,6 +67,9 @@ class Node(Toolchain):
         lock = posixpath.basename(_lock_file(project) or "package-lock.json")
         return f"{_LOCKED_INSTALLS[lock].split()[0]} test", "package.json has that script"
 
+    def lists_dependencies(self, project: Project) -> bool:
+        return True
+
     def installed(self, project: Project) -> list[str]:
         folders = [project.repository / project.from_top(path) for path in project.upwards(_MODULES)]
         names = [name for folder in folders for name in (*names_in(folder), *names_in(folder / ".pnpm"))]

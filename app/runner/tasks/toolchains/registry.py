@@ -30,8 +30,8 @@ def provide_dependencies(
     """Give a fresh work folder what the task's `dependencies` ask for. `seen` is its path as commands see it."""
     project = Project(task.repository, task.solution or task.start, task.folder)
     toolchain = toolchain_for(project, task.tests)
-    if toolchain is None or toolchain.programs is None:
-        raise InstallError(f"task {task.id} has `dependencies`, which only Python and Node projects take")
+    if toolchain is None:
+        raise InstallError(f"task {task.id} has `dependencies`, but is no Python, Node or Rust project")
     if task.dependencies != CHECKOUT:
         day = date.fromisoformat(task.dependencies or "")
     else:  # another machine may have nothing installed

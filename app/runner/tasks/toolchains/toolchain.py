@@ -106,7 +106,8 @@ class Toolchain:
         raise NotImplementedError
 
     def lists_dependencies(self, project: Project) -> bool:
-        return True
+        """Whether `provide` would have anything to install."""
+        return False
 
     def installed(self, project: Project) -> list[str]:
         """The names of what the user has installed for the checkout. Empty if there is nothing to use."""

@@ -10,6 +10,9 @@ from pathlib import Path
 import pytest
 
 import effortgate
+from effortgate.runner.executor import Executor
+from effortgate.runner.tasks.git import Change
+from effortgate.runner.tasks.grading import grade
 from effortgate.runner.tasks.task_file import read_tasks
 from effortgate.runner.tasks.toolchains.toolchain import environments_root
 from registries import registry
@@ -87,7 +90,7 @@ def test_an_old_python_commit_gets_the_dependencies_of_its_day(mine, asked):
         "code/shop.py": "",
     }
     commit("project", start, day="2021-02-01")
-    price("CENTS", 1, "2021-03-01"), price("CENTS", 2, "2021-04-01"), price("PER_UNIT", 3, "2023-03-01")
+    price("CENTS", 1, "2021-03-01"), price("CENTS", 2, "2021-03-20"), price("PER_UNIT", 3, "2023-03-01")
     installed = {"money.py": "PER_UNIT = 100", "_version.py": "", "shop.pth": str(Path("project/code").resolve())}
     users_venv("project", installed | {"shop-9.dist-info/METADATA": "Name: shop\nVersion: 9\n"})
     before = all_bytes("project")
@@ -97,7 +100,7 @@ def test_an_old_python_commit_gets_the_dependencies_of_its_day(mine, asked):
     result = mine()
 
     assert (result.tasks, result.dated, result.test) == (3, 2, ".venv/bin/python -m unittest {tests}")
-    assert [task.dependencies for task in read_tasks(FILE)] == ["checkout", "2021-04-01", "2021-03-01"]
+    assert [task.dependencies for task in read_tasks(FILE)] == ["checkout", "2021-03-20", "2021-03-01"]
     assert len(list(environments_root().glob("python-*/lib/*/site-packages/money.py"))) == 1
     assert all_bytes("project") == before
 
@@ -110,7 +113,7 @@ def test_an_old_node_commit_gets_the_dependencies_of_its_day(mine, asked):
 
     manifest = json.dumps({"dependencies": {"money": "*"}, "scripts": {"test": "eslint . && node --test"}})
     commit("project", {"package.json": manifest, ".gitignore": "node_modules", "shop.js": ""}, day="2021-02-01")
-    price("CENTS", 1, "2021-03-01"), price("CENTS", 2, "2021-04-01"), price("PER_UNIT", 3, "2023-03-01")
+    price("CENTS", 1, "2021-03-01"), price("CENTS", 2, "2021-03-20"), price("PER_UNIT", 3, "2023-03-01")
     write("project/node_modules/money/index.js", "exports.PER_UNIT = 100")
 
     result = mine()
@@ -156,11 +159,22 @@ def test_a_go_package_is_mined():
     assert read_tasks(FILE)[0].command == "go test ./price"
 
 
-def test_a_rust_test_inside_its_source_file_is_mined(monkeypatch):
+def test_a_rust_test_inside_its_source_file_is_mined_with_its_dependencies_compiled_once(monkeypatch):
     monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", f"{pwd.getpwuid(os.getuid()).pw_dir}/.rustup"))
-    test = "#[cfg(test)]\nmod tests {\n    #[test]\n    fn price() { assert_eq!(super::PRICE, 2) }\n}\n"
-    manifest = '[package]\nname = "shop"\nversion = "0.1.0"\n'
-    commit("project", {"Cargo.toml": manifest, ".gitignore": "target", "src/lib.rs": "pub const PRICE: u8 = 1;\n"})
-    commit("project", {"src/lib.rs": "pub const PRICE: u8 = 2;\n" + test})
-    result = effortgate.replay_mine("project", output=FILE)
+    monkeypatch.delenv("CARGO_HOME", raising=False)
+    manifest = '[package]\nname = "{}"\nversion = "0.1.0"\nedition = "2021"\n'
+    commit("money", {"Cargo.toml": manifest.format("money"), "src/lib.rs": "pub const CENTS: u8 = 100;\n"})
+    needs = f'[dependencies]\nmoney.git = "{Path("money").resolve().as_uri()}"\n'
+    test = "#[cfg(test)]\nmod tests {\n    #[test]\n    fn price() { assert_eq!(super::PRICE, 200) }\n}\n"
+    code = "pub const PRICE: u8 = {} * money::CENTS;\n"
+    commit("project", {"Cargo.toml": manifest.format("shop") + needs, "src/lib.rs": code.format(1)})
+    commit("project", {"src/lib.rs": code.format(2) + test})
+
+    result = effortgate.replay_mine("project", output=FILE, sandbox=False)
+
     assert (result.tasks, result.test) == (1, "cargo test --tests")
+    assert list(environments_root().rglob("*shop*")) == []
+    [task] = read_tasks(FILE)
+    weakened = Change("src/lib.rs", None, (code.format(1) + test.replace("200", "100")).encode())
+    graded = grade(task, [weakened], os.environ, Executor())
+    assert graded.reward == 0 and "Compiling shop" in graded.output and "Compiling money" not in graded.output
