@@ -26,6 +26,7 @@ POOLED = "all"
 DIMENSIONS = ("effort", "model", "harness")
 """What can be varied besides a tag."""
 _REPLAY_FIELDS = {"task_file", "tasks", "task_digests", "repeats", "seed", "timeout", "cost_limit"}
+_REPLAY_FIELDS |= {"overlay", "overlay_digests"}
 
 
 class Cell(NamedTuple):
@@ -89,6 +90,10 @@ class Experiment(Result):
     """The seconds that an attempt may take."""
     cost_limit: float | None = None
     """The dollars that an attempt may cost. Null unless every arm's client can be told so."""
+    overlay: list[str] = []  # noqa: RUF012
+    """The paths that each arm takes from the git ref that it names."""
+    overlay_digests: dict[str, str] = {}  # noqa: RUF012
+    """A fingerprint of each arm's files there, by which a ref that has moved is known."""
 
     @model_serializer(mode="wrap")
     def _fields_of_its_kind(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:

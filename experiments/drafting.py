@@ -40,6 +40,7 @@ _OPTION_OF = {
     "seed": "--seed",
     "timeout": "--timeout",
     "cost_limit": "--cost-limit",
+    "overlay": "--overlay",
 }
 """What is fixed at the start, and the option that sets each."""
 _FAMILIES = {"claude", "sonnet", "opus", "opusplan", "haiku", "fable", "gpt", "gemini"}
@@ -224,6 +225,8 @@ class ReplayDraft:
     timeout: float | None = None
     cost_limit: float | None = None
     has_own_command: bool = False
+    overlay: Sequence[str] = ()
+    overlay_digests: Mapping[str, str] | None = None
 
 
 def define_replay(draft: ReplayDraft, aliases: Mapping[str, str], now: datetime) -> Experiment:
@@ -242,6 +245,8 @@ def define_replay(draft: ReplayDraft, aliases: Mapping[str, str], now: datetime)
         "repeats": values.count(values.number(draft.repeats, "--repeats", 1, MAX_REPEATS), "--repeats"),
         "seed": seed,
         "timeout": timeout,
+        "overlay": draft.overlay,
+        "overlay_digests": draft.overlay_digests or {},
         "cost_limit": _cost_limit(draft, experiment),
     }
     return Experiment.model_validate(dict(experiment) | of_a_replay)
@@ -267,6 +272,12 @@ def check_same(stored: Experiment, typed: Experiment, draft: ReplayDraft) -> Non
             value = ", ".join(fixed) if isinstance(fixed, list) else fixed
             was = f"without {option}" if value in (None, "") else f"with {option} {value}"
             raise InputError(f"{quoted(stored.name)} was started {was}, which cannot change; use a new name")
+    for ref, files in stored.overlay_digests.items():
+        if typed.overlay_digests.get(ref) != files:
+            raise InputError(
+                f"{ref} has other files in {', '.join(stored.overlay)} than when {quoted(stored.name)} started; "
+                "use a new name to test those"
+            )
     if added := new_tasks(stored, draft.tasks, draft.task_file):
         command = shlex.join(["effortgate", "experiment", "extend", stored.name, "--tasks", draft.task_file])
         raise InputError(

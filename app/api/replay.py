@@ -5,10 +5,12 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
 
+from effortgate.experiments.definition import DIMENSIONS
 from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft
 from effortgate.experiments.replay.tasks import CHECKOUT, DEFAULT_TIMEOUT
 from effortgate.gates.replay.planning import ReplayPlan, plan
@@ -20,6 +22,7 @@ from effortgate.runner.tasks.commits import commits_with_tests
 from effortgate.runner.tasks.folders import ignored_files
 from effortgate.runner.tasks.git import Git
 from effortgate.runner.tasks.mining import Mined, Miner, pattern_task, project_folder
+from effortgate.runner.tasks.overlay import fingerprints, paths_of, read_overlays
 from effortgate.runner.tasks.rejections import Cause, causes_of, likely_cause
 from effortgate.runner.tasks.task_file import add_tasks, checkout_root, earlier_tasks, read_tasks
 from effortgate.tracking.basics import values
@@ -166,6 +169,7 @@ def replay_run(
     model: str | None = None,
     vary: str = "effort",
     effort: str | None = None,
+    overlay: str | Iterable[str] = (),
     category: str | None = None,
     margin: float = 0.10,
     jobs: int = 1,
@@ -196,6 +200,7 @@ def replay_run(
         model: Required unless it is what varies.
         vary: `effort`, `model`, `harness` or a tag's name.
         effort: The effort to hold fixed while something else varies.
+        overlay: Files or folders to take from git refs, which `control` and `treatments` then name. `vary` is a tag.
         category: The category of its sessions. By default `replay`.
         margin: The loss of reward that still counts as no worse.
         jobs: How many attempts run at once.
@@ -226,6 +231,7 @@ def replay_run(
         jobs=values.count(values.number(jobs, "--jobs", 1, MAX_JOBS), "--jobs"),
         retry_wait=values.number(retry_wait, "--retry-wait", 0, 3600),
     )
+    treatments = [treatments] if isinstance(treatments, str) else list(treatments)
     experiment = Draft(
         name=name,
         control=control,
@@ -241,7 +247,12 @@ def replay_run(
     draft = ReplayDraft(
         experiment, str(path.absolute()), read_tasks(path), repeats, seed, timeout, cost_limit, bool(command)
     )
-    method = Method(command, score)
+    overlaid = [overlay] if isinstance(overlay, str) else list(overlay)
+    if overlaid and vary.strip().lower() in (*DIMENSIONS, "arm"):
+        raise InputError("with --overlay the arms are git refs: give --vary a name for what differs, such as rules")
+    overlays = read_overlays(overlaid, [ref.strip() for ref in (control, *treatments)], draft.tasks)
+    draft = replace(draft, overlay=paths_of(overlays), overlay_digests=fingerprints(overlays))
+    method = Method(command, score, overlays)
     with open_workspace(home) as workspace, nullcontext() if dry_run else only_run_of(workspace.home, name):
         workspace.home.refuse_demo()
         history = history_to_go_on(workspace, draft, method)

@@ -6,7 +6,7 @@ import click
 
 import effortgate
 from effortgate.cli.experiments import EXIT_STATUS
-from effortgate.cli.options import FILE, command, table_options
+from effortgate.cli.options import FILE, command, exit_status, require_option, table_options
 from effortgate.cli.output import show, show_json
 from effortgate.reports.blocks import Paragraph, Section
 from effortgate.tracking.basics.rewards import REWARD_SOURCES
@@ -27,7 +27,10 @@ from effortgate.tracking.basics.rewards import REWARD_SOURCES
 @click.option("--reward-source", type=click.Choice(REWARD_SOURCES), help="Use only this kind of reward.")
 @table_options
 @click.option("--output", "-o", type=FILE, help="Write the report: HTML, or Markdown for .md. - prints Markdown.")
-def compare(home: str | None, as_json: bool, paths: tuple[str, ...], output: str | None, **arguments: Any) -> None:
+@require_option
+def compare(
+    home: str | None, as_json: bool, paths: tuple[str, ...], output: str | None, require: str | None, **arguments: Any
+) -> None:
     """Compare arms by task, in one look at finished results.
 
     It reads tables, transcripts and Harbor job folders, and stores nothing. With no PATH it uses the home's sessions.
@@ -45,4 +48,4 @@ def compare(home: str | None, as_json: bool, paths: tuple[str, ...], output: str
         click.echo(comparison.to_markdown(), nl=False)
     else:
         show(*result_page(comparison).blocks, Section("", [Paragraph(f"Wrote {output}")] if output else []))
-    raise SystemExit(EXIT_STATUS[comparison.state])
+    raise SystemExit(exit_status([comparison], require, EXIT_STATUS[comparison.state]))

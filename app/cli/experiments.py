@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import effortgate
-from effortgate.cli.options import FILE, command, example, experiment_names
+from effortgate.cli.options import FILE, command, example, exit_status, experiment_names, require_option
 from effortgate.cli.output import say, show, show_json, to_type
 from effortgate.reports.blocks import Block, Bullets, Facts, Headline, Paragraph, Section, Table
 from effortgate.tracking.basics.rewards import REWARD_SOURCES
@@ -27,7 +27,8 @@ _name_argument = click.argument("name", shell_complete=experiment_names)
 @command("gate", "effortgate gate triage-medium", "effortgate gate triage-medium --at 2026-03-01T00:00:00Z")
 @click.argument("name", required=False, shell_complete=experiment_names)
 @click.option("--at", metavar="TIME", help="Use the sessions that had ended by then, and store nothing.")
-def gate(home: str | None, as_json: bool, name: str | None, at: str | None) -> None:
+@require_option
+def gate(home: str | None, as_json: bool, name: str | None, at: str | None, require: str | None) -> None:
     """Say what an experiment lets you conclude, or list all gates.
 
     With NAME the exit status is 0 for conclusive, 3 for inconclusive, 4 for observing and 5 for not started.
@@ -40,14 +41,14 @@ def gate(home: str | None, as_json: bool, name: str | None, at: str | None) -> N
             show_gates(readouts)
         else:
             show(_NO_EXPERIMENT)
-        return
+        raise SystemExit(exit_status(readouts, require, 0))
 
     readout = effortgate.gate(name, at=at, home=home)
     if as_json:
         show_json(readout)
     else:
         show_readout(readout)
-    raise SystemExit(EXIT_STATUS[readout.state])
+    raise SystemExit(exit_status([readout], require, EXIT_STATUS[readout.state]))
 
 
 def show_gates(readouts: Sequence["Readout"]) -> None:
@@ -242,6 +243,7 @@ def _how_it_ends(defined: "Experiment") -> dict[str, str]:
     cost_limit = f" and {dollars(defined.cost_limit)}" if defined.cost_limit else ""
     return {
         "Replays": f"{plural(len(defined.tasks), 'task')} of {defined.task_file}, until a verdict",
+        "Overlay": ", ".join(defined.overlay),
         "Order": f"seed {defined.seed}, with {plural(defined.repeats, 'repeat')} of each arm",
         "Limits": f"{defined.timeout:g} s{cost_limit} an attempt",
     }

@@ -2,13 +2,16 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from effortgate.tracking.basics.errors import EffortgateError
+
+if TYPE_CHECKING:
+    from effortgate.gates.verdict.results import Findings, Readout
 
 Callback = Callable[..., None]
 
@@ -84,6 +87,21 @@ def options(*each: Callable[[Callback], Callback]) -> Callable[[Callback], Callb
     return decorate
 
 
+def exit_status(results: "Sequence[Readout | Findings]", require: str | None, usual: int) -> int:
+    """Under --require, a stale verdict is none, and so is the lack of any comparison."""
+    if require is None:
+        return usual
+    cells = [cell for result in results for cell in result.cells]
+    if any(cell.verdict == "worse" for cell in cells):
+        return 4
+    return 0 if cells and all(cell.is_decided and not cell.stale for cell in cells) else 3
+
+
+require_option = click.option(
+    "--require",
+    type=click.Choice(["no-worse"]),
+    help="Exit with 0 only if every comparison is no worse or better, with 4 if any is worse, and else with 3.",
+)
 FILE = click.Path(readable=False)
 """A path that completes in the shell. Whether it can be read is for the operation to say, in its own words."""
 tag_option = click.option(

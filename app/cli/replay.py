@@ -12,7 +12,15 @@ import click
 
 import effortgate
 from effortgate.cli.experiments import EXIT_STATUS, show_readout
-from effortgate.cli.options import FILE, command, example, experiment_names, sandbox_options
+from effortgate.cli.options import (
+    FILE,
+    command,
+    example,
+    exit_status,
+    experiment_names,
+    require_option,
+    sandbox_options,
+)
 from effortgate.cli.output import progress, show, show_json, to_type, warn
 from effortgate.reports.blocks import Block, Code, Facts, Headline, Paragraph, Section, visible
 from effortgate.tracking.basics.wording import dollars, plural
@@ -136,6 +144,9 @@ def _rejections(result: "MineResult") -> Iterator[Block]:
 @click.option("--budget", type=float, required=True, metavar="USD", help="The total over all runs of this replay.")
 @click.option("--vary", default="effort", show_default=True, help="effort, model, harness, or a tag's name.")
 @click.option("--effort", help="Hold the effort fixed while something else varies.")
+@click.option(
+    "--overlay", multiple=True, metavar="PATH", help="The arms are git refs, and this file or folder comes from each."
+)
 @click.option("--category", help="The category of its sessions. By default replay.")
 @click.option(
     "--margin", type=float, default=0.10, show_default=True, help="The loss of reward that counts as no worse."
@@ -150,7 +161,8 @@ def _rejections(result: "MineResult") -> Iterator[Block]:
 @sandbox_options
 @click.option("--dry-run", is_flag=True, help="Say what it would run and may cost, and start nothing.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before spending.")
-def run(home: str | None, sync: bool, as_json: bool, yes: bool, **options: Any) -> None:
+@require_option
+def run(home: str | None, sync: bool, as_json: bool, yes: bool, require: str | None, **options: Any) -> None:
     """Run every arm on the same tasks, until a verdict.
 
     It also stops when the budget or the tasks run out, and the same command then goes on where it was. A known harness
@@ -171,8 +183,10 @@ def run(home: str | None, sync: bool, as_json: bool, yes: bool, **options: Any) 
         show(*_plan(result, dry_run=True))
     else:
         show_readout(result)
-    if not isinstance(result, ReplayPlan):
-        raise SystemExit(EXIT_STATUS["conclusive" if result.state == "conclusive" else "inconclusive"])
+    if isinstance(result, ReplayPlan):
+        raise SystemExit(exit_status([], require, 0))
+    usual = EXIT_STATUS["conclusive" if result.state == "conclusive" else "inconclusive"]
+    raise SystemExit(exit_status([result], require, usual))
 
 
 def _approve(yes: bool, plan: "ReplayPlan") -> bool:

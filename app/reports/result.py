@@ -396,6 +396,7 @@ def _record(result: Readout | Findings, experiment: Experiment | None) -> list[B
     if experiment:
         fixed = " · ".join(filter(None, (experiment.harness, *experiment.models, experiment.effort)))
         rows += [("Runs on", fixed), ("Defined", minute(experiment.started_at))]
+        rows += [("From each ref", ", ".join(experiment.overlay))]
         rows += [("Extended", ", ".join(map(minute, experiment.extensions)))]
         rows += [("Stopped", minute(experiment.stopped_at) if experiment.stopped_at else None)]
     if result.opened_at:

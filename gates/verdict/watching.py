@@ -222,6 +222,7 @@ def _retest(experiment: Experiment, name: str, watch: Watch, new_model: str | No
         *(("--model", experiment.launch_as.get(model, model)) for model in models),
         ("--effort", experiment.effort),
         ("--vary", experiment.vary != "effort" and (experiment.tag or experiment.vary)),
+        *(("--overlay", path) for path in experiment.overlay),
         ("--control", arms[0]),
         *(("--treatment", arm) for arm in arms[1:]),
         *(("--category", category) for category in watch.categories),

@@ -30,6 +30,7 @@ from effortgate.runner.tasks.folders import (
 )
 from effortgate.runner.tasks.git import Change, Git, TaskError
 from effortgate.runner.tasks.grading import Graded, grade
+from effortgate.runner.tasks.overlay import Overlay
 from effortgate.runner.tasks.protection import words_in
 from effortgate.runner.variables import arm_variables
 from effortgate.tracking.harnesses.registry import harness_named
@@ -50,6 +51,7 @@ class AttemptJob(NamedTuple):
     """False for the harness's unattended command, which a sandbox lets use every tool."""
     prices: Settings | None = None
     cost_limit: float | None = None
+    overlay: Overlay | None = None
 
 
 class Work(NamedTuple):
@@ -89,7 +91,10 @@ class AttemptObserver:
 def run_attempt(job: AttemptJob, executor: Executor, observer: AttemptObserver) -> AttemptResult:
     """Raises `TaskError` for what is no agent's fault, and `Interrupted` once the executor is stopping."""
     task, environment = job.task, attempt_environment(job.assignment, job.replay_name)
-    with prepared_folder(task, environment, executor, not task.hide_tests) as folder, scratch_folder() as scratch:
+    with (
+        prepared_folder(task, environment, executor, not task.hide_tests, overlay=job.overlay) as folder,
+        scratch_folder() as scratch,
+    ):
         copy = followed(folder)
         checkout_before = None if executor.confines else checkout_state(task.repository)
         if executor.stopping:

@@ -12,6 +12,7 @@ from effortgate.experiments.replay.history import History
 from effortgate.experiments.replay.tasks import Task, make_task
 from effortgate.hooks.settings_file import forced_effort
 from effortgate.runner.job import check_command
+from effortgate.runner.tasks.overlay import Overlay, Overlays
 from effortgate.runner.variables import tag_variable
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError, quoted
@@ -28,6 +29,7 @@ class Method(NamedTuple):
     """The user's own. Without one, each harness gets its unattended command."""
     score: str | None = None
     """A command that grades every task, in place of the task's own."""
+    overlays: Overlays | None = None
 
     @property
     def fingerprint(self) -> str:
@@ -45,6 +47,9 @@ class Method(NamedTuple):
             if harness.starts_own_sandbox(self.command or harness.with_every_tool(command, os.environ)):
                 return harness
         return None
+
+    def overlay_for(self, arm: str, task: Task) -> Overlay | None:
+        return self.overlays[arm][task.repository] if self.overlays else None
 
     def graded_as(self, task: Task) -> Task:
         if self.score is None:
@@ -107,6 +112,8 @@ class Method(NamedTuple):
 
     def _unread_variable(self, replay: Experiment, tasks: Sequence[Task]) -> str | None:
         """The variable that holds the arm, if nothing is seen to pass the arm on. Such arms would read `no_worse`."""
+        if self.overlays:
+            return None
         if not replay.tag and (self._starts_known_client or has_placeholder(self.command, replay.vary)):
             return None
         variable = tag_variable(replay.tag) if replay.tag else f"EFFORTGATE_{replay.vary.upper()}"

@@ -96,6 +96,7 @@ class AttemptRunner:
             bool(method.command),
             load_settings(self._home.settings),
             replay.cost_limit,
+            overlay=method.overlay_for(slot.arm, task),
         )
         stored = _StoredAttempt(self._home, replay, assignment.id)
         recorder = _AttemptRecorder(

@@ -24,6 +24,7 @@ from effortgate.experiments.replay.tasks import CHECKOUT, Task
 from effortgate.runner.checks import in_shell
 from effortgate.runner.executor import Ending, Executor
 from effortgate.runner.tasks.git import Change, Git, TaskError, changes_between, make_repository, write_changes
+from effortgate.runner.tasks.overlay import Overlay
 from effortgate.runner.tasks.protection import tests_among
 from effortgate.runner.tasks.toolchains.registry import provide_dependencies
 from effortgate.runner.tasks.toolchains.toolchain import Builder, InstallError, environments_root
@@ -79,7 +80,12 @@ class WorkCopy:
 
 @contextmanager
 def prepared_folder(
-    task: Task, environment: Mapping[str, str], executor: Executor, with_tests: bool, for_installing: bool = False
+    task: Task,
+    environment: Mapping[str, str],
+    executor: Executor,
+    with_tests: bool,
+    for_installing: bool = False,
+    overlay: Overlay | None = None,
 ) -> Iterator[Path]:
     """The task's starting commit in a fresh repository, set up, and with the solution's tests if they are wanted."""
     source = Git(task.repository)
@@ -88,6 +94,8 @@ def prepared_folder(
         folder = scratch / "work" / task.repository.name
         try:
             fresh = make_repository(source, start, folder)
+            if overlay:
+                overlay.lay_over(fresh)
             if with_tests:
                 _add_tests(fresh, tests_among(task, solution_of(task)))
             _copy_ignored(source, task.copied, folder)
