@@ -28,13 +28,25 @@ test-services: install
 CLAUDE_CODE := 2.1.358
 CODEX := 0.177.3
 GPTME := 0.35.1
+PI := 1.11.0
+OPENCODE := 1.19.5
+COPILOT := 1.0.102
 export CLIENTS_DIR ?= .clients
-CLIENTS_INSTALLED := $(CLIENTS_DIR)/installed-$(CLAUDE_CODE)-$(CODEX)-$(GPTME)
+CLIENTS_INSTALLED := $(CLIENTS_DIR)/installed-$(CLAUDE_CODE)-$(CODEX)-$(GPTME)-$(PI)-$(OPENCODE)-$(COPILOT)
+NPM_INSTALL := npm install --save-exact --no-package-lock --no-audit --no-fund --loglevel error
+NODE22 := $(abspath $(CLIENTS_DIR))/node22
 
-$(CLIENTS_INSTALLED): | $(UV)
+# Pi needs Node 22.19, which is newer than Debian's. Where the machine's is too old, it comes from conda-forge.
+$(NODE22)/bin/node:
+	if node -e 'const [a, b] = process.versions.node.split("."); process.exit(+(a * 1000 + +b < 22019))'; \
+	then mkdir -p $(@D) && ln -s "$$(command -v node)" $@; \
+	else micromamba create --yes --quiet --prefix $(NODE22) --channel conda-forge --override-channels nodejs=22; fi
+
+$(CLIENTS_INSTALLED): | $(UV) $(NODE22)/bin/node
 	rm -f $(CLIENTS_DIR)/installed-*
-	npm install --prefix $(CLIENTS_DIR)/node --save-exact --no-package-lock --no-audit --no-fund --loglevel error \
-		@anthropic-ai/claude-code@$(CLAUDE_CODE) @openai/codex@$(CODEX)
+	$(NPM_INSTALL) --prefix $(CLIENTS_DIR)/node @anthropic-ai/claude-code@$(CLAUDE_CODE) @openai/codex@$(CODEX)
+	PATH="$(NODE22)/bin:$$PATH" $(NPM_INSTALL) --prefix $(CLIENTS_DIR)/node22-clients \
+		@earendil-works/pi-coding-agent@$(PI) opencode-ai@$(OPENCODE) @github/copilot@$(COPILOT)
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python $(CLIENTS_DIR)/gptme
 	$(UV) pip install --quiet --python $(CLIENTS_DIR)/gptme/bin/python --compile-bytecode gptme==$(GPTME)
 	touch $@

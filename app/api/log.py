@@ -199,7 +199,7 @@ def excerpt_for(session: Session, home: HomeLike) -> Excerpt | None:
         return None
     for path in (*harness.usual_files(glob.escape(session.session_id), os.environ), *_imported_from(session, home)):
         with suppress(OSError, InputError):
-            if excerpt := excerpt_of(path, harness.words_in):
+            if excerpt := excerpt_of(harness.conversation(path)):
                 return excerpt
     return None
 

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from effortgate.hooks.settings_file import SettingsFile, hook_command, hooked_harness
+from effortgate.hooks.settings_file import hook_command, hook_file, hooked_harness
 from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.result import Result
 
@@ -81,7 +81,7 @@ def hook_install(
     """
     chosen = hooked_harness(harness)
     command = hook_command(chosen, Home.find(home))
-    file = SettingsFile(chosen, settings)
+    file = hook_file(chosen, settings)
     changed = file.set_hook(command)
     return HookChange(settings=str(file.path), changed=changed, command=command, next_step=file.hook.after_install)
 
@@ -96,5 +96,5 @@ def hook_uninstall(*, harness: str | None = None, settings: str | PathLike[str] 
     Example:
         effortgate.hook_uninstall(harness="codex")
     """
-    file = SettingsFile(hooked_harness(harness), settings)
+    file = hook_file(hooked_harness(harness), settings)
     return HookChange(settings=str(file.path), changed=file.set_hook(None), command=None)

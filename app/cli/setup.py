@@ -123,7 +123,9 @@ def _add_receiver(harness: Harness) -> None:
         f"Accept the end of a {harness.title} session on standard input.\n\n"
         "It returns at once and always succeeds. Its failures show in `effortgate doctor`."
     )
-    usage = f"""echo '{{"transcript_path": "session.jsonl"}}' | effortgate hook {harness.name}"""
+    assert harness.hook is not None
+    key, value = (name, "session.jsonl") if (name := harness.hook.transcript_key) else (harness.hook.session_key, "ID")
+    usage = f"""echo '{{"{key}": "{value}"}}' | effortgate hook {harness.name}"""
     command(harness.name, usage, group=hook)(receive)
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.text_files import write_atomically
-from effortgate.tracking.harnesses.harness import Harness
+from effortgate.tracking.harnesses.harness import Harness, Hook
 
 STDIN_SECONDS = 1.0
 MAX_PAYLOAD = 2**22
@@ -42,7 +42,7 @@ def _note_of(harness: Harness, payload: dict[str, object]) -> dict[str, str | No
     """What the slow half needs, or None for a session that keeps no transcript."""
     hook = harness.hook
     assert hook is not None
-    named = payload.get(hook.transcript_key, "")
+    named = payload.get(hook.transcript_key, "") if hook.transcript_key else _usual_file(harness, hook, payload)
     if named is None:
         return None
     if not isinstance(named, str) or not named:
@@ -61,6 +61,18 @@ def _note_of(harness: Harness, payload: dict[str, object]) -> dict[str, str | No
     else:
         _tell_run(transcript)
     return note
+
+
+def _usual_file(harness: Harness, hook: Hook, payload: dict[str, object]) -> str | None:
+    import glob
+
+    session_id = payload.get(hook.session_key)
+    if not isinstance(session_id, str) or not session_id or os.path.basename(session_id) != session_id:
+        raise ValueError(f"the hook's input has no {hook.session_key}")
+    path = min(harness.usual_files(glob.escape(session_id), os.environ), default=None)
+    if path is None and payload.get(hook.reason_key) not in hook.idle_reasons:
+        raise ValueError(f"no transcript of {harness.title}'s session {session_id} was found")
+    return str(path) if path else None
 
 
 def _tell_run(transcript: str) -> None:

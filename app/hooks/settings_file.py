@@ -11,9 +11,19 @@ from typing import Any
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.settings_text import UNTOUCHED, SettingsText
-from effortgate.tracking.basics.text_files import write_atomically
+from effortgate.tracking.basics.text_files import unreadable, write_atomically
 from effortgate.tracking.harnesses.harness import Harness, Hook
 from effortgate.tracking.harnesses.registry import canonical_harness, hooked_harnesses
+
+_SCRIPT_MARK = "// Written by `effortgate hook install`"
+_SCRIPT_START = f"""{_SCRIPT_MARK}, and removed by `effortgate hook uninstall`.
+import {{ spawnSync }} from "node:child_process";
+
+function report(input) {{
+  spawnSync(%s, %s, {{ input: JSON.stringify(input), stdio: ["pipe", "ignore", "ignore"], timeout: %d }});
+}}
+
+"""
 
 
 class SettingsFile:
@@ -83,13 +93,52 @@ class SettingsFile:
         write_atomically(self.path, text.encode(errors="backslashreplace"))  # half a surrogate pair stays an escape
 
 
+class ScriptFile:
+    """A module of our own, in the folder from which a harness loads them."""
+
+    def __init__(self, harness: Harness, path: str | os.PathLike[str] | None = None) -> None:
+        assert harness.hook is not None
+        self.hook: Hook = harness.hook
+        self.path = Path(path) if path else self.hook.settings_file()
+        try:
+            self._text = self.path.read_text(encoding="utf-8", errors="replace")
+        except FileNotFoundError:
+            self._text = ""
+        except OSError as error:
+            raise unreadable(error, self.path) from None
+        if self._text and not self.has_hook:
+            raise InputError(f"was not written by `effortgate hook install`, {UNTOUCHED}", self.path)
+
+    @property
+    def has_hook(self) -> bool:
+        return self._text.startswith(_SCRIPT_MARK)
+
+    def set_hook(self, command: str | None) -> bool:
+        """Write the module, or with None remove it. Returns whether the file changed."""
+        if command is None:
+            self.path.unlink(missing_ok=True)
+            return self.has_hook
+        program, *arguments = shlex.split(command)
+        text = _SCRIPT_START % (json.dumps(program), json.dumps(arguments), self.hook.timeout_seconds * 1000)
+        text += self.hook.script or ""
+        if text != self._text:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(self.path, text.encode())
+        return text != self._text
+
+
+def hook_file(harness: Harness, path: str | os.PathLike[str] | None = None) -> SettingsFile | ScriptFile:
+    """Where a harness's hook is installed: by default, for this user."""
+    return ScriptFile(harness, path) if harness.hook and harness.hook.script else SettingsFile(harness, path)
+
+
 def hooked_harness(name: str | None) -> Harness:
     """The harness of this name, which must have a hook. By default the first that has one."""
     harnesses = hooked_harnesses()
     for harness in harnesses:
         if name is None or harness.name == canonical_harness(name):
             return harness
-    raise InputError(f"{quoted(name)} has no hook; {' and '.join(harness.name for harness in harnesses)} have")
+    raise InputError(f"{quoted(name)} has no hook; {', '.join(harness.name for harness in harnesses)} have")
 
 
 def hook_command(harness: Harness, home: Home) -> str:
@@ -100,7 +149,7 @@ def hook_command(harness: Harness, home: Home) -> str:
 
 
 def is_installed(harness: Harness) -> bool:
-    return harness.hook is not None and SettingsFile(harness).has_hook
+    return harness.hook is not None and hook_file(harness).has_hook
 
 
 def forced_effort(harness: Harness) -> str | None:

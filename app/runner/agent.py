@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from effortgate.runner.job import PreparedJob
 from effortgate.runner.meter import Meter
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.notices import logger
-from effortgate.tracking.basics.times import now
+from effortgate.tracking.basics.times import LATEST, now
 from effortgate.tracking.harnesses.harness import Harness
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.importing.files import transcript_findings, transcript_session
@@ -49,8 +50,8 @@ class AgentRun(NamedTuple):
     note: LaunchNote
     """With the session's times and status."""
     transcript: FoundTranscript | None
-    reported: list[str]
-    """The ids of all sessions that are known to have worked in this launch."""
+    reported: dict[SessionKey, Path]
+    """The transcripts of all sessions that are known to have worked in this launch."""
     folder: Path
     """Where it worked."""
 
@@ -129,7 +130,7 @@ def run_agent(prepared: PreparedJob, executor: Executor, observer: AgentObserver
         if job.exchange and transcript and (denials := _denials_in(transcript)):
             note.fields |= values.checked({}, {DENIALS_TAG: str(denials)})
 
-        reported = [other.key.session_id for other in listed if other.asked_the_model]
+        reported = {other.key: other.path for other in listed if other.asked_the_model}
         run = AgentRun(ending, note, transcript, reported, folder)
         observer.ended(run, environment)
     return run
@@ -206,11 +207,16 @@ def _copy(source: int, target: int, announcement: re.Pattern[bytes], on_id: Call
 def _own_transcript(
     prepared: PreparedJob, named: Path | None, listed: Sequence[FoundTranscript]
 ) -> FoundTranscript | None:
-    """The file that the job names, else that of the session's id, else the only one that was listed."""
+    """The file that the job names, else that of the session's id, else the earliest that was listed and did work."""
     own_id = prepared.note.own_id
     if path := named or (find_transcript(own_id, prepared.note.environment()) if own_id else None):
         return _read(path)
-    return listed[0] if len(listed) == 1 else None
+    return min(listed, key=_order_of_work, default=None)
+
+
+def _order_of_work(transcript: FoundTranscript) -> tuple[bool, datetime]:
+    thread = transcript.main_thread
+    return not transcript.asked_the_model, (thread.opened if thread else None) or LATEST
 
 
 def _listed_files(listing: Path, folder: Path, executor: Executor) -> list[Path]:

@@ -4,7 +4,9 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from effortgate.tracking.basics.databases import write_ahead_log
 from effortgate.tracking.basics.times import now
+from effortgate.tracking.formats.detection import file_of
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.importing.files import transcript_findings
 from effortgate.tracking.importing.inputs import with_companions
@@ -36,7 +38,7 @@ class Meter:
         return self._dollars
 
     def _read_what_has_grown(self) -> bool:
-        states = {path: state_of(path) for transcript in self._find() for path in with_companions(transcript)}
+        states = {path: _state(path) for transcript in self._find() for path in with_companions(transcript)}
         grown = [path for path, state in states.items() if path not in self._read or self._read[path][0] != state]
         for path in grown:
             self._read[path] = states[path], [log for log in transcript_findings(path) if isinstance(log, ThreadLog)]
@@ -46,6 +48,12 @@ class Meter:
         logs = [log for _, in_file in self._read.values() for log in in_file]
         threads = [summarise(log, [other for other in logs if _is_relative(log, other)]) for log in logs]
         return spending_of({}, threads, None, now(), self._settings)["cost_usd"] or 0.0
+
+
+def _state(transcript: Path) -> object:
+    """A session in a database grows in the file beside that."""
+    file = file_of(transcript)
+    return state_of(file), file != transcript and state_of(write_ahead_log(file))
 
 
 def _is_relative(log: ThreadLog, other: ThreadLog) -> bool:

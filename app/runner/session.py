@@ -19,6 +19,7 @@ from effortgate.runner.job import PreparedJob
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import EffortgateError, InputError
 from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.names import MIXED, canonical_model
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.harnesses.registry import harness_named
@@ -129,6 +130,7 @@ class SessionRecorder(AgentObserver):
         session = log_launched(self._workspace.ledger, run.note, path, key, run.reported)
         if run.ending.cause != "not_launched":
             _warn_of_transcript(self._prepared, run, session)
+            _warn_of_other_models(run, session, self._workspace.settings.aliases)
         environment = {**environment, "EFFORTGATE_SESSION_ID": session.session_id}
         return FinishedSession(session, run.ending, run.folder, environment, path)
 
@@ -159,6 +161,16 @@ def _warn_of_transcript(prepared: PreparedJob, run: AgentRun, session: Session) 
             logger.warning("the hook did not report one. %s", hook.after_install)
     elif run.transcript.key.harness != selected:
         logger.warning("the arm was one of %s, but %s ran, and is credited", selected, run.transcript.key.harness)
+
+
+def _warn_of_other_models(run: AgentRun, session: Session, aliases: Mapping[str, str]) -> None:
+    """A client may fall back on another model without a word, for all of the work or for some."""
+    thread = run.transcript.main_thread if run.transcript else None
+    calls = [call for call in thread.calls if call.output and not call.aside] if thread else []
+    ran = {canonical_model(call.model, aliases) for call in calls} | {session.model}
+    if others := sorted(model for model in ran if model and model not in (session.selected_model, MIXED)):
+        credit = "no one model is credited" if session.model == MIXED else f"{session.model} is credited"
+        logger.warning("%s was selected, but %s ran; %s", session.selected_model, " and ".join(others), credit)
 
 
 def _warn_of_permissions(finished: FinishedSession) -> None:

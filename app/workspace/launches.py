@@ -7,7 +7,7 @@ lock is free has lost its `run`, and the next command logs its session.
 import glob
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ from effortgate.tracking.importing.files import transcript_findings, transcript_
 from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
-from effortgate.tracking.sessions.record import WAITING, Record, SessionKey, stamp_now
+from effortgate.tracking.sessions.record import BESIDE, LATER, WAITING, Record, SessionKey, stamp_now
 from effortgate.tracking.sessions.session import Session
 from effortgate.workspace.agents_home import take_logged
 
@@ -107,25 +107,27 @@ def find_transcript(session_id: str, environment: Mapping[str, str]) -> Path | N
 
 
 def log_launched(
-    ledger: Ledger, note: LaunchNote, transcript: Path | None, key: SessionKey | None, reported: Iterable[str] = ()
+    ledger: Ledger, note: LaunchNote, transcript: Path | None, key: SessionKey | None, reported: dict[SessionKey, Path]
 ) -> Session:
     """Log the session with its assignment.
 
-    `key` is the session that the transcript is of, and `reported` are the ids of those known to have run in the launch.
+    `key` is the session that the transcript is of. `reported` has those of all that ran in the launch.
     """
     renamed = None
     if note.agents_home and (key is None or note.is_wrapper):
         own_ids = {note.launch_id, note.own_id or note.launch_id, *([key.session_id] if key else [])}
         renamed = take_logged(ledger, Path(note.agents_home), note.assignment, own_ids)
     harness, session_id = key or renamed or (note.assignment.harness, note.own_id or note.launch_id)
+    own = SessionKey(harness, session_id)
     later = harness_named(harness).later_sessions(session_id, note.assignment.at, note.environment())
+    others = {SessionKey(harness, other): find_transcript(other, note.environment()) for other in later} | reported
     fields = note.fields
-    if others := {*reported, *later} - {session_id}:
-        fields = fields | {f"tag.{OTHER_SESSIONS}": str(len(others))}
+    if left_out := _attach_others(ledger, note, own, transcript if key else None, others):
+        fields = fields | {f"tag.{OTHER_SESSIONS}": str(len(left_out))}
         logger.warning(
             "the cost logged here is too low: it leaves out %s in which the command also worked (%s)",
-            plural(len(others), "other session"),
-            ", ".join(sorted(others)),
+            plural(len(left_out), "other session"),
+            ", ".join(left_out),
         )
     request = LogRequest(
         fields,
@@ -145,6 +147,33 @@ def log_launched(
         for early_harness in (WAITING, UNKNOWN):  # where the agent's own calls of `guard check` and `log` went
             Intake(ledger).absorb(SessionKey(early_harness, note.launch_id), key_of(session))
     return session
+
+
+def _attach_others(
+    ledger: Ledger, note: LaunchNote, own: SessionKey, transcript: Path | None, others: Mapping[SessionKey, Path | None]
+) -> list[str]:
+    """Make the other sessions of a launch part of its own. Returns the ids of those that cannot be.
+
+    One that began before the launch and was resumed in it, or that another `run` launched, stays a session of its own.
+    """
+    others = {key: path for key, path in others.items() if key != own}
+    if not others:
+        return []
+    left_out = []
+    with ledger.transaction():
+        first = record_session(ledger, LogRequest({}, transcript=transcript)) if transcript else None
+        for key, path in sorted(others.items()):
+            other = None
+            with suppress(InputError), ledger.undone_on_error():
+                other = record_session(ledger, LogRequest({}, transcript=path)) if path else None
+            if other and key_of(other) == own:
+                continue
+            if other is None or other.assignment or not other.started_at or other.started_at < note.assignment.at:
+                left_out.append(key.session_id)
+                continue
+            ran_meanwhile = first and first.ended_at and other.ended_at and other.ended_at < first.ended_at
+            Intake(ledger).attach(key, own, BESIDE if ran_meanwhile or key.harness != own.harness else LATER)
+    return left_out
 
 
 def key_of(session: Session) -> SessionKey:
@@ -177,7 +206,7 @@ def _log_abandoned(ledger: Ledger, note: LaunchNote) -> None:
                 found = transcript_session(transcript, transcript_findings(transcript))
             if not note.finished:
                 note.fields["status"] = "interrupted"
-            key = key_of(log_launched(ledger, note, transcript, found))
+            key = key_of(log_launched(ledger, note, transcript, found, {}))
         mark_running(ledger, key, False)
     logger.warning("the `run` of session %s did not finish, so it is logged as far as it got", key.session_id)
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -19,6 +18,10 @@ PROGRAMS = {
     "claude": INSTALLED / "node/node_modules/.bin/claude",
     "codex": INSTALLED / "node/node_modules/.bin/codex",
     "gptme": INSTALLED / "gptme/bin/gptme",
+    "pi": INSTALLED / "node22-clients/node_modules/.bin/pi",
+    "opencode": INSTALLED / "node22-clients/node_modules/.bin/opencode",
+    "copilot": INSTALLED / "node22-clients/node_modules/.bin/copilot",
+    "node": INSTALLED / "node22/bin/node",
     "effortgate": Path(sys.executable).with_name("effortgate"),
 }
 CODEX_CONFIG = """\
@@ -76,7 +79,10 @@ class Machine:
         self.claude_folder = self.folder / "claude"
         self.codex_folder = self.folder / "codex"
         self.gptme_folder = self.folder / "gptme"
-        for name in ("bin", "user", "tmp", "repo", "claude", "codex", "gptme"):
+        self.pi_folder = self.folder / "user/.pi/agent"
+        self.opencode_database = self.folder / "user/.local/share/opencode/opencode.db"
+        self.copilot_folder = self.folder / "user/.copilot"
+        for name in ("bin", "user/.pi/agent", "tmp", "repo", "claude", "codex", "gptme"):
             (self.folder / name).mkdir(parents=True, exist_ok=True)
         self.env = self._environment()
         self._link_programs()
@@ -108,17 +114,34 @@ class Machine:
             "GPTME_TELEMETRY_ENABLED": "false",
             "GPTME_LLM_MAX_RETRIES": "1",
             "GPTME_TIKTOKEN_TIMEOUT": "0",
+            "PI_OFFLINE": "1",
+            "PI_TELEMETRY": "0",
+            "OPENCODE_CONFIG_CONTENT": json.dumps(
+                {"provider": {"anthropic": {"options": {"baseURL": f"{self.api.url}/v1"}}}, "share": "disabled"}
+            ),
+            "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "OPENCODE_DISABLE_AUTOUPDATE": "1",
+            "OPENCODE_DISABLE_DEFAULT_PLUGINS": "1",
+            "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+            "npm_config_offline": "true",  # OpenCode installs a package for its plugins, and would wait for it
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_AUTO_UPDATE": "false",
+            "COPILOT_PROVIDER_TYPE": "anthropic",
+            "COPILOT_PROVIDER_BASE_URL": self.api.url,
+            "COPILOT_PROVIDER_API_KEY": KEY,
         }
 
     def _link_programs(self):
-        for name, program in (PROGRAMS | {"node": shutil.which("node")}).items():
+        for name, program in PROGRAMS.items():
             # A dangling link would let the PATH fall through to the machine's own client.
-            if not program or not Path(program).exists():
+            if not program.exists():
                 raise RuntimeError(f"{name} is not installed: run `make test-clients`")
             (self.folder / "bin" / name).symlink_to(program)
 
     def _write_settings(self):
         (self.codex_folder / "config.toml").write_text(CODEX_CONFIG.format(url=self.api.url))
+        (self.pi_folder / "models.json").write_text(json.dumps({"providers": {"anthropic": {"baseUrl": self.api.url}}}))
+        (self.pi_folder / "settings.json").write_text('{"retry": {"enabled": false}}\n')
         first_start_done = {
             "hasCompletedOnboarding": True,
             "customApiKeyResponses": {"approved": [KEY[-20:]]},

@@ -1,4 +1,4 @@
-"""The three clients: how each is started unattended, and the replies that make it use its tools."""
+"""The six clients: how each is started unattended, and the replies that make it use its tools."""
 
 from clients.mock_api import Step
 
@@ -75,4 +75,50 @@ class Gptme(Client):
         return [Step(text="```save answer.txt\n42\n```")]
 
 
-CLAUDE_CODE, CODEX, GPTME = CLIENTS = ClaudeCode(), Codex(), Gptme()
+class Pi(Client):
+    harness = "pi"
+    model = "claude-sonnet-4-6"
+    efforts = ("low", "medium", "high", "max")
+
+    def command(self, prompt, *flags):
+        return ["pi", "-p", *flags, prompt]
+
+    def shell(self, command, **more):
+        return Step(tool=("bash", {"command": command}), **more)
+
+    def fix(self):
+        return [Step(tool=("write", {"path": "answer.txt", "content": "42\n"}))]
+
+
+class OpenCode(Client):
+    harness = "opencode"
+    model = "claude-sonnet-4-6"
+    efforts = ("low", "medium", "high", "max")
+
+    def command(self, prompt, *flags):
+        return ["opencode", "run", *flags, prompt]
+
+    def shell(self, command, **more):
+        return Step(tool=("bash", {"command": command, "description": "Run it"}), **more)
+
+    def fix(self):
+        return [Step(tool=("edit", {"filePath": "answer.txt", "oldString": "41", "newString": "42"}))]
+
+
+class Copilot(Client):
+    harness = "copilot"
+    model = "claude-sonnet-4-6"
+    efforts = ("low", "medium", "high", "max")
+
+    def command(self, prompt, *flags):
+        return ["copilot", "--allow-all-tools", *flags, "-p", prompt]
+
+    def shell(self, command, **more):
+        return Step(tool=("bash", {"command": command, "description": "Run it", "initial_wait": 60}), **more)
+
+    def fix(self):
+        return [Step(tool=("edit", {"path": "answer.txt", "old_str": "41", "new_str": "42"}))]
+
+
+CLIENTS = ClaudeCode(), Codex(), Gptme(), Pi(), OpenCode(), Copilot()
+CLAUDE_CODE, CODEX, GPTME, PI, OPENCODE, COPILOT = CLIENTS

@@ -11,7 +11,7 @@ from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX
 from support import only_session
 
 
-@pytest.mark.parametrize("program", ["claude", "codex", "gptme"])
+@pytest.mark.parametrize("program", ["claude", "codex", "gptme", "pi", "opencode", "copilot"])
 def test_the_docs_name_the_version_that_is_tested(program, machine):
     version = re.search(r"\d+\.\d+\.\d+", machine.call(program, "--version").stdout)[0]
     assert f" {version} |" in (Path(__file__).parents[2] / "docs/running.md").read_text()

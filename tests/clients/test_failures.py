@@ -63,7 +63,7 @@ def test_a_failure_before_any_reply_keeps_the_effort_that_was_requested(machine,
 
 @pytest.mark.parametrize("client", CLIENTS, ids=str)
 def test_a_client_that_refuses_to_start_is_left_out(client, machine, api):
-    no_key = {"ANTHROPIC_API_KEY": "", "MOCK_API_KEY": ""}
+    no_key = {"ANTHROPIC_API_KEY": "", "MOCK_API_KEY": "", "COPILOT_PROVIDER_BASE_URL": ""}
     machine.effortgate(*client.run(*CHECK), *client.command(api.prompt("work")), env=no_key, status=None)
     session = only_session()
     assert (api.requests, session.status, session.reward) == ([], "infra_failure", None)

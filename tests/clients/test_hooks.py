@@ -1,12 +1,11 @@
 """The clients' SessionEnd hooks, and their terminal UIs under `run`."""
 
-import json
 import re
 
 import pytest
 
 import effortgate
-from clients.bills import assert_billed
+from clients.bills import assert_billed, claude_code_total
 from clients.machine import PATIENCE
 from clients.mock_api import Step, Tokens
 from clients.pinned import CLAUDE_CODE, CODEX
@@ -155,7 +154,7 @@ def test_interactive_claude_code_under_run(machine, api):
     assert_billed(machine, session)
 
 
-def test_clear_starts_a_second_session_with_a_bill_of_its_own(machine, api):
+def test_the_work_after_a_clear_is_billed_to_the_run(machine, api):
     terminal = interactive_claude_code(machine, api.prompt("first"))
     wait_for_turns(machine, 1)
     wait_for_titles(machine, 1)
@@ -165,8 +164,10 @@ def test_clear_starts_a_second_session_with_a_bill_of_its_own(machine, api):
     wait_for_turns(machine, 2)
     wait_for_titles(machine, 2)
     leave(terminal)
-    assert only_session().tags == {"other_sessions": "1"}
+    logs = machine.claude_folder.glob("projects/*/*.jsonl")
+    both_bills = sum(claude_code_total(machine, log.stem) for log in logs)
+    session = only_session()
+    assert (session.category, session.tags) == ("code", {})
+    assert_billed(machine, session, usd=both_bills)
     machine.effortgate("import")
-    for name, category in {"first": "code", "second": "uncategorized"}.items():
-        with_its_title = [request for request in api.requests if f"CASE:{name}" in json.dumps(request.body)]
-        assert_billed(machine, only_session(category=category), with_its_title)
+    assert only_session() == session

@@ -7,7 +7,7 @@ import pytest
 import effortgate
 from clients.bills import assert_billed, claude_code_total, gptme_total
 from clients.mock_api import Step, Tokens
-from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, GPTME
+from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, COPILOT, GPTME, OPENCODE, PI
 from support import only_session
 
 DEAR = Tokens(100_000, 20_000, 0, 0)
@@ -21,6 +21,12 @@ def resume(client, session_id, prompt):
         return client.command(prompt, "--resume", session_id, "--model", client.model, "--effort", "max")
     if client is CODEX:
         return client.command(prompt, "-m", client.model, "-c", "model_reasoning_effort=xhigh", "resume", session_id)
+    if client is PI:
+        return client.command(prompt, "--model", client.model, "--thinking", "max", "--session", session_id)
+    if client is OPENCODE:
+        return client.command(prompt, "-m", f"anthropic/{client.model}", "--variant", "max", "-s", session_id)
+    if client is COPILOT:
+        return client.command(prompt, "--model", client.model, "--reasoning-effort", "max", f"--resume={session_id}")
     return client.command(prompt, "-m", f"anthropic/{client.model}", "--name", session_id)
 
 

@@ -1,10 +1,11 @@
 """The line of settings that a readout gives makes the real client ask for the advised model and effort."""
 
+import re
 import shlex
 
 import pytest
 
-from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, GPTME
+from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, COPILOT, GPTME, OPENCODE, PI
 from effortgate.gates.verdict.advice import advise
 from effortgate.gates.verdict.client_settings import client_settings
 from verdicts import cell
@@ -23,14 +24,22 @@ def follow(machine, client, vary, model, effort):
             config = machine.codex_folder / "config.toml"
             config.write_text(f"{setting.line}\n{config.read_text()}")
         else:
-            assert "~/.claude/settings.json" in setting.instruction
             members.append(setting.line)
-    (machine.claude_folder / "settings.json").write_text("{" + ", ".join(members) + "}")
+            named = re.search(r"~/(\S+\.json)", setting.instruction)[1]
+            path = machine.claude_folder / "settings.json" if client is CLAUDE_CODE else machine.folder / "user" / named
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text("{" + ", ".join(members) + "}")
 
 
 @pytest.mark.parametrize(
     ("client", "effort"),
-    [*((CLAUDE_CODE, effort) for effort in ("low", "high", "xhigh", "max")), (CODEX, "low"), (GPTME, "low")],
+    [
+        *((CLAUDE_CODE, effort) for effort in ("low", "high", "xhigh", "max")),
+        (CODEX, "low"),
+        (GPTME, "low"),
+        (PI, "low"),
+        (COPILOT, "low"),
+    ],
     ids=str,
 )
 def test_the_effort_sticks(client, effort, machine, api):
@@ -44,5 +53,6 @@ def test_the_effort_sticks(client, effort, machine, api):
 def test_the_model_sticks_with_its_effort(client, machine, api):
     model = "claude-opus-4-7" if client is not CODEX else client.model
     follow(machine, client, "model", model, "low")
-    machine.call(*client.command(api.prompt("work", client.last_reply)))
+    without_a_request_for_a_title = ["--title", "Work"] if client is OPENCODE else []
+    machine.call(*client.command(api.prompt("work", client.last_reply), *without_a_request_for_a_title))
     assert [(request.model, request.effort) for request in api.requests] == [(model, "low")]

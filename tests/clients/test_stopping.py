@@ -98,7 +98,7 @@ def test_parallel_runs_in_one_folder_each_get_their_own_session(machine, api):
     runs = []
     for number, (client, effort) in enumerate(arms, 1):
         reply = Step(text=client.last_reply.text, tokens=Tokens(input=1000 * number), wait_for=all_have_started)
-        options = client.run("--score", f"echo 0.{number}", effort=effort)
+        options = client.run("--score", f"echo {number / 20}", effort=effort)
         runs.append(machine.start("effortgate", *options, *client.command(api.prompt(f"run{number}", reply))))
     for done in map(finish, runs):
         assert done.returncode == 0, done.stderr
@@ -106,5 +106,5 @@ def test_parallel_runs_in_one_folder_each_get_their_own_session(machine, api):
     assert len(effortgate.sessions()) == len(arms)
     for number, (client, effort) in enumerate(arms, 1):
         session = only_session(harness=client.harness, effort=effort)
-        assert (session.selected_effort, session.reward) == (effort, number / 10)
+        assert (session.selected_effort, session.reward) == (effort, number / 20)
         assert_billed(machine, session, api.requests_of(f"run{number}"))

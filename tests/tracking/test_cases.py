@@ -36,7 +36,11 @@ def test_every_case_gives_its_values(case):
 @pytest.mark.parametrize("case", TRANSCRIPTS, ids=lambda case: case.name)
 def test_transcripts_give_their_values_in_either_order_and_when_logged_twice(case, backwards):
     for path in 2 * sorted((case / "input").rglob("*.jsonl"), reverse=backwards):
-        effortgate.log(transcript=path)
+        if "external-import-turn" in path.read_text():
+            with pytest.raises(effortgate.InputError, match="Codex did no work in it"):
+                effortgate.log(transcript=path)
+        else:
+            effortgate.log(transcript=path)
     assert_its_values(case)
 
 

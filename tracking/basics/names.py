@@ -13,7 +13,7 @@ EFFORT_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 _NOT_STATED = {"", UNKNOWN, "default", "null", "n/a", "na", "nan", "-", "<synthetic>"}
 _PROVIDER_PREFIX = re.compile(
-    r"^(?:arn:aws[^/]*/|(?:anthropic|openai|google|gemini|vertex_ai|vertex|bedrock|azure|azure_ai|converse|invoke)/)*"
+    r"^(?:arn:aws[^/]*/|(?:anthropic|openai|openai-codex|google|gemini|vertex_ai|vertex|bedrock|azure|azure_ai|converse|invoke)/)*"
     r"(?:(?:[a-z-]+\.)?(?:anthropic\.(?=claude)|openai\.(?=gpt)))?",
     re.I,
 )
@@ -53,6 +53,14 @@ def _respell(name: str) -> str | None:
     if snapshot := _CLAUDE_SNAPSHOT.fullmatch(model):
         family, date = snapshot.groups()
         return f"{family}-{date}" if family.startswith(_SEVERAL_SNAPSHOTS) else family
+    return model
+
+
+def with_provider(model: str, google: str = "google") -> str:
+    """As `provider/model`, for a harness that serves many. A canonical name leaves the model's maker out."""
+    for family, provider in {r"claude-": "anthropic", r"gpt-|o\d": "openai", r"gemini-": google}.items():
+        if "/" not in model and re.match(family, model):
+            return f"{provider}/{model}"
     return model
 
 

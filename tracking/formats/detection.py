@@ -1,19 +1,22 @@
 """The formats that effortgate reads. A format is told by a file's content, never by its name."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import closing
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
+from effortgate.tracking.basics.databases import SQLITE_MAGIC, tables_in, write_ahead_log
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import ROWS_LOOKED_AT, chunks, first_objects, load_document, objects
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import NOT_TEXT
 from effortgate.tracking.formats import gptme_sessions
-from effortgate.tracking.formats.findings import Options, Reader
+from effortgate.tracking.formats.findings import Options, Reader, Source
 from effortgate.tracking.formats.harbor import layout, trial
 from effortgate.tracking.formats.other_logs import refuse_other_log
 from effortgate.tracking.formats.tables.delimited import read_delimited
@@ -49,6 +52,8 @@ def format_of(path: Path, options: Options) -> Reader | TableFormat:
         head = next(content, b"").lstrip()
     if not head:
         raise InputError("is empty", path)
+    if head.startswith(SQLITE_MAGIC) and (reader := _reader_of_database(path)):
+        return reader
     if head.startswith(_WORKBOOK_MAGIC):
         return TableFormat(read_workbook)
     if head.startswith(_PARQUET_MAGIC):
@@ -66,6 +71,26 @@ def format_of(path: Path, options: Options) -> Reader | TableFormat:
     if head.startswith(b"{") or b'\n{"' in head:
         return _format_of_json_lines(path, options)
     return TableFormat(read_delimited)
+
+
+def file_of(transcript: Path) -> Path:
+    """The file that holds a transcript: itself, or the database of a path such as `opencode.db/SESSION`."""
+    is_inside = not os.path.lexists(transcript) and os.path.isfile(transcript.parent)
+    return transcript.parent if is_inside and _is_database(transcript.parent) else transcript
+
+
+def _is_database(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC
+
+
+def _reader_of_database(path: Path) -> Reader | None:
+    tables = tables_in(path)
+    harness = next((each for each in known_harnesses() if each.database and each.database.tables <= tables), None)
+    if harness is None:
+        return None
+    latest_changes = Source(str(write_ahead_log(path)))
+    return Reader(harness.recognises, lambda path, options: chain([latest_changes], harness.read(path)))
 
 
 def _format_of_document(document: Any, options: Options) -> Reader | TableFormat:

@@ -37,6 +37,10 @@ class Statement(Struct, tag=True):
     """Whether the export's cost was priced from tokens."""
     replaces: SessionKey | None = None
     """The session that the same row gave when its table was last read."""
+    regrade: dict[str, Any] | None = None
+    """For a trial that only grades an earlier one again: what overrules that. `fields` then only fill gaps."""
+    regraded_at: int | None = None
+    """In microseconds."""
 
     @property
     def bears_on_a_journal(self) -> bool:
@@ -56,6 +60,7 @@ class Statement(Struct, tag=True):
             session["cost_usd"] = fields.get("cost_usd")
         edits = {name: value for name, value in fields.items() if not _same(value, session.get(name))}
         for name, measured in (
+            ("reward_check", "regrade" in record.origins),
             ("reward_journal", record.grading),
             ("reward_checkpoints", record.guard.get("checkpoints")),
         ):

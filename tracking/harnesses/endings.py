@@ -43,6 +43,17 @@ def own_failure_in(message: str) -> Ending | None:
     return next((ending for ending, words in _OWN_FAILURES.items() if re.search(words, message, re.I)), None)
 
 
+def ending_of_error(message: str, status: object = None) -> Ending:
+    """For a request that failed. Without its HTTP status, the message may give that."""
+    if status is None and (stated := re.search(r"(?:^|\(|(?:status|code|HTTP)\W{1,3})(4\d\d)\b", message)):
+        status = stated[1]
+    if str(status) == "429" or re.search(r"rate[ _]limit", message, re.I):
+        return quota_in(message) or RATE_LIMIT
+    if str(status) in ("401", "403"):
+        return LOGIN
+    return own_failure_in(message) or quota_in(message) or PROVIDER
+
+
 def quota_in(message: str) -> Ending | None:
     """Tells a used-up quota, which lasts for hours, from a rate limit, which passes."""
     return QUOTA if re.search(_QUOTA, message, re.I) else None

@@ -1,10 +1,8 @@
 """Enough of a transcript for its user to recognise the session. It is shown, and never stored."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from effortgate.tracking.basics.json_lines import objects
 from effortgate.tracking.harnesses.harness import Words
 
 _LONGEST = 240
@@ -15,12 +13,11 @@ class Excerpt(NamedTuple):
     last_reply: str | None
 
 
-def excerpt_of(path: Path, words_in: Callable[[dict[str, Any]], Words | None]) -> Excerpt | None:
+def excerpt_of(conversation: Iterable[Words]) -> Excerpt | None:
     first_prompt = last_reply = None
-    for _, row in objects(path):
-        words = words_in(row) if isinstance(row, dict) else None
-        text = _text_of(words.content) if words else ""
-        if words is None or not text.strip():
+    for words in conversation:
+        text = _text_of(words.content)
+        if not text.strip():
             continue
         if not words.by_user:
             last_reply = text

@@ -18,19 +18,31 @@ if TYPE_CHECKING:
 class Hook(NamedTuple):
     """A command that the harness runs when a session ends, with a JSON object on standard input.
 
-    It is listed in a JSON file, under `hooks.<event>[].hooks[]`.
+    It is listed in a JSON file, under `hooks.<event>[].hooks[]`, unless it has a `script`.
     """
 
     settings_file: Callable[[], Path]
     event: str = "SessionEnd"
     timeout_seconds: int = 10
     session_key: str = "session_id"
-    transcript_key: str = "transcript_path"
+    transcript_key: str | None = "transcript_path"
+    """None where the transcript is to be found by the session's id."""
     reason_key: str = "reason"
     idle_reasons: tuple[str, ...] = ()
     """The reasons for which a session may end before it has written anything, which is then no failure."""
     after_install: str | None = None
     """What the user must still do before the harness runs the hook."""
+    script: str | None = None
+    """For a harness that loads JavaScript modules instead: one that calls `report(input)`. The file is then ours."""
+
+
+class Database(NamedTuple):
+    """A SQLite file in which a harness keeps all of its sessions. The path `FILE/ID` stands for one's transcript."""
+
+    name: str
+    """A glob pattern."""
+    tables: frozenset[str]
+    """Those by which it is recognised."""
 
 
 class SettingLine(NamedTuple):
@@ -52,6 +64,13 @@ class SettingsEdit(NamedTuple):
     """By the names that lead to each key. None removes one."""
     cautions: Sequence[str] = ()
     """A sentence for each thing outside that file which keeps the values from taking effect."""
+
+
+def user_folder(environment: Mapping[str, str], variable: str, usual: str) -> Path:
+    """The folder that a variable names, or else the usual one in the user's home."""
+    if configured := environment.get(variable):
+        return Path(configured).expanduser()
+    return Path(environment.get("HOME") or Path.home(), usual)
 
 
 def overriding_variables(wanted: Mapping[str, str | None]) -> list[str]:
@@ -129,9 +148,16 @@ class Harness:
     folder_variables: tuple[str, ...] = ()
     """The environment variables that say where it keeps them."""
     side_files: ClassVar[Mapping[str, tuple[str, ...]]] = {}
-    """By a transcript's name, the files that it keeps beside that and that hold no session."""
+    """By a transcript's name, the files and folders that it keeps beside that and that hold no session."""
     input_includes_cache = False
     """Whether its own count of input tokens includes those read from the cache."""
+    database: Database | None = None
+    has_price_table = False
+    """Whether it works out each call's cost from prices of its own, which the user's then replace."""
+    knows_new_models = False
+    """Whether those prices are so fresh that, for a model which the price list lacks, its cost is no guess."""
+    cost_note: str | None = None
+    """What a session's notes say of its cost, where that is not what the harness's maker bills."""
 
     @property
     def has_transcripts(self) -> bool:
@@ -160,6 +186,12 @@ class Harness:
     def words_in(self, row: dict[str, Any]) -> Words | None:
         """What was said in a row, for `rate` to show."""
         return None
+
+    def conversation(self, transcript: Path) -> Iterable[Words]:
+        """The same for a whole transcript, which by default is JSON Lines."""
+        from effortgate.tracking.basics.json_lines import objects
+
+        return (words for _, row in objects(transcript) if isinstance(row, dict) and (words := self.words_in(row)))
 
     def may_guess_cost(self, model: str) -> bool:
         """Whether, if it lacks this model's price, it reports costs at that of a similar one and does not say so."""

@@ -38,7 +38,7 @@ class Call(Struct, array_like=True, gc=False):
     """Equal in every file that repeats the call."""
     at: datetime | None = None
     variant: str | None = None
-    """What made it dearer or cheaper than standard, such as `speed=fast` or `service_tier=priority`."""
+    """What made it dearer or cheaper than standard, as `service_tier=priority` or `speed=fast,inference_geo=us`."""
     searches: int = 0
     """Web searches, which are billed by the request."""
     aside: bool = False
@@ -62,6 +62,8 @@ class Call(Struct, array_like=True, gc=False):
             self.cache_write_1h = other.cache_write_1h
         if other.searches > self.searches:
             self.searches = other.searches
+        if other.reported_cost and other.reported_cost > (self.reported_cost or 0.0):
+            self.reported_cost = other.reported_cost
         self.effort = self.effort or other.effort
         self.variant = self.variant or other.variant
 
@@ -145,6 +147,10 @@ class ThreadLog(Struct, tag="ThreadLog"):
     """The version of the harness that wrote its last rows, or that began it if only that is logged."""
     denials: int = 0
     """All uses of a tool that it refused so, the edits among them."""
+    missing_spend: str | None = None
+    """Why its calls cost more than they show, if they do."""
+    cost_doubt: str | None = None
+    """Why they may, if its log cannot settle that."""
 
     @property
     def ending(self) -> Ending:

@@ -13,7 +13,7 @@ from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.json_lines import ROWS_LOOKED_AT
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import unreadable
-from effortgate.tracking.formats.detection import TableFormat, format_of
+from effortgate.tracking.formats.detection import TableFormat, file_of, format_of
 from effortgate.tracking.formats.findings import Finding, Options, Reader, Source, Statement
 from effortgate.tracking.formats.other_logs import OtherLogError, refuse_conversation
 from effortgate.tracking.formats.tables.grid import NOT_A_TABLE
@@ -137,9 +137,10 @@ def _content_of(
     file_format = None
     findings: list[Finding] = []
     try:
-        if not stat.S_ISREG(path.stat().st_mode):
+        file = file_of(path)
+        if not stat.S_ISREG(file.stat().st_mode):
             raise InputError("is not a regular file")
-        file_format = format_of(path, options)
+        file_format = format_of(file, options)
         if transcripts_only and not (isinstance(file_format, Reader) and file_format.is_transcript):
             raise InputError("is a table, not a transcript; use `effortgate import`")
         if isinstance(file_format, TableFormat):

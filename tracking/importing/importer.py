@@ -82,7 +82,13 @@ class Importer:
         if record := statement.record:
             self.intake.add(record)
             statement.fields = statement.edited_fields(self._ledger.settings)
-        claims = Record(*key).claim("table", statement.fields, stamp + self._count_row(path, key))
+        claims = Record(*key)
+        if statement.regrade is None:
+            claims.claim("table", statement.fields, stamp + self._count_row(path, key))
+        else:  # when its file was saved or copied says nothing of which grade is the later
+            claims.claim("table", statement.fields, 0).claim(
+                "regrade", statement.regrade, statement.regraded_at or stamp
+            )
         if statement.recorded_at:
             claims.claim("fill", {"ended_at": statement.recorded_at}, stamp)
         if self.category:

@@ -1,5 +1,6 @@
 """What a user gives to be read: paths and DataFrames, the options for tables, and the files that the paths lead to."""
 
+import fnmatch
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -198,6 +199,7 @@ def _walk(folder: Path, visited: set[tuple[int, int]], notices: list[Notice]) ->
         notices.append(Notice(unreadable(error, folder).reason).in_file(error.filename))
 
     beside_transcripts = {name: others for harness in known_harnesses() for name, others in harness.side_files.items()}
+    databases = [harness.database.name for harness in known_harnesses() if harness.database]
     starts = [folder]
     while starts:
         for parent, folders, names in os.walk(starts.pop(0), onerror=note):
@@ -210,9 +212,11 @@ def _walk(folder: Path, visited: set[tuple[int, int]], notices: list[Notice]) ->
             folders[:] = sorted(name for name in folders if name not in _NOT_LOGS)
             starts += [here / name for name in folders if _leads_elsewhere(here / name, folder)]
             wanted = {name for name in names if name.lower().endswith(_SUFFIXES) and not name.startswith(_SIDE_FILES)}
+            wanted.update(name for pattern in databases for name in fnmatch.filter(names, pattern))
             for transcript, side_files in beside_transcripts.items():
                 if transcript in wanted:
                     wanted.difference_update(side_files)
+                    folders[:] = [name for name in folders if name not in side_files]
             yield from (here / name for name in sorted(wanted))
 
 

@@ -6,6 +6,7 @@ change bills anew all the threads that it touches, so the totals depend on the f
 
 from datetime import datetime
 from itertools import pairwise
+from math import isclose
 
 from msgspec.structs import replace
 
@@ -16,9 +17,11 @@ from effortgate.tracking.ledger.calls import combine, own_bill, own_calls, senio
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.sessions.cut import claim_cut, rewarded_at
 from effortgate.tracking.sessions.prices import COST_DIGITS, list_price, price_list_version
-from effortgate.tracking.sessions.record import Record, SessionKey, Thread, ThreadVersion, Usage
+from effortgate.tracking.sessions.record import BESIDE, Record, SessionKey, Thread, ThreadVersion, Usage
 from effortgate.tracking.sessions.timeline import QUARTER_SECONDS
 
+_SAME_COST = 0.001
+"""Two costs that differ by less than this share differ only in their rounding."""
 _PRICED_WITH = "price list"
 """The key under which the ledger notes the price list, and the readers, that its sessions were priced with."""
 
@@ -98,7 +101,12 @@ class Billing:
             log.session_id = parent.session_id
         if log.session_id == log.name:
             return
-        for thread_id, child in self._threads.of_session(log.harness, log.name).items():
+        held = self._threads.of_session(log.harness, log.name)
+        if any(other.main and other.name != log.name for other in held.values()):
+            # It was read before its parent was known. The calls that the two versions share are billed once.
+            self._intake.attach(SessionKey(log.harness, log.name), SessionKey(log.harness, log.session_id), BESIDE)
+            return
+        for thread_id, child in held.items():
             self._threads.update(thread_id, replace(child, session_id=log.session_id))
         self._intake.absorb(SessionKey(log.harness, log.name), SessionKey(log.harness, log.session_id))
 
@@ -108,7 +116,10 @@ class Billing:
         entry = self._intake.ledger.entry(claims.key)
         held = entry.record.threads.get(log.name) if entry else None
         cut = entry.record.cut_at if entry else None
-        if entry and cut is None and log.main and (cut := _end_before_resuming(log, entry.record, held)):
+        if entry and entry.record.part_as:
+            whole = self._intake.ledger.entry(self._intake.resolve(claims.key))
+            cut = whole.record.cut_at if whole else None
+        elif entry and cut is None and log.main and (cut := _end_before_resuming(log, entry.record, held)):
             claim_cut(claims, cut)
         thread = summarise(log, relatives, cut)
         claims.threads[log.name] = _successor(held, thread, was_stored) if held else thread
@@ -193,6 +204,8 @@ def summarise(log: ThreadLog, relatives: list[ThreadLog], cut: datetime | None =
         failure=log.failure,
         denied_edits=log.denied_edits,
         lessons=log.lessons,
+        missing_spend=log.missing_spend,
+        cost_doubt=log.cost_doubt,
     )
     if cut and (pause := _first_pause_after(log, cut)):
         thread.at_cut = summarise(_until(log, pause, cut), relatives)
@@ -236,19 +249,26 @@ def _usage(calls: list[Call], log: ThreadLog, billed_until: datetime | None) -> 
         total.after_bill = after_bill
         if group[0].at:
             total.at = int(max([call.at for call in group if call.at]).timestamp())
-        if group[0].reported_cost is not None and not _is_guessed(total, log):
-            total.reported_cost = round(sum(call.reported_cost or 0.0 for call in group), COST_DIGITS)
+        if group[0].reported_cost is not None:
+            _take_reported_cost(total, group, log)
         elif log.metered:
             total.list_cost = _list_cost(group, total, log)
         usage.append(total)
     return usage
 
 
-def _is_guessed(total: Usage, log: ThreadLog) -> bool:
-    """A model that is too new for the price list is taken to be too new for a client that guesses."""
-    if total.model is None or total.is_empty:
-        return False
-    return harness_named(log.harness).may_guess_cost(total.model) and list_price(total.model, log.ended) is None
+def _take_reported_cost(total: Usage, calls: list[Call], log: ThreadLog) -> None:
+    """The cost of a client that may have guessed stands only where the price list bears it out."""
+    harness = harness_named(log.harness)
+    reported = round(sum(call.reported_cost or 0.0 for call in calls), COST_DIGITS)
+    has_tokens = total.model is not None and not total.is_empty
+    if has_tokens and total.model and harness.may_guess_cost(total.model):
+        listed = _list_cost(calls, total, log)
+        is_credible = harness.knows_new_models if listed is None else isclose(reported, listed, rel_tol=_SAME_COST)
+        if not is_credible:
+            total.list_cost = listed
+            return
+    total.reported_cost, total.at_clients_prices = reported, has_tokens and harness.has_price_table
 
 
 def _total(calls: list[Call]) -> Usage:

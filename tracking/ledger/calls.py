@@ -39,7 +39,9 @@ def combine(stored: ThreadLog, new: ThreadLog) -> ThreadLog:
     else:
         calls = _before_or_after(stored.calls, new) + new.calls
     first = min(new, stored, key=lambda log: (log.opened or LATEST, log.started or LATEST))
-    last = max(new, stored, key=lambda log: (log.ended or EARLIEST, log.reader, token_count(log.calls)))
+    last = max(
+        new, stored, key=lambda log: (log.ended or EARLIEST, log.reader, token_count(log.calls), bool(log.failure))
+    )
     bills = {(bill.at, token_count(bill.by_model)): bill for bill in (*stored.bills, *new.bills)}
     return replace(
         first,
@@ -49,6 +51,8 @@ def combine(stored: ThreadLog, new: ThreadLog) -> ThreadLog:
         ended=last.ended,
         status=last.status,
         failure=last.failure,
+        missing_spend=last.missing_spend,
+        cost_doubt=last.cost_doubt,
         branch=last.branch or first.branch,
         client_version=last.client_version or first.client_version,
         copied=stored.copied or new.copied,

@@ -5,12 +5,24 @@ An id that a user typed may lack its harness or be abbreviated.
 
 import re
 
+from msgspec.structs import replace
+
 from effortgate.tracking.basics.errors import InputError, NotFoundError, quoted
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.ledger.ledger import Change, Ledger
 from effortgate.tracking.ledger.session_rows import Entry
 from effortgate.tracking.sessions.cut import cut_if_finished
-from effortgate.tracking.sessions.record import FORGOTTEN, MERGED_INTO, WAITING, Record, SessionKey, merge, stamp_now
+from effortgate.tracking.sessions.record import (
+    FORGOTTEN,
+    LATER,
+    MERGED_INTO,
+    PART_AS,
+    WAITING,
+    Record,
+    SessionKey,
+    merge,
+    stamp_now,
+)
 
 _SHOWN = 12
 _PART_OF_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f-]{0,26}")
@@ -105,6 +117,13 @@ class Intake:
         self.changes.pop(entry.id, None)
         return self.add(Record(*real, claims=entry.record.claims))
 
+    def attach(self, part: SessionKey, whole: SessionKey, role: str) -> None:
+        """Make one session's work, also what is read of it later, part of another. `role` is `LATER` or `BESIDE`."""
+        entry = self.ledger.entry(part)
+        if entry and entry.state != "merged" and self.resolve(whole) != part:
+            stamp = stamp_now()
+            self.add(Record(*part, claims={MERGED_INTO: (list(whole), stamp), PART_AS: (role, stamp)}))
+
     def holders(self, assignment_id: str) -> list[Entry]:
         """The sessions that have joined an assignment, any provisional one last."""
 
@@ -129,6 +148,12 @@ class Intake:
         real = self.resolve(target)
         if real == pointer.key:
             return None
+        if role := pointer.part_as:  # what was said of the part does not hold for the whole
+            threads = {
+                f"{role} {pointer.session_id} {name}": replace(thread, main=thread.main and role == LATER)
+                for name, thread in pointer.threads.items()
+            }
+            return self.add(Record(*real, threads=threads))
         claims = {name: claim for name, claim in pointer.claims.items() if name != MERGED_INTO}
         return self.add(Record(*real, claims=claims, threads=pointer.threads))
 

@@ -13,7 +13,10 @@ from effortgate.tracking.basics.times import iso
 from effortgate.tracking.sessions.record import GRADING, Record, Thread, first_wins
 
 _ENDING_FIELDS = [field for source, field in REWARD_FIELDS.items() if source != "checkpoints"]
-_REWARD_CLAIMS = [GRADING, *(f"{origin}.{field}" for origin in ("user", "table") for field in _ENDING_FIELDS)]
+_REWARD_CLAIMS = [
+    GRADING,
+    *(f"{origin}.{field}" for origin in ("user", "table", "regrade") for field in _ENDING_FIELDS),
+]
 
 
 def rewarded_at(record: Record) -> datetime | None:

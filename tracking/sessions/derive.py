@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.names import MIXED, UNCATEGORIZED, canonical_model, is_known
 from effortgate.tracking.basics.rewards import REWARD_FIELDS, REWARD_SOURCES
+from effortgate.tracking.harnesses.registry import harness_named
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import GUARD_VERDICTS
 from effortgate.tracking.sessions.cut import threads_at_cut
 from effortgate.tracking.sessions.record import (
+    LATER,
     Assigned,
     Claims,
     Filled,
@@ -74,6 +76,9 @@ def derive(record: Record, settings: Settings, deleted: bool = False, claims: Cl
     if cut_threads:
         before = spending_of(stated, cut_threads, identity["model"], timing["ended_at"], settings)
         resumed = {"until": _last_end(all_threads), "before": before}
+    spending = spending_of(stated, all_threads, identity["model"], timing["ended_at"], settings)
+    is_from_threads = bool(all_threads) and "cost_usd" not in stated and spending["cost_usd"] is not None
+    doubts = _cost_doubts(all_threads) if is_from_threads else []
     return {
         "session_id": record.session_id,
         "harness": record.harness or None,
@@ -85,7 +90,8 @@ def derive(record: Record, settings: Settings, deleted: bool = False, claims: Cl
         "reward": rewards[reward_source] if reward_source else None,
         "reward_source": reward_source,
         "rewards": rewards,
-        **spending_of(stated, all_threads, identity["model"], timing["ended_at"], settings),
+        **spending,
+        "cost_uncertain": bool(doubts),
         **timing,
         "resumed": resumed,
         "project": place.project if place else None,
@@ -101,7 +107,7 @@ def derive(record: Record, settings: Settings, deleted: bool = False, claims: Cl
         "journal": _journal(grading),
         "guard_verdict": _guard_verdict_of(guard),
         "running": bool(guard.get("running")),
-        "notes": _notes(all_threads, guard),
+        "notes": _notes(all_threads, guard) + doubts + (_cost_notes(record.harness) if is_from_threads else []),
         "deleted": deleted,  # last, where the ledger looks for it
     }
 
@@ -110,6 +116,8 @@ def _threads_of(record: Record) -> _Threads:
     whole = [record.threads[name] for name in sorted(record.threads)]
     at_cut = threads_at_cut(whole)
     main = next((thread for thread in at_cut or whole if thread.main), None)
+    if any(name.startswith(f"{LATER} ") for name in record.threads):  # the work ended as its last part did
+        main = max((each for each in at_cut or whole if each.main), key=lambda each: each.ended_at or "", default=None)
     return _Threads(whole, at_cut, main, main or whole[0])
 
 
@@ -151,6 +159,15 @@ def _journal(grading: Grading | None) -> dict[str, object] | None:
     return dict(sorted(grading["result"].items())) if grading else None
 
 
+def _cost_doubts(threads: list[Thread]) -> list[str]:
+    return sorted({doubt for thread in threads if (doubt := thread.missing_spend or thread.cost_doubt)})
+
+
+def _cost_notes(harness: str) -> list[str]:
+    note = harness_named(harness).cost_note
+    return [note] if note else []
+
+
 def _notes(threads: list[Thread], guard: Guarded) -> list[str]:
     notes = []
     for thread in threads:
@@ -190,7 +207,11 @@ def _what_ran(
 
 
 def _own_usage(threads: list[Thread]) -> list[Usage]:
-    return [part for thread in threads if thread.main for part in thread.usage if not part.aside]
+    """The main conversation's. Where it only handed the task on, as Codex does a review, its subagents'."""
+    own = [part for thread in threads if thread.main for part in thread.usage if not part.aside]
+    if own and all(part.is_empty for part in own):
+        return [part for thread in threads for part in thread.usage if part.output and not part.aside] or own
+    return own
 
 
 def _model_that_ran(usage: list[Usage], settings: Settings) -> tuple[str | None, str | None]:

@@ -4,11 +4,13 @@ List prices come from the offline tables of genai-prices. Its `calc_price` takes
 its rates are read once and applied here.
 """
 
+import re
 import zlib
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import cache, lru_cache
 from importlib.util import find_spec
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,8 +24,12 @@ if TYPE_CHECKING:
 
 COST_DIGITS = 10
 """Costs are rounded to this, so that the order of a sum does not show."""
-_USUAL_FACTORS = {"speed=fast": 2.0, "service_tier=flex": 0.5, "processing=batch": 0.5}
+_USUAL_FACTORS = {"speed=fast": 2.0, "service_tier=flex": 0.5, "processing=batch": 0.5, "inference_geo=us": 1.1}
 """How much dearer a variant is, for a model whose own rate for it is not listed."""
+_UNLISTED_FACTORS = {("claude-opus-4-6", "speed=fast"): 6.0, ("claude-opus-4-7", "speed=fast"): 6.0}
+"""Rates that are no longer on offer, and so not in the list."""
+_BEDROCK_ID = re.compile(r"(?:^|/)((?:[a-z-]+\.)?anthropic\.claude[^/\[]*)")
+"""Its prefix says where it runs, and one region costs more than `global`."""
 _USUAL_SEARCH_USD = 0.01
 _MILLION = 1e6
 
@@ -58,14 +64,17 @@ class Cost(NamedTuple):
     usd: float
     whole: bool = True
     """False where a surcharge is missing from it."""
+    reported: bool = False
 
 
 def cost_of(usage: Usage, at: datetime | None, settings: Settings) -> Cost | None:
     """None where the model has no price."""
-    if usage.reported_cost is not None:
-        return Cost(usage.reported_cost)
+    if usage.reported_cost is not None and not (usage.at_clients_prices and settings.prices):
+        return Cost(usage.reported_cost, reported=True)
     model = canonical_model(usage.model, settings.aliases)
     own_price = _own_price(model, settings)
+    if own_price is None and usage.reported_cost is not None:
+        return Cost(usage.reported_cost, reported=True)
     if own_price is None and usage.list_cost is not None:
         return Cost(usage.list_cost)
 
@@ -105,7 +114,8 @@ def _factor(model: str | None, variant: str | None) -> float | None:
     standard, varied = list_price(model, None), list_price(model, None, variant)
     if standard and varied and standard.tiers[0].output:
         return varied.tiers[0].output / standard.tiers[0].output
-    return _USUAL_FACTORS.get(variant)
+    factors = [_USUAL_FACTORS.get(part) for part in variant.split(",")]
+    return None if None in factors else prod(filter(None, factors))
 
 
 _standard_prices: dict[int, tuple["ModelPrice", ListPrice | None]] = {}
@@ -121,7 +131,7 @@ def price_list_version() -> str:
 
 
 def list_price(model: str | None, at: datetime | None, variant: str | None = None) -> ListPrice | None:
-    """A model's price at a time. None where the tables lack the model, or this variant of it."""
+    """A model's price at a time. None where the tables lack the model, or nothing is known of this variant."""
     if not model:
         return None
     moment = at or now()
@@ -136,11 +146,20 @@ def _list_price(model: str, day: date, time_of_day: time, variant: str | None) -
         return None
     at = datetime.combine(day, time_of_day)
     standard = _standard_price(info.get_prices(at))
-    if variant is None:
+    if variant is None or standard is None:
         return standard
-    name, _, value = variant.partition("=")
-    varied = _read_price(info.get_prices(at, {name: value}))
-    return None if varied == standard else varied
+    price, factor = standard, 1.0
+    for part in variant.split(","):
+        name, _, value = part.partition("=")
+        varied = _read_price(info.get_prices(at, {name: value}))
+        if varied and varied != standard:
+            price = varied
+        elif known := _UNLISTED_FACTORS.get((canonical_model(model, {}) or model, part)) or _USUAL_FACTORS.get(part):
+            factor *= known
+        else:
+            return None
+    tiers = (Rates(tier.above, *(rate * factor for rate in tier[1:])) for tier in price.tiers)
+    return ListPrice(tuple(tiers), price.per_search)
 
 
 @lru_cache(maxsize=1024)
@@ -149,7 +168,10 @@ def _model_info(model: str) -> "ModelInfo | None":
 
     name = canonical_model(model, {}) or model
     provider, _, routed = name.partition("/")
+    attempts: list[tuple[str, str | None]]
     attempts = [(routed.partition("@")[0], provider), (name, "openrouter")] if routed else [(name, None)]
+    if on_bedrock := _BEDROCK_ID.search(model):
+        attempts.insert(0, (on_bedrock[1], "aws"))
     for reference, provider_id in attempts:
         try:
             return genai_prices.calc_price(genai_prices.Usage(), reference, provider_id=provider_id).model

@@ -25,6 +25,10 @@ MERGED_INTO = "ledger.merged_into"
 """The claim that turns a provisional record into a pointer to the real one."""
 FORGOTTEN = "ledger.forgotten"
 """The claim that a session was forgotten, or if false, that it was recalled afterwards."""
+PART_AS = "ledger.part_as"
+"""On such a pointer, `LATER` or `BESIDE`: it is a session of the harness's, whose work belongs to the real one."""
+LATER, BESIDE = "later", "beside"
+"""A part goes on with the work, as after `/clear`, or was started by it, as a subagent is."""
 GRADING = "journal.grading"
 """The claim that holds a journal's grade."""
 
@@ -112,7 +116,7 @@ class Claims(NamedTuple):
     """All of a record's claims."""
 
     stated: Stated
-    """What a table states, overruled by what `log` or `run` did."""
+    """What a table states, overruled by a regrade of its trial, and that by what `log` or `run` did."""
     assigned: Assigned
     filled: Filled
     grading: Grading | None
@@ -137,7 +141,7 @@ class Usage(Struct, array_like=True, gc=False):
     list_cost: float | None = None
     """Priced call by call, because long prompts cost more per token."""
     variant: str | None = None
-    """What made it dearer or cheaper than standard, such as `speed=fast` or `service_tier=priority`."""
+    """What made it dearer or cheaper than standard, as `service_tier=priority` or `speed=fast,inference_geo=us`."""
     searches: int = 0
     """Web searches, which are billed by the request."""
     aside: bool = False
@@ -146,6 +150,8 @@ class Usage(Struct, array_like=True, gc=False):
     """Whether it was spent after the client last stated its own total."""
     at: int | None = None
     """The Unix time of its last call."""
+    at_clients_prices: bool = False
+    """Whether the client worked `reported_cost` out from a table of its own."""
 
     @property
     def is_empty(self) -> bool:
@@ -195,6 +201,10 @@ class Thread(Struct, omit_defaults=True):
     """Those that the harness injected by itself."""
     at_cut: "Thread | None" = None
     """The thread as it was at its session's cut, if it went on afterwards."""
+    missing_spend: str | None = None
+    """Why its usage cost more than it shows, if it did."""
+    cost_doubt: str | None = None
+    """Why it may have, if its log cannot settle that."""
 
 
 class SessionKey(NamedTuple):
@@ -277,6 +287,11 @@ class Record(Struct):
         return Life(claim[1], bool(claim[0])) if claim else _FIRST_LIFE
 
     @property
+    def part_as(self) -> str | None:
+        claim = self.claims.get(PART_AS)
+        return claim[0] if claim else None
+
+    @property
     def cut_at(self) -> datetime | None:
         """The end of the work that its reward is about, once that is known."""
         claim = self.claims.get("fill.cut_at")
@@ -294,7 +309,7 @@ class Record(Struct):
                 origin, _, field = name.partition(".")
                 origins[origin][field] = value
         return Claims(
-            stated=origins["table"] | origins["user"],
+            stated=origins["table"] | origins["regrade"] | origins["user"],
             assigned=origins["assignment"],
             filled=origins["fill"],
             grading=origins["journal"].get("grading"),

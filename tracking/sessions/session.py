@@ -88,7 +88,9 @@ class Session(Result):
     cache_write_tokens: int | None
     cost_usd: float | None
     cost_source: CostSource | None
-    """`partial` where the cost lacks a subagent's or a surcharge that has no price."""
+    """`partial` where the cost lacks a subagent's, a surcharge that has no price, or tokens that were not logged."""
+    cost_uncertain: bool = False
+    """Whether its log cannot settle the cost, which may then be too low. `notes` says why."""
     unpriced_models: list[str] = []  # noqa: RUF012
     started_at: datetime | None
     ended_at: datetime | None

@@ -43,6 +43,8 @@ def spending_of(
     else:
         priced = usage if metered else _stated_usage(stated, model)
         cost = _price(priced, _working_models(metered, settings) | {model}, at, settings)
+        if cost.usd is not None and any(thread.missing_spend for thread in metered):
+            cost = cost._replace(source="partial")
 
     total = _total(None, usage) if metered else None
     return {
@@ -152,6 +154,6 @@ def _price(usage: list[Usage], working_models: set[str | None], at: datetime | N
     usd = round(sum(cost.usd for cost in priced), COST_DIGITS)
     if unpriced or not all(cost.whole for cost in priced):
         return _Priced(usd, "partial", unpriced_names)
-    if all(part.reported_cost is not None for part in spent):
+    if all(cost.reported for cost in priced):
         return _Priced(usd, "reported", [])
     return _Priced(usd, "priced", [])

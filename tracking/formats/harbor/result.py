@@ -82,7 +82,14 @@ class _VerifierConfig(Struct):
     disable: bool | None = None
 
 
+class _SourceTrial(Struct):
+    action: str | None = None
+    trial_id: str | None = None
+    path: str | None = None
+
+
 class _Config(Struct):
+    source_trial: _SourceTrial | None = None
     agent: _AgentConfig | None = None
     verifier: _VerifierConfig | None = None
 
@@ -145,8 +152,14 @@ class TrialResult(_Timing):
     step_results: list[_Step] | None = None
 
     @property
+    def regraded(self) -> _SourceTrial | None:
+        """The trial whose work this one only grades again."""
+        source = self.config.source_trial if self.config else None
+        return source if source and source.action == "regrade" else None
+
+    @property
     def identity(self) -> str | None:
-        return self.id or self.trial_name
+        return (self.regraded.trial_id if self.regraded else None) or self.id or self.trial_name
 
     @property
     def agent_name(self) -> str | None:

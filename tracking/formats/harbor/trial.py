@@ -6,7 +6,7 @@ for the calls that it covers, so the log adds only what the totals lack, whichev
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from effortgate.tracking.basics import values
@@ -43,6 +43,8 @@ def read(path: Path, options: Options) -> Iterator[Finding]:
         return
     key, *other_keys = _keys_of(contents)
     ending = _ending_of(contents)
+    if contents.result and contents.result.regraded and not contents.result.rewards:
+        ending = None  # a regrade that failed says nothing of the work
     spending = {prefix: calls_and_total(chain) for prefix, chain in _without_resumed(contents.chains).items()}
     spent = contents.result.spent if contents.result else Spent()
     totals = _totals_in(spending)
@@ -60,10 +62,27 @@ def read(path: Path, options: Options) -> Iterator[Finding]:
         yield from notices
     if not _has_tokens(totals) and (cost := _cost_of(totals)):  # an agent that reports nothing else
         fields["cost_usd"] = cost
-    yield Statement(*key, fields)
+    if contents.result and contents.result.regraded:
+        yield _regrade(key, fields, contents.result)
+    else:
+        yield Statement(*key, fields)
     # An import of fewer of its files may have stored it under any of these.
     for other in other_keys:
         yield Statement(*key, {}, replaces=other)
+
+
+def _regrade(key: SessionKey, fields: dict[str, Any], result: TrialResult) -> Statement:
+    """Only its grade is news, and only if its verifier gave one. The rest is the original's, whose own result wins."""
+    grade = {name: fields.pop(name, None) for name in ("reward_check", "status")}
+    for name in ("started_at", "ended_at"):  # those of the grading
+        fields.pop(name, None)
+    graded_at = result.finished_at or result.started_at
+    return Statement(
+        *key,
+        fields,
+        regrade=grade | {"status": grade["status"] or "completed"} if result.rewards else {},
+        regraded_at=int(parse_time(graded_at, "finished_at").timestamp() * 1e6) if graded_at else None,
+    )
 
 
 def _keys_of(contents: TrialFiles) -> list[SessionKey]:
@@ -80,12 +99,20 @@ def _keys_of(contents: TrialFiles) -> list[SessionKey]:
 
     keys = []
     if contents.has_steps:  # it has one reward, and until it ends only its folder names it
-        keys += [SessionKey(name, contents.folder.name) for name in (harness, results_harness)]
+        original = result.regraded.path if result and result.regraded else None
+        folders = [PurePosixPath(original.replace("\\", "/")).name] if original else []
+        keys += [
+            SessionKey(name, folder)
+            for folder in (*folders, contents.folder.name)
+            for name in (harness, results_harness)
+        ]
     elif chain and chain.session_id:
         keys.append(SessionKey(harness, chain.session_id))
     keys += [SessionKey(log.harness, log.session_id) for log in logs]
     if result and result.identity:
         keys += [SessionKey(name, result.identity) for name in (harness, results_harness)]
+    if result and result.regraded and result.id:
+        keys += [SessionKey(name, result.id) for name in (harness, results_harness)]
     if chain and not chain.session_id and not contents.has_steps:
         keys.append(SessionKey(harness, chain.id_from_content()))
     if not keys:

@@ -11,6 +11,7 @@ from effortgate.tracking.harnesses.threads import Bill, Call, call_key, call_key
 _BILLED_BESIDE_THE_REPLY = ("advisor_message", "compaction")
 """The iterations that a reply's own counts leave out."""
 _SHORTEST_UNIQUE_ID = 16
+_IN_THE_US = "inference_geo=us"
 _NO_USAGE = Usage()
 _canonical_effort = lru_cache(maxsize=64)(canonical_effort)
 
@@ -41,6 +42,8 @@ class Replies:
             call.variant = f"speed={usage.speed}"
         elif usage.service_tier == "batch":
             call.variant = "processing=batch"
+        if usage.inference_geo == "us":
+            call.variant = f"{call.variant},{_IN_THE_US}" if call.variant else _IN_THE_US
         if usage.server_tool_use:
             call.searches = usage.server_tool_use.web_search_requests or 0
 
@@ -51,14 +54,15 @@ class Replies:
         else:
             self._calls[identity][-1].keep_greatest(call)
         if usage.iterations:
-            self._take_iterations(identity, usage.iterations)
+            self._take_iterations(identity, usage.iterations, usage.inference_geo)
 
-    def _take_iterations(self, identity: str, iterations: list[Iteration]) -> None:
+    def _take_iterations(self, identity: str, iterations: list[Iteration], region: str | None) -> None:
         same_id = self._calls[identity]
         for index, iteration in enumerate(iterations):
             if iteration.type in _BILLED_BESIDE_THE_REPLY:
                 beside = _call(iteration.model or same_id[-1].model, None, iteration, same_id[-1].at)
                 beside.aside = True
+                beside.variant = _IN_THE_US if region == "us" else None
                 self._beside.setdefault((identity, len(same_id) - 1, index), beside).keep_greatest(beside)
 
     def _is_another_reply(self, identity: str, call: Call, last_row: tuple[Usage, int, int]) -> bool:

@@ -38,6 +38,7 @@ class Iteration(Tokens, gc=False):
 class Usage(Tokens, gc=False):
     speed: str | None = None
     service_tier: str | None = None
+    inference_geo: str | None = None
     server_tool_use: ServerTools | None = None
     iterations: list[Iteration] | None = None
 

@@ -34,6 +34,7 @@ from effortgate.tracking.harnesses.harness import (
     SettingsEdit,
     Words,
     overriding_files,
+    user_folder,
 )
 
 if TYPE_CHECKING:
@@ -47,15 +48,14 @@ _PAST = (
     *("tmp", ".tmp", "app-server*", ".codex-global-state*"),
 )
 _UNCONFINED = ("danger-full-access", "--dangerously-bypass-approvals-and-sandbox", "--yolo")
+_FLAGS_WITH_NAMES = ("-p", "--profile", "-C", "--cd", "--add-dir")
 _COLOUR = rb"(?:\x1b\[[0-9;]*m)*"
 _ID_IN_BANNER = rb"^" + _COLOUR + rb"session id:" + _COLOUR + rb" +([\w-]+)\r?\n"
 _ID_IN_JSON = rb'^\{[^\n]*?"thread_id": ?"([\w-]+)"'
 
 
 def _codex_home(environment: Mapping[str, str]) -> Path:
-    if configured := environment.get("CODEX_HOME"):
-        return Path(configured).expanduser()
-    return Path(environment.get("HOME") or Path.home(), ".codex")
+    return user_folder(environment, "CODEX_HOME", ".codex")
 
 
 class Codex(Harness):
@@ -168,10 +168,9 @@ class Codex(Harness):
             order.model if leaves_out(command, "model", self.takes_prompts) else None,
             order.effort if leaves_out(command, "effort", self.takes_prompts) else None,
         )
-        after_exec = _position_after_exec(arguments)
-        if after_exec:
+        if place := _place_for_flags(arguments):
             announcement = re.compile(_ID_IN_BANNER + b"|" + _ID_IN_JSON, re.M)
-            return ReadyCommand([*arguments[:after_exec], *flags, *arguments[after_exec:]], None, announcement)
+            return ReadyCommand([*arguments[:place], *flags, *arguments[place:]], None, announcement)
         # In the shared background server the session would outlive this command, and its hook would not know of it.
         if "--no-daemon" not in arguments:
             flags.append("--no-daemon")
@@ -184,17 +183,20 @@ class Codex(Harness):
         return flag_value(command, "--cd", "-C")
 
     def needs_hook(self, command: Sequence[str]) -> bool:
-        return _position_after_exec(command) is None
+        return _place_for_flags(command) is None
 
 
 def _flags(model: str | None, effort: str | None) -> list[str]:
     return (["-m", model] if model else []) + (["-c", f"model_reasoning_effort={effort}"] if effort else [])
 
 
-def _position_after_exec(command: Sequence[str]) -> int | None:
+def _place_for_flags(command: Sequence[str]) -> int | None:
+    """In a command that needs no terminal. `review` takes a model only before its name."""
     for position, argument in enumerate(options_of(command), 1):
         if argument in ("exec", "e"):
             return position + 1
+        if argument == "review" and command[position - 1] not in _FLAGS_WITH_NAMES:
+            return position
     return None
 
 

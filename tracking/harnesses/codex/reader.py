@@ -21,6 +21,10 @@ from effortgate.tracking.harnesses.threads import LONG_PAUSE, Call, Count, Threa
 
 _CANNOT_WRITE = re.compile(rb"Read-only file system|Operation not permitted")
 _STANDARD_TIERS = (None, "default", "auto", "standard")
+_FIRST_WITH_FAST_MODE = (0, 108)
+_TIER_UNKNOWN = "Codex did not log the service tier of some calls: in fast mode they cost more than this"
+_TIER_CAME_LATE = "Codex logged fast mode only after the first calls, which are priced as standard"
+_IMPORTED_TURN = "external-import-turn-"
 _BY_CAUSE = {
     "context_window_exceeded": endings.FULL_CONTEXT,
     "session_budget_exceeded": endings.CAP,
@@ -88,6 +92,7 @@ class _Payload(Struct, gc=False):
     history_base: Any = None
     subagent_history_start_ordinal: Any = None
     thread_settings: Any = None
+    turn_id: Any = None
     action: Any = None
     sandbox_policy: Any = None
     output: Raw = Raw()
@@ -117,7 +122,10 @@ def read(path: Path) -> Iterator[ThreadLog | Notice]:
             rollout = _Rollout(row.payload, at)
     if rollout is None:
         raise InputError("is a Codex rollout without a readable session_meta row", path)
-    yield rollout.finish()
+    if rollout.is_only_imported:
+        yield Notice("is another agent's session that Codex imported, and Codex did no work in it", refused=False)
+    else:
+        yield rollout.finish()
     yield from notices
 
 
@@ -185,6 +193,11 @@ class _Rollout:
         self._turn_ended: datetime | None = None
         self._is_unattended = meta.source == "exec"
         self._is_read_only = False
+        self.is_only_imported = False
+        """Whether all of its turns so far are copies of another agent's."""
+        self._has_own_turn = False
+        self._chosen: Any = None
+        """The latest settings of the thread."""
         first_own_row = meta.subagent_history_start_ordinal
         self._first_own_row = first_own_row if isinstance(first_own_row, int) else 0
 
@@ -226,11 +239,17 @@ class _Rollout:
         if event.type == "token_count" and event.info:
             self._meter.take_event(event.info, at)
         elif event.type == "thread_settings_applied":
-            self._meter.service_tier = _text_at(event.thread_settings, "service_tier")
+            self._chosen = event.thread_settings
+            self._meter.take_tier(_text_at(event.thread_settings, "service_tier"))
         elif event.type == "item_completed" and event.item:
             log.denials += event.item.status == "declined"
             log.denied_edits += event.item.type == "FileChange" and event.item.status == "declined"
+        elif event.type == "task_started" and (_text_at(event.turn_id) or "").startswith(_IMPORTED_TURN):
+            self.is_only_imported = not self._has_own_turn
         elif event.type == "task_started":
+            if self.is_only_imported:
+                log.started = at or log.started
+            self.is_only_imported, self._has_own_turn = False, True
             log.note_pause(self._turn_ended or (log.ended if self._meter.calls else None), at)
             self._turn_ended = None
             log.end_with(endings.COMPLETED)
@@ -240,6 +259,13 @@ class _Rollout:
 
     def finish(self) -> ThreadLog:
         log, meter = self._log, self._meter
+        if meter.model is None:  # a review has no turn of its own: a subagent does its work
+            meter.model = _text_at(self._chosen, "model")
+            meter.effort = canonical_effort(_text_at(self._chosen, "reasoning_effort"))
+        if meter.began_at_a_dearer_tier:
+            log.missing_spend = _TIER_CAME_LATE
+        elif meter.calls_before_a_tier and _has_tiers(log.client_version):
+            log.cost_doubt = _TIER_UNKNOWN
         if not meter.calls and meter.model:  # nothing was spent, but the turn says what was to run
             meter.add_call((0, 0, 0, 0), f"no usage in {log.name}", log.ended)
         log.calls = meter.calls
@@ -253,6 +279,10 @@ class _Meter:
         self.model: str | None = None
         self.effort: str | None = None
         self.service_tier: str | None = None
+        self.calls_before_a_tier = 0
+        self.began_at_a_dearer_tier = False
+        """Whether the first tier to be named was dearer than standard, and came after some calls."""
+        self._knows_tier = False
         self.calls: list[Call] = []
         self.searches = 0
         """Web searches since the last call was counted."""
@@ -261,6 +291,11 @@ class _Meter:
         self._response_ids: set[str] = set()
         self._only_recorded: dict[_Counts, Call] = {}
         self._only_counted: _Counts | None = None
+
+    def take_tier(self, tier: str | None) -> None:
+        if not self._knows_tier and self.calls_before_a_tier:
+            self.began_at_a_dearer_tier = tier not in (*_STANDARD_TIERS, "flex")
+        self.service_tier, self._knows_tier = tier, True
 
     def take_event(self, info: _Info, at: datetime | None) -> None:
         running = info.total_token_usage or info.last_token_usage
@@ -299,9 +334,15 @@ class _Meter:
         call = Call(self.model, self.effort, fresh, output, read, written, key=call_key(identity), at=at)
         if self.service_tier not in _STANDARD_TIERS:
             call.variant = f"service_tier={self.service_tier}"
+        self.calls_before_a_tier += not self._knows_tier
         call.searches, self.searches = self.searches, 0
         self.calls.append(call)
         return call
+
+
+def _has_tiers(version: str | None) -> bool:
+    numbers = re.match(r"(\d{1,9})\.(\d{1,9})", version or "")
+    return numbers is not None and (int(numbers[1]), int(numbers[2])) >= _FIRST_WITH_FAST_MODE
 
 
 def _ending_of(error: object) -> endings.Ending:

@@ -1,12 +1,12 @@
 """gptme. Its transcripts are `<logs>/<name>/conversation.jsonl`, and the name is the session's id."""
 
-import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from effortgate.tracking.basics.home import data_folder
+from effortgate.tracking.basics.names import with_provider
 from effortgate.tracking.harnesses.commands import (
     Order,
     ReadyCommand,
@@ -33,7 +33,6 @@ LOG_NAME = "conversation.jsonl"
 _WHERE = "in your shell's profile"
 _EFFORT_VARIABLE = "GPTME_THINKING_EFFORT"
 _PROJECT_FILES = ("gptme.toml", ".github/gptme.toml")
-_PROVIDERS = {r"claude-": "anthropic", r"gpt-|o\d": "openai", r"gemini-": "gemini"}
 _OTHERS_KEYS = frozenset(("id", "message_id", "model", "session_id", "tool_call_id", "tool_calls", "type", "usage"))
 """Many clients' messages have a role, a content and a timestamp. None of gptme's has any of these."""
 
@@ -48,6 +47,7 @@ class Gptme(Harness):
     program = "gptme"
     folder_variables = ("GPTME_LOGS_HOME",)
     side_files: ClassVar = {LOG_NAME: ("events.jsonl", "lesson-emissions.jsonl", "model_selection_trace.json")}
+    has_price_table = True
     stops_on_interrupt = False
     permission_flags = "-n"
 
@@ -65,6 +65,11 @@ class Gptme(Harness):
     def own_files(self, environment: Mapping[str, str]) -> list[OwnFiles]:
         logs = OwnFiles(_logs_folder(environment), ("*",), ("*/*.json*",), variable="GPTME_LOGS_HOME")
         return [OwnFiles(data_folder("gptme"), ("*",)), logs]
+
+    def companions(self, transcript: Path) -> Iterator[Path]:
+        from effortgate.tracking.harnesses.gptme import reader
+
+        return reader.companions(transcript, LOG_NAME)
 
     def words_in(self, row: dict[str, Any]) -> Words | None:
         if row.get("role") not in ("user", "assistant"):
@@ -133,8 +138,4 @@ class Gptme(Harness):
 
 
 def _with_provider(model: str) -> str:
-    """gptme wants `provider/model`, and a model's canonical name leaves its maker out."""
-    for family, provider in _PROVIDERS.items():
-        if "/" not in model and re.match(family, model):
-            return f"{provider}/{model}"
-    return model
+    return with_provider(model, google="gemini")

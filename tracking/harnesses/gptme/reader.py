@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from effortgate.tracking.basics.errors import InputError
-from effortgate.tracking.basics.json_lines import typed_rows
+from effortgate.tracking.basics.json_lines import loads, typed_rows
 from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import utc
@@ -29,6 +30,7 @@ from effortgate.tracking.harnesses.endings import (
 )
 from effortgate.tracking.harnesses.threads import LONG_PAUSE, Call, Cost, Count, ThreadLog, call_key
 
+_OTHER_HISTORIES = ("lossless.jsonl", "branches/*.jsonl", "views/*.jsonl")
 _LESSONS_HEADING = re.compile(r"^(?:<[\w-]+>\s*)?# Relevant Lessons")
 _LESSON_PATH = re.compile(r"^\*Path: (.{1,4096})\*$", re.M)
 
@@ -81,8 +83,50 @@ def read(path: Path, log_name: str) -> Iterator[ThreadLog | Notice]:
     log.opened = log.started
     log.project = _workspace(folder)
     log.lessons = sorted(set(log.lessons))
+    if is_the_log:
+        _add_dropped_replies(log, folder)
+        if parent := _parent_of(folder):
+            log.session_id, log.name, log.main, log.parent = parent, folder.name, False, parent
     yield log
     yield from notices
+
+
+def companions(path: Path, log_name: str) -> Iterator[Path]:
+    """The logs of a conversation's subagents, and of theirs. They lie beside its own folder."""
+    folder = path.resolve().parent
+    parents = {other: _parent_of(other) for other in folder.parent.glob("subagent-*") if other != folder}
+    family = [folder.name] if path.name == log_name else []
+    for name in family:
+        for other in [other for other, parent in parents.items() if parent == name]:
+            del parents[other]
+            family.append(other.name)
+            yield from other.glob(log_name)
+
+
+def _parent_of(folder: Path) -> str | None:
+    """The id of the conversation that started this one as its subagent."""
+    try:
+        parent = loads((folder / "subagent-meta.json").read_bytes())["parent_logdir"]
+        name = PurePosixPath(parent.replace("\\", "/")).name
+    except (OSError, ValueError, InputError, KeyError, TypeError, AttributeError):
+        return None
+    return name if name not in ("", folder.name) else None
+
+
+def _add_dropped_replies(log: ThreadLog, folder: Path) -> None:
+    """An undo, an edit or a compaction takes replies out of the log, and another branch never puts its own in."""
+    known = {(call.at, call.prompt_size, call.output) for call in log.calls}  # a copy's text may have been shortened
+    for path in sorted(path for pattern in _OTHER_HISTORIES for path in folder.glob(pattern)):
+        history = ThreadLog(log.harness, log.session_id, metered=False)
+        with suppress(OSError, InputError):
+            for row in typed_rows(path, _decoder, lambda row: False, []):
+                _take(history, row)
+        for call in history.calls:
+            if call.at and (call.prompt_size or call.output) and (call.at, call.prompt_size, call.output) not in known:
+                known.add((call.at, call.prompt_size, call.output))
+                log.calls.append(call)
+                log.metered = True
+                log.saw(call.at)
 
 
 def _workspace(folder: Path) -> str | None:
