@@ -99,6 +99,20 @@ def test_subagents_add_cost_and_do_not_change_the_attribution(place):
     assert len(effortgate.sessions()) == 1
 
 
+def test_a_subagent_whose_file_is_missing_costs_what_its_progress_shows():
+    def helper(output):
+        return reply("s", "sub", output=output, model="claude-haiku-4-5", isSidechain=True, agentId="1")
+
+    shown = [
+        {"type": "progress", "sessionId": "s", "data": data}
+        for data in ({"message": helper(1)}, {"message": helper(3)}, {"message": "Searching"}, {"output": "ok"}, 7)
+    ]
+    session = session_of(reply("s", "m1"), *shown)
+    assert (session.model, session.input_tokens, session.output_tokens) == (SONNET, 200, 13)
+    assert effortgate.import_(write("s/subagents/agent-1.jsonl", [helper(5000)])).warnings == []
+    assert (only_session().input_tokens, only_session().output_tokens) == (200, 5010)
+
+
 @pytest.mark.parametrize("chunk", [64, 2**21])
 def test_cut_lines_cost_only_themselves(chunk, monkeypatch):
     monkeypatch.setattr(json_lines, "CHUNK_BYTES", chunk)

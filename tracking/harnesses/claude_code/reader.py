@@ -34,6 +34,8 @@ from effortgate.tracking.harnesses.endings import (
 from effortgate.tracking.harnesses.threads import LONG_PAUSE, Bill, ThreadLog
 
 _UNDATED_BUT_READ = ("cost-state", "worktree-state")
+_SHOWN = "progress"
+"""The thread of the subagents' replies that a log shows as progress. They count where their own file is missing."""
 _END_BYTES = 2**18
 """How much of a neighbouring file is searched for its last total."""
 _INTERRUPTION = b'"[Request interrupted by user'
@@ -91,7 +93,12 @@ def _by_thread(path: Path, blocks: Iterable[list[Row]]) -> Iterator[dict[_Thread
         for row in rows:
             if row.session_id != session_id and row.session_id:
                 session_id, main_rows = row.session_id, None
-            if row.type == "progress" or (row.message is None and _says_nothing(row, in_subagents_file)):
+            if row.type == "progress":
+                wrapped = row.data.message if row.data else None
+                if isinstance(wrapped, Row) and wrapped.type == "assistant" and wrapped.message and wrapped.message.id:
+                    by_thread.setdefault((session_id or _owner(path) or path.stem, _SHOWN), []).append(wrapped)
+                continue
+            if row.message is None and _says_nothing(row, in_subagents_file):
                 continue
             if row.is_sidechain:
                 key = session_id or _owner(path) or path.stem, _side_name(row, path)
@@ -245,6 +252,8 @@ class _ThreadRows:
             log.ended = utc(max(self._times))
         if not self._has_requests:  # no request is logged here at all, so the lack of one shows nothing
             log.inherited_until = None
+        if log.name == _SHOWN:  # it is a copy, and yields each call to any thread that has it too
+            log.opened, log.inherited_until = None, EARLIEST
         log.status = log.status or COMPLETED.status
         return log
 

@@ -83,6 +83,11 @@ class Worktree(Struct, gc=False, rename="camel"):
     worktree_path: str | None = None
 
 
+class Progress(Struct, gc=False):
+    message: "Row | str | None" = None
+    """A subagent's row, as it is shown while the subagent works."""
+
+
 class Row(Struct, gc=False, rename="camel"):
     is_sidechain: bool | None = None
     cwd: str | None = None
@@ -116,5 +121,6 @@ class Row(Struct, gc=False, rename="camel"):
     has_unknown_model_cost: bool | None = None
     start_time: Any = None
     # Other rows
+    data: Progress | None = None
     attachment: Attachment | None = None
     worktree_session: Worktree | None = None
