@@ -18,6 +18,7 @@ FIRST_RELEASE = "8d10ad4"
 REAL_BYTES = 500 * 10**6
 TABLE_ROWS = 200_000
 ROUNDS = 5
+ZONES = ("UTC", "Australia/Melbourne", "America/Los_Angeles")
 _IDS = re.compile(rb'"(sessionId|requestId|id)":"(?=[0-9a-f]{8}-|msg_|req_)')
 _TOKEN_NAMES = {"input": "input", "output": "output", "cache_read": "cacheRead", "cache_write": "cacheCreation"}
 
@@ -28,6 +29,7 @@ class Transcripts:
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
         self.projects = Path(bench.environment["CLAUDE_CONFIG_DIR"], "projects")
+        self.peer = bench.folder / "peer/node_modules/.bin/ccusage"
         self.home = bench.folder / "transcripts"
         subprocess.run(["npm", "install", "--silent", "--prefix", bench.folder / "peer", CCUSAGE], check=True)
 
@@ -39,8 +41,7 @@ class Transcripts:
         return self.ours("import")
 
     def ccusage(self) -> Measured:
-        program = self.bench.folder / "peer/node_modules/.bin/ccusage"
-        return self.bench.once(program, "claude", "session", "--offline", "--json")
+        return self.bench.once(self.peer, "claude", "session", "--offline", "--json")
 
     def check_tokens(self, what: str) -> None:
         theirs = json.loads(self.ccusage().output.read_text())["totals"]
@@ -50,6 +51,18 @@ class Transcripts:
             for our_name, their_name in _TOKEN_NAMES.items()
         )
         self.bench.checks.append((equal, f"token totals equal to ccusage's, on {what}"))
+        for zone in ZONES:
+            self.bench.checks.append(
+                (self._has_equal_days(zone), f"daily tokens in {zone} equal to ccusage's, on {what}")
+            )
+
+    def _has_equal_days(self, zone: str) -> bool:
+        daily = self.bench.once(self.peer, "claude", "daily", "--offline", "--json", "--timezone", zone)
+        days = json.loads(daily.output.read_text())["daily"]
+        theirs = {day["date"]: [day[f"{name}Tokens"] for name in _TOKEN_NAMES.values()] for day in days}
+        spent = self.bench.once("env", f"TZ={zone}", EFFORTGATE, "spend", "--by", "day", "--json", "--home", self.home)
+        groups = json.loads(spent.output.read_text())["groups"]
+        return theirs == {group["day"]: [group[f"{name}_tokens"] for name in _TOKEN_NAMES] for group in groups}
 
 
 def simulated_transcripts(bench: Bench, files: Transcripts) -> None:

@@ -6,12 +6,16 @@
 import gzip
 import json
 import shutil
+import sqlite3
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import effortgate
+from effortgate.tracking.ledger.database import connect
+from effortgate.workspace.damage import damaged_rows
 from support import EFFORTGATE, log, only_session, prompt, reply, runs_in, write
 
 FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*"))
@@ -80,6 +84,39 @@ def test_work_goes_on_where_it_stopped(expected, home):
     assert log("late").reward == 0.25
     assert effortgate.sync().pending == 0
     assert len(runs_in(MlflowClient(f"sqlite:///{home}/mlruns/mlflow.db"))) == len(expected["sessions"]) + 2
+
+
+def schema_of(path):
+    with closing(sqlite3.connect(path)) as db:
+        columns = "SELECT m.name, c.name, c.type FROM sqlite_master m LEFT JOIN pragma_table_info(m.name) c"
+        return sorted(db.execute(columns), key=str)
+
+
+def test_a_migrated_ledger_is_like_a_new_one_and_has_no_damage(expected, home, tmp_path, caplog):
+    effortgate.sessions()
+    effortgate.sessions(home=tmp_path / "new")
+    assert schema_of(home / "mlruns/ledger.db") == schema_of(tmp_path / "new/mlruns/ledger.db")
+    with closing(connect(home / "mlruns/ledger.db")) as db:
+        assert damaged_rows(db, thorough=True) == []
+    assert "damaged" not in caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("part", ["rows", "file"])
+def test_a_ledger_that_was_damaged_before_the_upgrade_is_repaired(expected, home, part):
+    ledger = home / "mlruns/ledger.db"
+    if part == "file":
+        ledger.write_bytes(ledger.read_bytes()[:-20_000])
+    else:
+        with closing(sqlite3.connect(ledger)) as db, db:
+            db.execute("UPDATE sessions SET record = 7 WHERE id = 1")
+            db.execute("UPDATE sessions SET session_id = CAST(x'c328' AS TEXT) WHERE id = 2")
+            db.execute("UPDATE sessions SET derived = 'x' WHERE id = 3 OR state = 'deleted'")
+    with pytest.raises(effortgate.StoreError, match="doctor --repair"):
+        effortgate.sessions()
+    assert effortgate.doctor(repair=True).repairs
+    asked_at = expected.pop("at", None)
+    assert list(differences(expected, answers(asked_at))) == []
 
 
 def test_a_second_sync_in_another_process_writes_nothing(expected, home):

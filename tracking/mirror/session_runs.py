@@ -7,6 +7,7 @@ import base64
 import json
 import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -21,14 +22,15 @@ from effortgate.tracking.ledger.checksums import (
     read_event,
     stored_event,
     stored_record,
+    verified_json,
 )
 from effortgate.tracking.ledger.damage import UNREADABLE
 from effortgate.tracking.ledger.repair import usable_record
 from effortgate.tracking.ledger.session_rows import Entry
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.runs import EVENTS, SESSIONS, TAG_LIMIT, Run, RunSpec, milliseconds, safe_key
-from effortgate.tracking.sessions.events import Event
-from effortgate.tracking.sessions.record import Record, SessionKey
+from effortgate.tracking.sessions.events import Event, decode_event
+from effortgate.tracking.sessions.record import Record, SessionKey, decode_record
 
 _FIELD_TAGS = (
     "session_id",
@@ -112,24 +114,34 @@ def _time(text: str | None) -> int | None:
 
 def record_in(run: Run) -> Record | None:
     """The record that a session's run carries. None for a run that is not effortgate's, or is damaged."""
-    record = usable_record(_payload(run))
+    record = usable_record(_payload(run, decode_record))
     return record if record and session_key(record.key) == run.key else None
 
 
 def event_in(run: Run, use_event: Callable[[Event], object]) -> Event | None:
     """The same for an event's run. `use_event` raises for an event with a damaged body."""
     try:
-        event = read_event(_payload(run))
+        event = read_event(_payload(run, decode_event))
         use_event(event)
     except UNREADABLE:
         return None
     return event
 
 
-def _payload(run: Run) -> bytes:
-    """A run's record or event, with its checksum. Up to format 2 they had none, and are taken as they are."""
+def _payload(run: Run, decode: Callable[[bytes], object]) -> bytes:
+    """A run's record or event, with its checksum. Up to format 2 they had none, and are taken as they are.
+
+    `decode` refuses a newer format, which may be checked in another way and must not be overwritten as damaged.
+    """
     payload = unpack(run.tags) or b""
-    return payload if has_checksum(payload) else json_with_checksum(payload)
+    if not has_checksum(payload):
+        return json_with_checksum(payload)
+    try:
+        verified_json(payload)
+    except ValueError:
+        with suppress(*UNREADABLE):
+            decode(payload)
+    return payload
 
 
 def event_run(event: Event) -> RunSpec:

@@ -337,9 +337,9 @@ def test_a_record_of_a_newer_format_is_refused_and_left_alone(store, other):
     log("s")
     effortgate.sync()
     (run,) = runs_in(store)
-    newer = run.data.tags["effortgate.record"].replace('"format":2', '"format":3')
+    newer = run.data.tags["effortgate.record"].replace('"format":3', '"format":4')
     store.set_tag(run.info.run_id, "effortgate.record", newer)
-    with pytest.raises(effortgate.StoreError, match="format 3"):
+    with pytest.raises(effortgate.StoreError, match="format 4"):
         effortgate.sync(home=other)
     assert runs_in(store)[0].data.tags["effortgate.record"] == newer
 
