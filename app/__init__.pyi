@@ -66,6 +66,7 @@ from .gates.lessons.probation import LessonDecision as LessonDecision
 from .gates.replay.planning import ReplayPlan as ReplayPlan
 from .gates.spend import Spend as Spend
 from .gates.verdict.results import CellResult as CellResult
+from .gates.verdict.results import Pick as Pick
 from .gates.verdict.results import Readout as Readout
 from .gates.verdict.results import ReplayReadout as ReplayReadout
 from .mirroring.serving import Links as Links

@@ -1,6 +1,6 @@
 """A replay's rule on SWE-bench Verified's results and on simulated worlds, beside the live gate and gbstats.
 
-The rule is the product's own `verdicts_at`, and the live gate its own window, with every extension taken.
+The rule is the product's own `Search`, and the live gate its own window, with every extension taken.
 """
 
 import argparse
@@ -8,7 +8,7 @@ import csv
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean, median_high
 from typing import NamedTuple
@@ -21,10 +21,11 @@ from scipy.optimize import minimize_scalar
 
 from bench_calibration import gate
 from common import finish, table, target
-from effortgate.gates.stats.betting import TaskDifference, difference_interval, verdicts_at
-from effortgate.gates.stats.intervals import ALPHA, verdict_of
+from effortgate.gates.stats.intervals import ALPHA
 from replay_worlds import WORLDS, Arms
+from simulated_search import replay_of, run_search
 
+SEED = 22
 RESULTS = Path(__file__).resolve().parents[2] / "shared" / "samples" / "benchmarks" / "swe_bench.csv"
 PAIRS = (
     ("claude-opus-4-5", "gemini-3-pro-preview"),
@@ -63,15 +64,24 @@ NO_VERDICT = Ending(None, math.inf)
 Method = Callable[[Arms, float], Ending]
 
 
-def by_task(arms: Arms, margin: float) -> Ending:
-    rewards = (map(tuple, _with_none_for_lost(arm).tolist()) for arm in arms)
-    tasks = list(map(_task_difference, *rewards))
-    n_tasks = next(iter(verdicts_at(tasks, ALPHA, margin)), len(tasks))
-    verdict = verdict_of(difference_interval(tasks[:n_tasks], ALPHA), margin)
-    return NO_VERDICT if verdict == "inconclusive" else Ending(verdict, n_tasks * arms.repeats)
+def by_task(arms: Arms, margin: float, vary: str = "effort", jobs: int = 1) -> Ending:
+    """Each repeat is a round. With `arm`, the control may be put off."""
+    control, treatment = (_with_none_for_lost(arm).tolist() for arm in arms)
+
+    def attempt(slot):
+        rewards, cost = (control, 1.0) if slot.arm == "m@high" else (treatment, 0.5)
+        return rewards[int(slot.task)][slot.repeat], cost
+
+    (rung,) = run_search(_replay(len(control), arms.repeats, margin, vary), attempt, jobs).search.rungs.values()
+    return NO_VERDICT if rung.is_open else Ending(rung.state, len(rung.pairs))
 
 
-_task_difference = cache(TaskDifference.of)
+in_a_ladder = partial(by_task, vary="arm", jobs=4)
+
+
+@cache
+def _replay(n_tasks: int, repeats: int, margin: float, vary: str):
+    return replay_of(["m@high", "m@low"], n_tasks, repeats=repeats, margin=margin, vary=vary)
 
 
 def _with_none_for_lost(rewards: np.ndarray) -> np.ndarray:
@@ -126,7 +136,7 @@ def endings(method: Method, draw: Callable[[Generator], Arms], trials: int, marg
     """Every method sees the same trials, but for the live gate, whose arms get different tasks."""
     found = []
     for trial in range(trials):
-        rng = np.random.default_rng(trial)
+        rng = np.random.default_rng([SEED, trial])
         arms = draw(rng)
         if method is live_gate:
             arms = Arms(arms.control, draw(rng).treatment)
@@ -211,16 +221,16 @@ def real_pairs(path: Path, trials: int) -> None:
 
 
 def simulated_worlds(trials: int) -> None:
-    counts = {by_task: trials, live_gate: trials // PEER_SHARE, gbstats: trials // PEER_SHARE}
+    counts = {by_task: trials, in_a_ladder: trials, live_gate: trials // PEER_SHARE, gbstats: trials // PEER_SHARE}
     rows, ours = [], []
     for world in WORLDS:
         rates = [[error_rate(world, method, count, loss) for loss in (0.0, MARGIN)] for method, count in counts.items()]
         every_look = error_rate(world, by_task, trials, 0.0, NO_MARGIN)
         rows.append([world, *(f"{equal:.1%} / {at_margin:.1%}" for equal, at_margin in rates), f"{every_look:.1%}"])
-        ours += [*rates[0], every_look]
+        ours += [*rates[0], *rates[1], every_look]
     table(
         f"Simulated: false verdicts with equal arms / with a loss of exactly the margin ({_sizes(counts)})",
-        ["World", *METHODS, "Replay, equal arms, no margin"],
+        ["World", METHODS[0], "Ladder, 4 jobs", *METHODS[1:], "Replay, equal arms, no margin"],
         rows,
     )
     target(max(ours) <= MAX_FALSE, f"at most 5% false verdicts in each world: {max(ours):.1%}")

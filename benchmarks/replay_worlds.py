@@ -7,6 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 REPEATS = 5
+FEW_TASKS = 40
 
 
 class Arms(NamedTuple):
@@ -56,8 +57,15 @@ def lost_at_random(rng: Generator, sessions: int, loss: float) -> Arms:
 def repeated_tasks(rng: Generator, sessions: int, loss: float) -> Arms:
     """The treatment helps some tasks and hurts others, so a task's repeats are far from independent."""
     chances = np.full(sessions // REPEATS, 0.5)
-    effects = rng.choice([-0.35, 0.35], len(chances))
+    effects = rng.permutation(np.resize([-0.35, 0.35], len(chances)))
     return Arms(_passes(rng, chances, REPEATS), _passes(rng, chances + effects - loss, REPEATS))
+
+
+def always_lost(rng: Generator, sessions: int, loss: float) -> Arms:
+    """Of a few tasks, the control passes all in every round, and the treatment fails the same ones each time."""
+    control = np.ones((FEW_TASKS, sessions // FEW_TASKS))
+    failed = rng.permutation(FEW_TASKS) < round(loss * FEW_TASKS)
+    return Arms(control, control * ~failed[:, np.newaxis])
 
 
 def graded(rng: Generator, sessions: int, loss: float) -> Arms:
@@ -78,7 +86,8 @@ WORLDS: dict[str, Callable[[Generator, int, float], Arms]] = {
     "Rare failures: the control passes 98%": rare_failures,
     "30% of the treatment's failures lost": lost_failures,
     "2% of all attempts lost": lost_at_random,
-    f"{REPEATS} repeats, an effect of ±0.35 by task": repeated_tasks,
+    f"{REPEATS} rounds, an effect of ±0.35 by task": repeated_tasks,
+    f"Rounds of {FEW_TASKS} tasks, of which a few are always failed": always_lost,
     "Graded: ten checks a task": graded,
     "Graded: a steady 0.8, and the loss is rare zeros": steady_grades,
 }

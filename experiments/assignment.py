@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from effortgate.experiments.definition import Cell, Experiment
-from effortgate.tracking.basics.names import UNCATEGORIZED
+from effortgate.experiments.definition import ARM, Cell, Experiment
+from effortgate.tracking.basics.names import UNCATEGORIZED, effort_rank
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.events import Event
@@ -96,6 +96,8 @@ class AssignedArm(NamedTuple):
 
 def launch_of(experiment: Experiment, cell: Cell, arm: str) -> AssignedArm:
     """The launch that puts a session in one arm of a cell. `arm` is the control or a treatment."""
+    if experiment.vary == ARM:
+        return AssignedArm(experiment.whole_arm(arm), {})
     harness = arm if experiment.vary == "harness" else experiment.harness
     model = arm if experiment.vary == "model" else cell.model
     effort = arm if experiment.vary == "effort" else experiment.effort
@@ -103,6 +105,17 @@ def launch_of(experiment: Experiment, cell: Cell, arm: str) -> AssignedArm:
     assert model is not None, "a cell fixes the model unless its experiment varies it"
     tags = {experiment.tag: arm} if experiment.tag else {}
     return AssignedArm(Arm(harness, model, effort), tags)
+
+
+def ladders_of(replay: Experiment) -> list[list[str]]:
+    """Of whole arms, each harness and model's treatments from the highest effort down. Any other is one by itself."""
+    if replay.vary != ARM:
+        return [[treatment] for treatment in replay.treatments]
+    arms = {name: replay.whole_arm(name) for name in replay.treatments}
+    ladders: dict[Arm, list[str]] = {arm.parent: [] for arm in arms.values()}
+    for name, arm in sorted(arms.items(), key=lambda named: effort_rank(named[1].effort or ""), reverse=True):
+        ladders[arm.parent].append(name)
+    return list(ladders.values())
 
 
 def harness_of(replay: Experiment, arm: str) -> str:

@@ -9,6 +9,7 @@ from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.names import canonical_model
 from effortgate.tracking.basics.result import Result
+from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.events import Event, new_id
 
 START = "experiment.start"
@@ -25,7 +26,14 @@ POOLED = "all"
 """The category of a cell that pools categories."""
 DIMENSIONS = ("effort", "model", "harness")
 """What can be varied besides a tag."""
-_REPLAY_FIELDS = {"task_file", "tasks", "task_digests", "repeats", "seed", "timeout", "cost_limit"}
+ARM = "arm"
+"""All three at once, which a replay and `compare` can vary."""
+AUTO = "auto"
+MAX_ROUNDS = 100
+FIRST_RULES, RULES = 1, 2
+"""A replay is read by the rules that it last ran under. The first had other stakes, and averaged a task's repeats."""
+Repeats = int | Literal["auto"]
+_REPLAY_FIELDS = {"task_file", "tasks", "task_digests", "rules", "repeats", "seed", "timeout", "cost_limit"}
 _REPLAY_FIELDS |= {"overlay", "overlay_digests"}
 
 
@@ -45,13 +53,13 @@ class Experiment(Result):
     kind: Literal["live", "replay"] = Field(default="live", exclude=True)
     """A live experiment counts daily work. A replay runs every arm on the same tasks, and has one cell."""
     harness: str | None
-    """Null where the harness is what varies."""
+    """Null where the arms differ in it."""
     models: list[str]
     categories: list[str]
     """With `pool`, the categories to pool; all of them if it is empty."""
     pool: bool = False
     vary: str = "effort"
-    """`effort`, `model`, `harness` or `tag:NAME`."""
+    """`effort`, `model`, `harness`, `tag:NAME`, or in a replay `arm`."""
     effort: str | None = None
     """The effort held fixed while something else varies."""
     control: str
@@ -84,7 +92,13 @@ class Experiment(Result):
     """The tasks' ids, in the order in which they count."""
     task_digests: dict[str, str] = {}  # noqa: RUF012
     """A fingerprint of each task, by which a changed one is known."""
-    repeats: int = 1
+    first_rounds: dict[str, int] = Field(default_factory=dict, exclude=True)
+    """For each task that was added later, the round at whose end it joins."""
+    rules: int = RULES
+    repeats: Repeats = 1
+    """The most rounds."""
+    earlier_rounds: list[int] = Field(default_factory=list, exclude=True)
+    """What that was before each time that it was raised."""
     seed: int = 0
     timeout: float = 0
     """The seconds that an attempt may take."""
@@ -114,12 +128,27 @@ class Experiment(Result):
     @property
     def tag(self) -> str | None:
         """The name of the tag that varies, if one does."""
-        return self.vary.removeprefix("tag:") if self.vary not in DIMENSIONS else None
+        return self.vary.removeprefix("tag:") if self.vary not in (*DIMENSIONS, ARM) else None
 
     @property
     def all_models(self) -> list[str]:
         """The models that it runs, whether they are its cells or its arms."""
+        if self.vary == ARM:
+            return list(dict.fromkeys(self.whole_arm(name).model for name in self.arms))
         return self.arms if self.vary == "model" else self.models
+
+    def whole_arm(self, name: str) -> Arm:
+        """Where whole arms vary, their names leave out a harness that they all share."""
+        return Arm.parse(f"{self.harness}:{name}" if self.harness else name)
+
+    @property
+    def rounds(self) -> int:
+        return MAX_ROUNDS if self.repeats == "auto" else self.repeats
+
+    def with_repeats(self, repeats: Repeats) -> "Experiment":
+        """Under today's rules, and with these many rounds if that is more."""
+        raised = self.model_copy(update={"repeats": repeats, "earlier_rounds": [*self.earlier_rounds, self.rounds]})
+        return (raised if raised.rounds > self.rounds else self).model_copy(update={"rules": RULES})
 
     @property
     def counts_from(self) -> datetime:
@@ -167,10 +196,17 @@ def extend_event(experiment: Experiment, at: datetime) -> Event:
     return Event(new_id(), EXTEND, experiment.id, at, {"number": len(experiment.extensions) + 1})
 
 
-def new_tasks_event(replay: Experiment, task_file: str, new_digests: dict[str, str], at: datetime) -> Event:
-    """Appends tasks to a replay, in a random order."""
+def new_tasks_event(
+    replay: Experiment, task_file: str, new_digests: dict[str, str], at: datetime, first_round: int = 0
+) -> Event:
+    """Appends tasks to a round of a replay, in a random order."""
     body = {"task_file": task_file, "tasks": shuffled(new_digests, replay.seed), "task_digests": new_digests}
-    return Event(new_id(), REPLAY_EXTEND, replay.id, at, body)
+    return Event(new_id(), REPLAY_EXTEND, replay.id, at, body | {"first_round": first_round})
+
+
+def repeats_event(replay: Experiment, at: datetime) -> Event:
+    """Stores what `with_repeats` changed."""
+    return Event(new_id(), REPLAY_EXTEND, replay.id, at, {"repeats": replay.repeats})
 
 
 def stop_event(experiment: Experiment, at: datetime) -> Event:
@@ -210,12 +246,20 @@ def _live(fields: dict[str, Any], extensions: Sequence[Event]) -> Experiment:
 def _replay(fields: dict[str, Any], extensions: Sequence[Event]) -> Experiment:
     if missing := {"task_file", "tasks", "task_digests", "seed", "timeout"} - fields.keys():
         raise KeyError(min(missing))  # a damaged event must not get the defaults that stand in a live experiment
-    for event in extensions:
+    fields = {"rules": FIRST_RULES, "first_rounds": {}, "kind": "replay", **fields}
+    new_tasks = [event for event in extensions if "repeats" not in event.body]
+    for event in new_tasks:
         known = fields["task_digests"]
-        fields["tasks"] = fields["tasks"] + [task for task in event.body["tasks"] if task not in known]
+        added = [task for task in event.body["tasks"] if task not in known]
+        fields["tasks"] = fields["tasks"] + added
+        fields["first_rounds"] |= dict.fromkeys(added, event.body.get("first_round", 0))
         fields["task_digests"] = event.body["task_digests"] | known
         fields["task_file"] = event.body["task_file"]
-    return Experiment.model_validate(fields | {"kind": "replay", "extensions": [event.at for event in extensions]})
+    replay = Experiment.model_validate(fields | {"extensions": [event.at for event in new_tasks]})
+    for event in extensions:
+        if "repeats" in event.body:
+            replay = replay.with_repeats(event.body["repeats"])
+    return replay
 
 
 def _in_todays_spelling(stored: Experiment) -> Experiment:

@@ -3,20 +3,21 @@
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from difflib import get_close_matches
 
 from effortgate.experiments.assignment import REPLAYS_OWN_TAGS, harness_of
-from effortgate.experiments.definition import DIMENSIONS, Experiment, shuffled
+from effortgate.experiments.definition import ARM, AUTO, DIMENSIONS, MAX_ROUNDS, Experiment, Repeats, shuffled
 from effortgate.experiments.replay.tasks import Task, difference
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, quoted
-from effortgate.tracking.basics.names import EFFORT_LEVELS, canonical_model, is_known
+from effortgate.tracking.basics.names import EFFORT_LEVELS, UNKNOWN, canonical_model, is_known
 from effortgate.tracking.basics.rewards import REWARD_SOURCES
 from effortgate.tracking.basics.times import parse_time
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.harnesses.registry import canonical_harness, harness_named
+from effortgate.tracking.sessions.arms import Arm, names_a_harness, refuse_effort_in_model
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.events import new_id
 
@@ -26,7 +27,6 @@ DEFAULT_TIMEOUT = 1800.0
 DEFAULT_COST_LIMIT = 5.0
 SUGGESTED_BUDGET = 100
 """The dollars in a command that is offered to the user. It shows its plan and asks before it spends any."""
-MAX_REPEATS = 100
 _OPTION_OF = {
     "vary": "--vary",
     "harness": "--harness",
@@ -36,7 +36,6 @@ _OPTION_OF = {
     "treatments": "--treatment",
     "categories": "--category",
     "margin": "--margin",
-    "repeats": "--repeats",
     "seed": "--seed",
     "timeout": "--timeout",
     "cost_limit": "--cost-limit",
@@ -44,6 +43,7 @@ _OPTION_OF = {
 }
 """What is fixed at the start, and the option that sets each."""
 _FAMILIES = {"claude", "sonnet", "opus", "opusplan", "haiku", "fable", "gpt", "gemini"}
+_MAKERS_HARNESSES = {"claude": "claude-code", "gpt": "codex"}
 _SIZES = {"pro", "flash", "lite", "mini", "nano", "latest"}
 
 
@@ -71,7 +71,10 @@ class Draft:
 
 def define(draft: Draft, aliases: Mapping[str, str], now: datetime) -> Experiment:
     """The experiment that a draft describes, in canonical names. It raises `InputError` if the draft is unsound."""
+    draft = replace(draft, models=_each(draft.models), treatments=_each(draft.treatments))
     vary = canonical_dimension(draft.vary)
+    for model in [draft.control, *_each(draft.treatments)] if vary == "model" else _each(draft.models):
+        refuse_effort_in_model(values.text(model, "model"), is_varied=vary == "model")
     models = _canonical_names("model", draft.models, aliases)
     control = _canonical_names(vary, draft.control, aliases)
     treatments = _canonical_names(vary, draft.treatments, aliases)
@@ -115,8 +118,11 @@ def canonical_dimension(vary: str) -> str:
 
 def _canonical_names(dimension: str, given: str | Iterable[str], aliases: Mapping[str, str]) -> dict[str, str]:
     """Each distinct name, with the way that it was typed."""
-    texts = [given] if isinstance(given, str) else given
-    return {_canonical_name(dimension, text, aliases): values.text(text, dimension) for text in texts}
+    return {_canonical_name(dimension, text, aliases): values.text(text, dimension) for text in _each(given)}
+
+
+def _each(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
 
 
 def _canonical_name(dimension: str, text: str, aliases: Mapping[str, str]) -> str:
@@ -220,7 +226,7 @@ class ReplayDraft:
     experiment: Draft
     task_file: str
     tasks: Sequence[Task]
-    repeats: int = 1
+    repeats: int | str = 1
     seed: int | None = None
     timeout: float | None = None
     cost_limit: float | None = None
@@ -231,7 +237,8 @@ class ReplayDraft:
 
 def define_replay(draft: ReplayDraft, aliases: Mapping[str, str], now: datetime) -> Experiment:
     """The replay that a draft describes. It raises `InputError` if the draft is unsound."""
-    experiment = define(draft.experiment, aliases, now)
+    varies_arms = values.text(draft.experiment.vary, "--vary").lower() == ARM
+    experiment = (_define_whole_arms if varies_arms else define)(draft.experiment, aliases, now)
     if experiment.tag in REPLAYS_OWN_TAGS:
         raise InputError(f"a replay sets the tag {quoted(experiment.tag)} itself, so it cannot vary it")
     seed = int(experiment.id[:8], 16) if draft.seed is None else values.count(draft.seed, "--seed")
@@ -242,7 +249,7 @@ def define_replay(draft: ReplayDraft, aliases: Mapping[str, str], now: datetime)
         "task_file": draft.task_file,
         "tasks": shuffled(digests, seed),
         "task_digests": digests,
-        "repeats": values.count(values.number(draft.repeats, "--repeats", 1, MAX_REPEATS), "--repeats"),
+        "repeats": _repeats(draft.repeats),
         "seed": seed,
         "timeout": timeout,
         "overlay": draft.overlay,
@@ -250,6 +257,56 @@ def define_replay(draft: ReplayDraft, aliases: Mapping[str, str], now: datetime)
         "cost_limit": _cost_limit(draft, experiment),
     }
     return Experiment.model_validate(dict(experiment) | of_a_replay)
+
+
+def _define_whole_arms(draft: Draft, aliases: Mapping[str, str], now: datetime) -> Experiment:
+    """A treatment that names no harness has that of --harness, or else the control's."""
+    if _each(draft.models) or draft.effort:
+        raise InputError(
+            "with --vary arm, the model and the effort are part of --control and each --treatment, as in "
+            "claude-sonnet-5-6@high; a tag called arm is --vary tag:arm"
+        )
+    given = _canonical_name("harness", draft.harness, aliases) if draft.harness else None
+    control = typed_arm(draft.control, given, given)
+    typed = [control, *(typed_arm(name, given, given or control.harness) for name in _each(draft.treatments))]
+    arms = [arm._replace(model=_canonical_name("model", arm.model, aliases)) for arm in typed]
+    has_one_harness = all(arm.harness == control.harness for arm in arms)
+    names = [arm.short_name if has_one_harness else arm.name for arm in arms]
+
+    as_tags = replace(draft, vary=ARM, harness=control.harness, models=control.model, control=names[0])
+    return define(replace(as_tags, treatments=names[1:]), aliases, now).model_copy(
+        update={
+            "vary": ARM,
+            "harness": control.harness if has_one_harness else None,
+            "models": [],
+            "launch_as": {arm.model: one.model for arm, one in zip(arms, typed, strict=True) if arm != one},
+        }
+    )
+
+
+def typed_arm(text: str, given: str | None, usual: str | None) -> Arm:
+    """`given` is the harness that an option names, and `usual` that of an arm which names none."""
+    text = values.text(text, "an arm")
+    if text.lower() in EFFORT_LEVELS:
+        raise InputError(f"{quoted(text)} is an effort, and an arm names its model too, as in claude-sonnet-5-6@{text}")
+    if names_a_harness(text, given):
+        return Arm.parse(text)
+    arm = Arm.parse(f"{usual or UNKNOWN}:{text}")
+    harness = usual or harness_of_maker(arm.model)
+    if harness is None:
+        raise InputError(f"{quoted(text)} names no harness; give --harness, or write it as HARNESS:{text}")
+    return arm._replace(harness=harness)
+
+
+def harness_of_maker(model: str) -> str | None:
+    """The harness that a model's own maker publishes."""
+    return _MAKERS_HARNESSES.get(_words(canonical_model(model, {}) or "")[0])
+
+
+def _repeats(given: int | str) -> Repeats:
+    if str(given).strip().lower() == AUTO:
+        return "auto"
+    return values.count(values.number(given, "--repeats, unless it is auto,", 1, MAX_ROUNDS), "--repeats")
 
 
 def _cost_limit(draft: ReplayDraft, experiment: Experiment) -> float | None:
@@ -278,6 +335,10 @@ def check_same(stored: Experiment, typed: Experiment, draft: ReplayDraft) -> Non
                 f"{ref} has other files in {', '.join(stored.overlay)} than when {quoted(stored.name)} started; "
                 "use a new name to test those"
             )
+    if typed.rounds < stored.rounds:
+        raise InputError(
+            f"{quoted(stored.name)} has --repeats {stored.repeats}, which can only be raised; give that again"
+        )
     if added := new_tasks(stored, draft.tasks, draft.task_file):
         command = shlex.join(["effortgate", "experiment", "extend", stored.name, "--tasks", draft.task_file])
         raise InputError(

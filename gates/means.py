@@ -50,5 +50,9 @@ def mean_of(values: Sequence[float]) -> float | None:
     return fsum(values) / len(values) if values else None
 
 
+def has_whole_cost(session: SessionBrief) -> bool:
+    return session.cost_usd is not None and session.cost_source != "partial"
+
+
 def count_unpriced(sessions: Iterable[SessionBrief]) -> int:
     return [session.cost_usd for session in sessions].count(None)

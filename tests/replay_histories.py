@@ -1,5 +1,10 @@
 """Builds a replay's history in memory, one attempt at a time."""
 
+from itertools import islice
+
+from msgspec.structs import replace
+
+from effortgate.experiments.assignment import launch_of
 from effortgate.experiments.definition import Experiment
 from effortgate.experiments.replay.history import (
     Pause,
@@ -11,6 +16,7 @@ from effortgate.experiments.replay.history import (
     pause_event,
 )
 from effortgate.gates.replay.readout import read_out
+from effortgate.gates.replay.search import Search
 from effortgate.tracking.basics.rewards import Rewards
 from effortgate.tracking.sessions.brief import SessionBrief
 from support import at
@@ -47,6 +53,20 @@ class Story:
         for task, (control, treatment) in enumerate(rewards, first):
             self.attempt(task, "high", control)
             self.attempt(task, "low", treatment)
+        return self
+
+    def follow(self, reward_of, prices=None, most=600):
+        """Run what the search asks for. A price is an arm's, or a task and arm's."""
+        results = dict(self.history.results)
+        search = Search(self.replay, results, self.history.dropped)
+        for slot in islice(iter(lambda: next(search.wanted(0), None), None), most):
+            arm = launch_of(self.replay, self.replay.cells[0], slot.arm).arm
+            cost = {"cost_usd": prices.get(slot[:2], prices[slot.arm])} if prices else {}
+            session = self.attempt(
+                slot.task[1:], slot.arm, float(reward_of(slot)), slot.repeat, **arm._asdict(), **cost
+            )
+            results[slot] = replace(session, reward=session.rewards.check, reward_source="check")
+            search.advance()
         return self
 
     def give_up(self, task, arm):

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from effortgate.gates.finished.findings import compare_sessions
+from effortgate.gates.finished.findings import findings_in
 from effortgate.gates.finished.question import Names, parse_question
 from effortgate.gates.verdict.counting import DEFAULT_MARGIN, Question
 from effortgate.reports.result import Comparison
@@ -53,7 +53,7 @@ def compare(
         paths: A file, a folder or a pandas DataFrame, or several. Nothing is stored. By default, the home's sessions.
         control: The arm to beat. By default each model's highest effort, or else the arm that costs most.
         treatments: The arms to set against it. By default all others.
-        vary: What tells the arms apart: `effort`, `model`, `harness`, the name of a tag or column, or `file`.
+        vary: What tells the arms apart: `effort`, `model`, `harness`, `arm` for all three, a tag or column, or `file`.
         harness: Use only this harness's sessions. Rows that name none are taken to be its.
         models: Use only these models' sessions.
         effort: Use only this effort's sessions, where something else varies.
@@ -108,7 +108,7 @@ def _compare_home(home: HomeLike, question: Question, options: Options) -> Compa
     if options != reading_options(harness=options.harness):
         raise InputError("the options for reading a table need a PATH; the home's sessions are read already")
     with open_workspace(home) as workspace:
-        findings = compare_sessions(workspace.ledger.briefs(deleted=True), question)
+        findings = findings_in(workspace.ledger.briefs(deleted=True), question)
         labels = ["These sessions are simulated."] if workspace.home.simulated else []
     return Comparison.of(findings, labels)
 
@@ -121,7 +121,7 @@ def _compare_inputs(inputs: Sequence[Input], question: Question, options: Option
     sessions, refused = reading.sessions, reading.refused_rows
     if len(question.categories) == 1 and all(session.category == UNCATEGORIZED for session in sessions):
         sessions, refused = (_in_category(part, question.categories[0]) for part in (sessions, refused))
-    findings = compare_sessions(sessions, question, refused)
+    findings = findings_in(sessions, question, refused)
     warnings = _first_notices(reading.notices)
     if reading.refused_files:
         warnings.insert(0, f"This leaves out {plural(len(reading.refused_files), 'file')} that could not be read.")

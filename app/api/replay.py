@@ -173,7 +173,7 @@ def replay_run(
     category: str | None = None,
     margin: float = 0.10,
     jobs: int = 1,
-    repeats: int = 1,
+    repeats: int | str = 1,
     seed: int | None = None,
     timeout: float | None = None,
     cost_limit: float | None = None,
@@ -193,18 +193,18 @@ def replay_run(
     Args:
         name: What to call it. `gate`, `report` and `experiment_stop` know it by this.
         tasks: The task file, as `replay_mine` writes it.
-        control: The arm that runs today, such as `high`.
+        control: The arm that runs today, such as `high`, or where whole arms vary `claude-opus-5-6@high`.
         treatments: The arms to compare with it.
         budget: The dollars to spend, in total over all runs of this replay. Attempts in flight are ended at it.
         harness: Required unless it is what varies.
         model: Required unless it is what varies.
-        vary: `effort`, `model`, `harness` or a tag's name.
+        vary: `effort`, `model`, `harness`, a tag's name, or `arm` to search for the cheapest whole arm.
         effort: The effort to hold fixed while something else varies.
         overlay: Files or folders to take from git refs, which `control` and `treatments` then name. `vary` is a tag.
         category: The category of its sessions. By default `replay`.
         margin: The loss of reward that still counts as no worse.
         jobs: How many attempts run at once.
-        repeats: How often each arm runs each task.
+        repeats: The most rounds, or `auto` to go on until a verdict or the budget. It may be raised later.
         seed: Fixes the order of tasks and of arms. By default one is drawn.
         timeout: The seconds that an attempt may take. By default 1800.
         cost_limit: The dollars that an attempt may cost, where every arm's client is a known one. By default 5.

@@ -6,19 +6,17 @@ import click
 
 import effortgate
 from effortgate.cli.experiments import EXIT_STATUS
-from effortgate.cli.options import FILE, command, exit_status, require_option, table_options
+from effortgate.cli.options import FILE, command, exit_status, require_option, table_options, vary_option
 from effortgate.cli.output import show, show_json
 from effortgate.reports.blocks import Paragraph, Section
 from effortgate.tracking.basics.rewards import REWARD_SOURCES
 
 
-@command("compare", "effortgate compare results.csv", "effortgate compare results.csv --vary model -o report.html")
+@command("compare", "effortgate compare results.csv", "effortgate compare results.csv --vary arm -o report.html")
 @click.argument("paths", nargs=-1, type=FILE, metavar="[PATH]...")
 @click.option("--control", help="The arm to beat. By default the highest effort, or else the arm that costs most.")
 @click.option("--treatment", "treatments", multiple=True, help="An arm to set against it. By default all others.")
-@click.option(
-    "--vary", default="effort", show_default=True, help="effort, model, harness, or a tag's or column's name."
-)
+@vary_option("effort, model, harness, arm for all three, or a tag's or column's name.")
 @click.option("--harness", help="Only this harness. Table rows that name none are taken to be its.")
 @click.option("--model", "models", multiple=True, help="Only this model. May be repeated.")
 @click.option("--effort", help="Only this effort, where something else varies.")

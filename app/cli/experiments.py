@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import effortgate
-from effortgate.cli.options import FILE, command, example, exit_status, experiment_names, require_option
+from effortgate.cli.options import FILE, command, example, exit_status, experiment_names, require_option, vary_option
 from effortgate.cli.output import say, show, show_json, to_type
 from effortgate.reports.blocks import Block, Bullets, Facts, Headline, Paragraph, Section, Table
 from effortgate.tracking.basics.rewards import REWARD_SOURCES
@@ -89,7 +89,7 @@ def _question(defined: "Experiment") -> str:
     if defined.pool:
         work += " pooled"
     fixed = ", ".join(name for name in (defined.harness, *defined.models, defined.effort) if name)
-    return f"{arms}, for {work} ({fixed})"
+    return f"{arms}, for {work}" + (f" ({fixed})" if fixed else "")
 
 
 @command(
@@ -105,7 +105,7 @@ def _question(defined: "Experiment") -> str:
 @click.option("--treatment", "treatments", multiple=True, required=True, help="What to compare with it.")
 @click.option("--category", "categories", multiple=True, help="Each category is a cell of its own.")
 @click.option("--pool", is_flag=True, help="Merge the categories, or all if none is named.")
-@click.option("--vary", default="effort", show_default=True, help="effort, model, harness, or a tag's name.")
+@vary_option("effort, model, harness, or a tag's name.")
 @click.option("--effort", help="Hold the effort fixed while something else varies.")
 @click.option("--since", metavar="TIME", help="Admit history from this time on: a retrospective readout.")
 @click.option("--days", type=float, default=7, show_default=True, help="Release this long after the window opens...")
@@ -244,7 +244,7 @@ def _how_it_ends(defined: "Experiment") -> dict[str, str]:
     return {
         "Replays": f"{plural(len(defined.tasks), 'task')} of {defined.task_file}, until a verdict",
         "Overlay": ", ".join(defined.overlay),
-        "Order": f"seed {defined.seed}, with {plural(defined.repeats, 'repeat')} of each arm",
+        "Order": f"seed {defined.seed}, for {'up to ' if defined.rounds > 1 else ''}{plural(defined.rounds, 'round')}",
         "Limits": f"{defined.timeout:g} s{cost_limit} an attempt",
     }
 

@@ -76,6 +76,20 @@ def experiment_names(context: click.Context, parameter: click.Parameter, typed: 
     return []
 
 
+def vary_option(help: str) -> Callable[[Callback], Callback]:
+    """Given twice, an ordinary option would silently keep the last."""
+
+    def only_one(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> str:
+        if len(set(given)) > 1:
+            raise click.BadParameter(
+                "give it once. To vary model and effort together, `compare` and `replay run` take --vary arm, with "
+                "--control and each --treatment written like claude-sonnet-5-6@medium"
+            )
+        return given[0]
+
+    return click.option("--vary", multiple=True, default=["effort"], show_default=True, callback=only_one, help=help)
+
+
 def options(*each: Callable[[Callback], Callback]) -> Callable[[Callback], Callback]:
     """Several options as one decorator. The help lists them in this order."""
 

@@ -1,6 +1,5 @@
 """`replay mine` and `replay run`."""
 
-import math
 import sys
 import time
 from collections.abc import Iterator
@@ -20,14 +19,14 @@ from effortgate.cli.options import (
     experiment_names,
     require_option,
     sandbox_options,
+    vary_option,
 )
 from effortgate.cli.output import progress, show, show_json, to_type, warn
-from effortgate.reports.blocks import Block, Code, Facts, Headline, Paragraph, Section, visible
+from effortgate.reports.blocks import Block, Code, Headline, Paragraph, Section, visible
 from effortgate.tracking.basics.wording import dollars, plural
 
 if TYPE_CHECKING:
     from effortgate.api.replay import MineResult
-    from effortgate.gates.replay.outlook import Outlook
     from effortgate.gates.replay.planning import ReplayPlan
     from effortgate.gates.verdict.judge import Ruling
     from effortgate.runner.replay.loop import ReplayProgress
@@ -139,10 +138,10 @@ def _rejections(result: "MineResult") -> Iterator[Block]:
 @click.option("--tasks", type=FILE, required=True, metavar="FILE", help="The task file, as `replay mine` writes it.")
 @click.option("--harness", help="Such as claude-code. Required unless it is what varies.")
 @click.option("--model", help="Required unless it is what varies.")
-@click.option("--control", required=True, help="What runs today.")
+@click.option("--control", required=True, help="What runs today. With --vary arm: [HARNESS:]MODEL[@EFFORT].")
 @click.option("--treatment", "treatments", multiple=True, required=True, help="What to compare with it.")
 @click.option("--budget", type=float, required=True, metavar="USD", help="The total over all runs of this replay.")
-@click.option("--vary", default="effort", show_default=True, help="effort, model, harness, or a tag's name.")
+@vary_option("effort, model, harness, arm, or a tag's name.")
 @click.option("--effort", help="Hold the effort fixed while something else varies.")
 @click.option(
     "--overlay", multiple=True, metavar="PATH", help="The arms are git refs, and this file or folder comes from each."
@@ -152,7 +151,7 @@ def _rejections(result: "MineResult") -> Iterator[Block]:
     "--margin", type=float, default=0.10, show_default=True, help="The loss of reward that counts as no worse."
 )
 @click.option("--jobs", type=int, default=1, show_default=True, help="How many attempts run at once.")
-@click.option("--repeats", type=int, default=1, show_default=True, help="How often each arm runs each task.")
+@click.option("--repeats", default="1", show_default=True, metavar="N|auto", help="The most rounds. It may be raised.")
 @click.option("--seed", type=int, help="Fix the order of tasks and of arms.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="An attempt's time limit. By default 1800.")
 @click.option("--cost-limit", type=float, metavar="USD", help="Its cost limit, for a known client. By default 5.")
@@ -171,6 +170,7 @@ def run(home: str | None, sync: bool, as_json: bool, yes: bool, require: str | N
     The exit status is 0 for a conclusive readout, and 3 for any other.
     """
     from effortgate.gates.replay.planning import ReplayPlan
+    from effortgate.reports.plan import plan_blocks
 
     lines = _ProgressLines(options["budget"])
     result = effortgate.replay_run(**options, approve=partial(_approve, yes), progress=lines.show, sync=sync, home=home)
@@ -180,7 +180,7 @@ def run(home: str | None, sync: bool, as_json: bool, yes: bool, require: str | N
     if as_json:
         show_json(result)
     elif isinstance(result, ReplayPlan):
-        show(*_plan(result, dry_run=True))
+        show(*plan_blocks(result, dry_run=True))
     else:
         show_readout(result)
     if isinstance(result, ReplayPlan):
@@ -190,94 +190,16 @@ def run(home: str | None, sync: bool, as_json: bool, yes: bool, require: str | N
 
 
 def _approve(yes: bool, plan: "ReplayPlan") -> bool:
+    from effortgate.reports.plan import plan_blocks
+
     with redirect_stdout(sys.stderr):  # standard output is for the result
-        show(*_plan(plan, dry_run=False))
+        show(*plan_blocks(plan, dry_run=False))
         click.echo()
         try:
             return yes or click.confirm("Start?", err=True)
         except click.Abort:
             click.echo()
             return False
-
-
-def _plan(plan: "ReplayPlan", dry_run: bool) -> list[Block]:
-    defined = plan.replay
-    arms = f"{defined.tag or defined.vary} {', '.join(defined.treatments)} against {defined.control}"
-    fixed = ", ".join(name for name in (defined.harness, *defined.models, defined.effort) if name)
-    done = f", with {plan.tasks_done:,} done" if plan.tasks_done else ""
-    headline = (
-        f"{defined.name} {'would run' if dry_run else 'runs'} {arms} ({fixed}) on "
-        f"{plural(plan.total_tasks, 'task')}{done}, within {dollars(plan.budget_usd)}."
-    )
-    cost_limit = f" and {dollars(defined.cost_limit)}" if defined.cost_limit else ", and no cost limit"
-    attempts = (
-        f"Up to {plan.attempts_left:,}, {plan.jobs} at a time, each with a limit of {defined.timeout:g} s{cost_limit}. "
-        f"They run {'in a sandbox, with the network open' if plan.sandbox else 'unconfined, as you'}."
-    )
-    so_far = f"{dollars(plan.spent_usd)} is spent. " if plan.spent_usd else ""
-    budget = (
-        f"{so_far}No attempt starts that would pass it at the costs seen so far. A known client is ended at it, so "
-        f"each of {plural(plan.jobs, 'job')} can overshoot it by one request; any other agent, by one attempt."
-    )
-    facts = [("Attempts", attempts), ("Cost", _cost(plan)), ("Budget", budget)]
-    treatments_by_chances: dict[str, list[str]] = {}
-    for treatment, outlook in plan.outlooks.items():
-        treatments_by_chances.setdefault(_chances(outlook, defined.margin), []).append(treatment)
-    for chances, treatments in treatments_by_chances.items():
-        facts.append(("Verdict", f"For {', '.join(treatments)}: {chances}" if len(defined.treatments) > 1 else chances))
-    return [Headline(headline), Section("", [Facts(facts)])]
-
-
-def _cost(plan: "ReplayPlan") -> str:
-    if plan.usd_for_all is None:
-        each = (plan.budget_usd - plan.spent_usd) / max(1, plan.attempts_left)
-        return (
-            f"Unknown until the first attempt ends. The budget covers all if one costs under {dollars(max(0, each))}, "
-            "as the chances below assume."
-        )
-    costs = ", ".join(f"{dollars(cost)} on {arm}" for arm, cost in plan.usd_per_attempt.items() if cost is not None)
-    basis = "your other sessions, whose work may differ" if plan.costs_from_history else "the attempts so far"
-    unseen = [arm for arm, cost in plan.usd_per_attempt.items() if cost is None]
-    assumed = f", and as much on {', '.join(unseen)}" if unseen else ""
-    return f"About {dollars(plan.usd_for_all)} for all, at {costs}{assumed} (going by {basis}). {_reach(plan)}"
-
-
-def _reach(plan: "ReplayPlan") -> str:
-    if plan.tasks_in_budget == plan.total_tasks:
-        return "The budget reaches all of the tasks."
-    if (plan.tasks_in_budget or 0) <= plan.tasks_done:
-        return "The budget, which is the total over all runs, does not cover one more task."
-    return f"The budget reaches about {plan.tasks_in_budget:,} of the tasks."
-
-
-def _chances(outlook: "Outlook", margin: float) -> str:
-    text = (
-        f"With {plural(outlook.tasks, 'task')} the chance of one is {_percent(outlook.chance_if_equal)} if the arms "
-        f"are equal, and {_percent(outlook.chance_if_large_loss)} if the treatment loses 0.25 (simulated, on pass/fail "
-        f"tasks). Such a loss usually shows in {_count(outlook.tasks_if_large_loss)} tasks. Equal arms usually need "
-        f"{_count(outlook.tasks_if_equal)} for no worse at {margin:g}, and {_count(outlook.fewest_tasks, '')} if "
-        "every task is a tie."
-    )
-    if outlook.usual_margin > margin and outlook.tasks:
-        usual, best = (_rounded_up(reached) for reached in (outlook.usual_margin, outlook.best_margin))
-        text += f" So few tasks usually reach a margin of {usual}"
-        text += "." if best == usual else f", and {best} if all are ties."
-    return text
-
-
-def _rounded_up(margin: float) -> str:
-    """Rounded down, it would be a margin that these tasks just fail to reach."""
-    return f"{math.ceil(100 * margin) / 100:.2f}"
-
-
-def _percent(chance: float) -> str:
-    if chance < 0.01:
-        return "under 1%"
-    return "over 99%" if chance > 0.99 else f"about {chance:.0%}"
-
-
-def _count(tasks: int | None, about: str = "about ") -> str:
-    return "over 500" if tasks is None else f"{about}{tasks:,}"
 
 
 class _ProgressLines:
@@ -293,14 +215,17 @@ class _ProgressLines:
         name_width = max(len(ruling.treatment) for ruling in progress.rulings)
         money_is_due = progress.spent_usd != self._spent_shown and time.monotonic() > self._shown_at + _QUIET_SECONDS
         for ruling in progress.rulings:
-            n_tasks = ruling.n_tasks
+            n_tasks = len(ruling.evidence.pairs)
             if n_tasks == self._tasks_shown.get(ruling.treatment) and (ruling.is_decided or not money_is_due):
                 continue
             self._spent_shown, self._shown_at = progress.spent_usd, time.monotonic()
             self._tasks_shown[ruling.treatment] = n_tasks
             total = str(progress.total_tasks)
+            rounds, in_round = divmod(n_tasks - 1, progress.total_tasks) if n_tasks else (0, -1)
+            again = f" of round {rounds + 1}" if rounds else ""
+            money = f"{dollars(progress.spent_usd):>7} of {dollars(self._budget)}"
             line = (
-                f"{n_tasks:>{len(total)}}/{total} tasks {dollars(progress.spent_usd):>7} of {dollars(self._budget)}  "
+                f"{in_round + 1:>{len(total)}}/{total} tasks{again} {money}  "
                 f"{ruling.treatment:<{name_width}} {_interval(ruling)}"
             )
             click.echo(visible(line), err=True)

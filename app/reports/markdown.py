@@ -30,8 +30,9 @@ from effortgate.reports.blocks import (
 )
 
 _MARKUP = re.compile(r"[\\`*_\[\]|~#$!]|(?<=www)\.|:(?=//|[\w+-]+:)|^[-+=](?!\d)|(?<=\d)[.)](?= )")
-# A zero-width space after `@` keeps a pull request from notifying whoever is called `medium`.
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "@": "@&#8203;"})
+_MENTION = re.compile(r"(?<![A-Za-z0-9])@|@(?=[\w-]*\.\w)")
+"""A zero-width space after it keeps a pull request from notifying anyone. `model@medium` is safe, and stays whole."""
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 def to_markdown(page: Page) -> str:
@@ -101,5 +102,5 @@ def _span(span: Span, in_table: bool) -> str:
     words = visible(span.text)
     if span.style == "code" and "`" not in words and not in_table:  # where a bar would end the cell
         return f"`{words}`"
-    words = _MARKUP.sub(r"\\\g<0>", words).translate(_ENTITIES)
+    words = _MENTION.sub("@&#8203;", _MARKUP.sub(r"\\\g<0>", words).translate(_ENTITIES))
     return f"**{words}**" if span.style in ("strong", "badge") else words

@@ -47,20 +47,19 @@ _LONGEST_SUBJECT = 100
 class _ArmOnTask(NamedTuple):
     arm: str
     attempts: list[AttemptResult]
-    """The repeats that are back."""
-    repeats: int
+    """Those that are back, one for each round."""
 
     @property
     def reward(self) -> float | None:
-        """The mean, once every repeat has one."""
+        """The mean, if every attempt has one."""
         rewards = [attempt.reward for attempt in self.attempts if attempt.reward is not None]
-        return fmean(rewards) if len(rewards) == self.repeats else None
+        return fmean(rewards) if rewards and len(rewards) == len(self.attempts) else None
 
     @property
     def cost(self) -> float | None:
-        """The mean of an attempt, if every repeat's is known."""
+        """The mean of an attempt, if every one's is known."""
         costs = [attempt.cost_usd for attempt in self.attempts if attempt.cost_usd is not None]
-        return fmean(costs) if len(costs) == self.repeats else None
+        return fmean(costs) if costs and len(costs) == len(self.attempts) else None
 
     @property
     def kind(self) -> _Kind:
@@ -147,9 +146,7 @@ def _tasks(replay: Experiment, readout: ReplayReadout, subjects: Mapping[str, st
     numbers = {task: number for number, task in enumerate((task for task in replay.tasks if task not in dropped), 1)}
     tasks = []
     for task in readout.tasks:
-        arms = [
-            _ArmOnTask(arm, [one for one in task.attempts if one.arm == arm], replay.repeats) for arm in replay.arms
-        ]
+        arms = [_ArmOnTask(arm, [one for one in task.attempts if one.arm == arm]) for arm in replay.arms]
         subject = subjects.get(task.task, "")
         if len(subject) > _LONGEST_SUBJECT:
             subject = f"{subject[:_LONGEST_SUBJECT].rstrip()}…"
@@ -162,8 +159,8 @@ def _grid(replay: Experiment, tasks: Sequence[_Task], total: int) -> Section:
     styles = {style for _, squares in rows for square in squares for style in square.styles.split()}
     legend = [square for square in (*_KINDS.values(), _FLAGGED, _UNCOUNTED) if square.styles.split()[-1] in styles]
     intro = "Each column is a task, in the random order in which they count."
-    if replay.repeats > 1:
-        intro += f" A square is the mean of {replay.repeats} repeats."
+    if any(len(arm.attempts) > 1 for task in tasks for arm in task.arms):
+        intro += " A square is the mean over the rounds."
     if total > len(tasks):
         intro += f" Nothing is back from the other {plural(total - len(tasks), 'task')}."
     grid = Grid([task.number for task in tasks], rows, legend)

@@ -8,10 +8,17 @@ from pathlib import Path
 from effortgate.experiments.definition import POOLED, Experiment
 from effortgate.gates.arms import frontier
 from effortgate.gates.saving import savings_in
-from effortgate.gates.verdict.advice import sections
+from effortgate.gates.verdict.advice import advise, sections
 from effortgate.gates.verdict.counting import lines_by_arm
 from effortgate.gates.verdict.results import TOO_FEW_COSTS, CellResult, ComparedCell, Findings, Readout, ReplayReadout
-from effortgate.gates.verdict.wording import break_even_in_words, headline, still_needed_in_words, verdict_in_words
+from effortgate.gates.verdict.wording import (
+    break_even_in_words,
+    headline,
+    loss_at_most,
+    still_needed_in_words,
+    times_run,
+    verdict_in_words,
+)
 from effortgate.reports.blocks import (
     NOTHING,
     UNPRICED_MARK,
@@ -117,18 +124,20 @@ def result_page(
     title = "Comparison of finished results"
     if isinstance(result, Readout):
         title = f"{'Replay' if isinstance(result, ReplayReadout) else 'Experiment'} {result.experiment}"
-    groups = _groups(result.cells)
+    cells = result.advising_cells
+    groups = _groups(cells)
     verdicts = _verdicts([cell for group in groups for cell in group], result.margin)
     if savings is None:
-        savings = [saving.in_words for saving in savings_in(result.cells)]
+        savings = [saving.in_words for saving in savings_in(cells)]
     next_step = _next_step(result, savings)
     stale = dict.fromkeys(f"Stale: {cell.stale.why}." for cell in result.cells if cell.stale and len(groups) > 1)
     cautions = Section("", [Caution(warning) for warning in (*stale, *result.warnings)])
-    is_short = len(result.cells) <= _MOST_VERDICTS_ON_TOP
+    is_short = len(cells) <= _MOST_VERDICTS_ON_TOP
     blocks = [
         Headline(headline(result), _about(title, result)),
         *([*verdicts, next_step, cautions] if is_short else [next_step, cautions, *verdicts]),
         *_evidence(result, groups),
+        *_by_model(result),
         *tasks,
         *_left_out(result),
         *_record(result, experiment),
@@ -217,9 +226,9 @@ def _groups(cells: Iterable[CellResult]) -> list[list[CellResult]]:
     )
 
 
-def _verdicts(cells: Sequence[CellResult], margin: float) -> list[Block]:
+def _verdicts(cells: Sequence[CellResult], margin: float, fewest: int = 2) -> list[Block]:
     """Several verdicts at a glance. The work is named by only what differs."""
-    if len(cells) < 2 or not any(cell.verdict for cell in cells):
+    if len(cells) < fewest or not any(cell.verdict for cell in cells):
         return []
     works = [work_of(cell).split(" · ") for cell in cells]
     shared = set(works[0]).intersection(*works)
@@ -248,7 +257,8 @@ def _next_step(result: Readout | Findings, savings: Sequence[str]) -> Section:
 def _evidence(result: Readout | Findings, groups: Sequence[Sequence[CellResult]]) -> list[Block]:
     if not groups:
         return []
-    reach = reach_of(result.cells)
+    every_cell = result.advising_cells
+    reach = reach_of(every_cell)
     cards = []
     for cells in groups:
         blocks: list[Block] = []
@@ -264,9 +274,20 @@ def _evidence(result: Readout | Findings, groups: Sequence[Sequence[CellResult]]
         f"The verdicts hold together with {100 * result.confidence:.4g}% confidence. A loss of up to "
         f"{result.margin:g} counts as no worse, once there is enough data to rule out rare failures."
     )
-    if any(cell.unpriced_control or cell.unpriced_treatment for cell in result.cells):
+    if isinstance(result, ReplayReadout):
+        terms = terms.replace("The verdicts hold together", "Each end of an interval holds")
+    if any(cell.unpriced_control or cell.unpriced_treatment for cell in every_cell):
         terms += f" {UNPRICED_NOTE}"
-    return [Section("The evidence", [Paragraph(terms, "quiet"), *cards, *interval_legend(result.cells)])]
+    return [Section("The evidence", [Paragraph(terms, "quiet"), *cards, *interval_legend(every_cell)])]
+
+
+def _by_model(result: Readout | Findings) -> list[Block]:
+    """Where whole arms gave the answer, the comparisons of each model's efforts follow."""
+    if result.advising_cells is result.cells or not result.cells:
+        return []
+    note = "Each effort against its own model's highest. These verdicts hold together, apart from those above."
+    verdicts = _verdicts([cell for group in _groups(result.cells) for cell in group], result.margin, fewest=1)
+    return [Section("Each model by itself", [Paragraph(note, "quiet"), *verdicts])]
 
 
 def _figures(cell: CellResult, result: Readout | Findings) -> Facts:
@@ -283,6 +304,7 @@ def _figures(cell: CellResult, result: Readout | Findings) -> Facts:
             ("Break-even", _break_even(cell)),
             ("Worst case", _worst_case(cell.low) if is_replay and cell.low is not None else None),
             ("Tasks", _tasks(cell, result.total_tasks if isinstance(result, ReplayReadout) else None)),
+            ("Other tasks", None if cell.low_like_these is None else _like_these(cell.low_like_these)),
             ("Sessions", None if cell.n_treatment == cell.n_control == cell.n_tasks else sessions),
             ("Flagged", flagged if cell.flagged_control or cell.flagged_treatment else None),
             ("Needed", still_needed_in_words(cell)),
@@ -327,19 +349,27 @@ def _worst_case(low: float) -> Text:
     return _figure(f"{most_lost:.3f}", "of reward lost a task, at the interval's low end")
 
 
+def _like_these(low: float) -> Text:
+    return f"The interval is about these tasks. On others like them {loss_at_most(low)}."
+
+
 def _tasks(cell: CellResult, total: int | None) -> Text | None:
     if not cell.n_tasks:
         return None
     won, lost, tied = cell.tasks_won or 0, cell.tasks_lost or 0, cell.tasks_tied or 0
     detail = f"{f'of {total:,}' if total else 'that both ran'}: {won:,} won, {lost:,} lost, {tied:,} tied"
-    if unfinished := cell.n_tasks - won - lost - tied:
+    if cell.put_off:
+        detail += f"; the control was left out {plural(cell.put_off, 'time')}, as the treatment had passed"
+    elif unfinished := cell.n_tasks - won - lost - tied:
         detail += f"; {unfinished:,} had an attempt that is lost for good"
+    if cell.low_like_these is not None:
+        detail += f"; {times_run(cell)}"
     return _figure(f"{cell.n_tasks:,}", detail)
 
 
 def _arms(cells: Sequence[CellResult]) -> list[Block]:
     """Reward against cost. Treatments may stand at different looks, so the control is shown at the latest."""
-    last = max(cells, key=lambda cell: cell.n_control)
+    last = max(cells, key=lambda cell: (not cell.put_off, cell.n_control))
     arms = [
         (last.control, last.n_control, last.mean_control, last.cost_control, last.unpriced_control),
         *((c.treatment, c.n_treatment, c.mean_treatment, c.cost_treatment, c.unpriced_treatment) for c in cells),
@@ -356,7 +386,12 @@ def _arms(cells: Sequence[CellResult]) -> list[Block]:
     table: list[Block] = [Table(("Arm", ">Sessions", ">Reward", ">Cost"), rows)]
     if unbeaten:
         table.append(Paragraph("No other arm beats a ★ on both. These are plain means, and no verdict.", "quiet"))
-    chart = CostChart([Point(name, reward, cost) for cost, reward, name in sorted(priced)])
+    picks = [advice.arm for advice in advise(cells)]
+    if set(picks) & {name for *_, name in priced}:
+        table.append(Only(["html"], [Paragraph("The chart rings the arm to use.", "quiet")]))
+    chart = CostChart(
+        [Point(name, reward, cost, style="pick" if name in picks else "") for cost, reward, name in sorted(priced)]
+    )
     return [Section("", [chart]), Section("", table)] if len(priced) > 1 else [Section("", table)]
 
 
@@ -388,6 +423,13 @@ def _left_out(result: Readout | Findings) -> list[Block]:
     return [Section("Left out", [Bullets(lines)])] if lines else []
 
 
+def _how_the_tasks_went(readout: ReplayReadout) -> str | None:
+    apart, all_passed, none_passed = readout.tasks_told_apart, readout.tasks_all_passed, readout.tasks_none_passed
+    if not (apart or all_passed or none_passed):
+        return None
+    return f"{apart:,} told the arms apart; every attempt passed on {all_passed:,}, and none on {none_passed:,}"
+
+
 def _record(result: Readout | Findings, experiment: Experiment | None) -> list[Block]:
     """When and how an experiment ran."""
     if not isinstance(result, Readout):
@@ -407,6 +449,7 @@ def _record(result: Readout | Findings, experiment: Experiment | None) -> list[B
         rows.append(("Since", f"{plural(result.sessions_since_release, 'session')} ended after the release"))
     rows.append(("Client", "; ".join(dict.fromkeys(filter(None, (cell.client_change for cell in result.cells))))))
     if isinstance(result, ReplayReadout):
+        rows.append(("Tasks", _how_the_tasks_went(result)))
         rows.append(("Spent", f"{dollars(result.spent_usd)}, with any retries and attempts that were cut short"))
         rows.append(("Seed", str(experiment.seed) if experiment else None))
     rows.append(("Digest", result.digest if experiment else None))

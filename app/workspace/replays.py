@@ -97,7 +97,8 @@ def extend_replay(
         raise InputError(f"{name} has its verdict, which more tasks would not change")
     if not new_digests:
         raise InputError(f"holds no task that {name} does not have; add some, or give a larger --budget", task_file)
-    workspace.ledger.events.add(new_tasks_event(replay, str(task_file), dict(new_digests), now()))
+    last_round = load_history(workspace, replay).last_round_begun
+    workspace.ledger.events.add(new_tasks_event(replay, str(task_file), dict(new_digests), now(), last_round))
     return load_history(workspace, replay).replay
 
 

@@ -20,7 +20,7 @@ from effortgate.experiments.assignment import (
     Assignment,
     launch_of,
 )
-from effortgate.experiments.definition import Experiment
+from effortgate.experiments.definition import ARM, FIRST_RULES, Experiment
 from effortgate.tracking.basics.names import MIXED
 from effortgate.tracking.basics.times import LATEST
 from effortgate.tracking.harnesses.registry import harness_named
@@ -42,6 +42,7 @@ class Slot(NamedTuple):
     task: str
     arm: str
     repeat: int = 0
+    """The round, from 0."""
 
 
 class Attempt(NamedTuple):
@@ -134,10 +135,20 @@ class History:
         graded = [attempt for attempt in self.attempts if attempt.reason is None]
         return 0 if any(attempt.reward for attempt in graded) else len({attempt.slot.task for attempt in graded})
 
-    def outcomes_of(self, task: str, arm: str) -> list[SlotOutcome] | None:
-        """One for each repeat, or None until all are back."""
-        slots = [Slot(task, arm, repeat) for repeat in range(self.replay.repeats)]
-        return [self.outcomes[slot] for slot in slots] if all(slot in self.outcomes for slot in slots) else None
+    @cached_property
+    def results(self) -> dict[Slot, SessionBrief | None]:
+        """Each outcome's session with its grade as the reward, which no rating replaces. None is lost for good."""
+        results: dict[Slot, SessionBrief | None] = dict.fromkeys(self.outcomes)
+        for slot, (_, attempt) in self.outcomes.items():
+            if attempt and attempt.session:
+                results[slot] = msgspec.structs.replace(attempt.session, reward=attempt.reward, reward_source="check")
+        return results
+
+    @property
+    def last_round_begun(self) -> int:
+        if self.replay.rules == FIRST_RULES:
+            return 0
+        return max((slot.repeat for slot in (*(each.slot for each in self.attempts), *self.losses)), default=0)
 
 
 def history_of(replay: Experiment, events: Iterable[Event], sessions: Mapping[str, SessionBrief]) -> History:
@@ -180,13 +191,13 @@ def _reason(replay: Experiment, slot: Slot, session: SessionBrief | None) -> str
 
 def _ran_another_arm(replay: Experiment, slot: Slot, session: SessionBrief) -> str | None:
     asked = launch_of(replay, replay.cells[0], slot.arm).arm
-    if replay.vary == "harness" and session.harness != asked.harness:
+    if replay.vary in ("harness", ARM) and session.harness != asked.harness:
         return "other_harness"
     if session.model not in (asked.model, session.selected_model):
         return session.model_gap or "other_model"
     if asked.effort and session.effort != asked.effort:
         return "mixed_effort" if session.effort == MIXED else "other_effort"
-    if replay.vary == "effort" and _replied_without_an_effort(session):
+    if replay.vary in ("effort", ARM) and asked.effort and _replied_without_an_effort(session):
         return "hint_only"
     return None
 

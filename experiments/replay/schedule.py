@@ -1,15 +1,13 @@
 """Which attempt a replay starts next, whether its budget allows it, and what follows a try that gave no result."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from math import fsum
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from effortgate.experiments.definition import Experiment
 from effortgate.experiments.replay.history import Attempt, History, Slot
-from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.sessions.brief import SessionBrief
 
 ROUNDING = 1e-9
@@ -147,35 +145,22 @@ class Retries:
         return any(count >= MAX_SET_ASIDE[fault] for fault, count in faults.items())
 
 
-def slots_of(replay: Experiment, task: str) -> list[Slot]:
-    """A task's slots, in a random order that never changes."""
-    slots = [Slot(task, arm, repeat) for arm in replay.arms for repeat in range(replay.repeats)]
-    return sorted(slots, key=lambda slot: digest([replay.seed, *slot]))
-
-
-def open_slots(history: History, undecided: Collection[str]) -> Iterator[Slot]:
-    """The slots that the undecided treatments still need, theirs and the control's, in their order."""
-    replay = history.replay
-    arms = {replay.control, *undecided} if undecided else set()
-    for task in history.tasks:
-        if all(history.outcomes_of(task, arm) for arm in arms):
-            continue
-        for slot in slots_of(replay, task):
-            if slot.arm in arms and slot not in history.outcomes:
-                yield slot
+def turns_ahead(jobs: int) -> int:
+    """How far beyond an awaited result attempts may start. A slow attempt must not let the others spend without end."""
+    return max(16, 2 * jobs)
 
 
 def next_slot(
     history: History,
-    undecided: Collection[str],
+    wanted: Iterable[Slot],
     costs: ReplayCosts,
     in_flight: Collection[Slot],
     retries: Retries,
 ) -> Slot | None:
-    """The slot whose turn it is, whatever the budget. None if there is none, or it must wait for those in flight."""
+    """The first of the wanted slots that can start, whatever the budget. None if it must wait for those in flight."""
     control = history.replay.control
     passed_over = {*in_flight, *retries.set_aside}
-    slots = (slot for slot in open_slots(history, undecided) if slot not in passed_over)
+    slots = (slot for slot in wanted if slot not in passed_over)
     if control not in history.arms_that_worked:
         # The control runs alone until it has worked. The least tried goes first, so that no one task can block that.
         tries = Counter(attempt.slot for attempt in history.attempts)

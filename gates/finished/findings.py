@@ -2,13 +2,15 @@
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
+from effortgate.experiments.definition import ARM
 from effortgate.gates.finished.grouping import Group, group_sessions, tell_tasks_apart
 from effortgate.gates.finished.matches import evidence_in
-from effortgate.gates.finished.question import way_to_a_comparison, way_to_a_reward, with_tag_as_spelled
+from effortgate.gates.finished.question import as_sessions_spell_it, way_to_a_comparison, way_to_a_reward
 from effortgate.gates.stats.intervals import ALPHA
 from effortgate.gates.verdict import cautions, wording
-from effortgate.gates.verdict.advice import advise
+from effortgate.gates.verdict.advice import advise, pick_of, sections
 from effortgate.gates.verdict.client_settings import client_settings
 from effortgate.gates.verdict.counting import LeftOut, Question, Setup
 from effortgate.gates.verdict.evidence import SHARED_TASKS, TASK
@@ -25,6 +27,26 @@ ONE_LOOK = (
 )
 
 
+def findings_in(sessions: Sequence[SessionBrief], question: Question, refused: Sequence[SessionBrief] = ()) -> Findings:
+    """What `compare` answers. Where several models ran the same tasks, one whole arm is advised for all of them.
+
+    Advice for each model by itself could name an arm that another model beats on both cost and reward.
+    """
+    findings = compare_sessions(sessions, question, refused)
+    is_plain = question.vary == "effort" and not (question.control or question.treatments)
+    if not is_plain or len({session.model for session in sessions if TASK in session.tags}) < 2:
+        return findings
+    whole = compare_sessions(sessions, replace(question, vary=ARM), refused)
+    arms = [cell.work.arm(name) for cell in whole.cells for name in (cell.control, cell.treatment)]
+    on_the_same_tasks = len(sections(whole.cells)) == 1 and all(cell.paired for cell in whole.cells)
+    if whole.pick is None or not on_the_same_tasks or len({arm.model for arm in arms}) < 2:
+        return findings
+    answer = {name: getattr(whole, name) for name in ("summary", "pick", "next_step", "client_settings")}
+    if not findings.cells:
+        answer |= {name: getattr(whole, name) for name in ("state", "excluded", "excluded_by_arm", "warnings")}
+    return findings.model_copy(update=answer | {"arm_cells": whole.cells})
+
+
 def compare_sessions(
     sessions: Sequence[SessionBrief], question: Question, refused: Sequence[SessionBrief] = ()
 ) -> Findings:
@@ -33,7 +55,7 @@ def compare_sessions(
     Example:
         compare_sessions(sessions, Question(control="high")).cells[0].verdict
     """
-    question = with_tag_as_spelled(question, sessions)
+    question = as_sessions_spell_it(question, sessions)
     has_no_reward = bool(sessions) and all(session.reward is None for session in sessions)
     left_out = LeftOut()
     groups, confounded = group_sessions(sessions, refused, question, left_out)
@@ -53,6 +75,7 @@ def compare_sessions(
     return Findings(
         summary=summary,
         state="conclusive" if cells and all(cell.is_decided for cell in cells) else "inconclusive",
+        pick=pick_of(advise(cells)),
         vary=question.vary,
         margin=question.margin,
         confidence=1 - ALPHA,
@@ -101,7 +124,8 @@ def _why_nothing(question: Question, left_out: LeftOut) -> str:
 
 def _next_step(cells: Sequence[ComparedCell]) -> str:
     steps = wording.what_to_use(cells)
-    if any(not cell.is_decided and cell.break_even_usd for cell in cells):
+    undecided = [cell for one in advise(cells) for cell in one.open] if cells[0].work.vary == ARM and steps else cells
+    if any(not cell.is_decided and cell.break_even_usd for cell in undecided):
         steps.append("Without a verdict, a cheaper arm still pays if a failure costs you less than its break-even.")
     return " ".join([*steps, ONE_LOOK])
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from effortgate.experiments.definition import ARM
 from effortgate.gates.verdict.counting import OTHER_WORK, LeftOut, Question, Setup, place
 from effortgate.gates.verdict.evidence import TASK
 from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, effort_order
@@ -47,6 +48,8 @@ def group_sessions(
     meant = _by_setup_and_arm(sessions, question, left_out)
     for key, found in _by_setup_and_arm(refused, question, left_out, lost_as="refused").items():
         meant.setdefault(key, Meant()).extend(found)
+    if question.vary == ARM:
+        return Grouping(_whole_arms(meant, question, left_out), {})
     fixed = _fixed_by_the_arm(meant, question)
     groups: dict[Setup, Group] = {}
     for (setup, arm), found in meant.items():
@@ -75,6 +78,25 @@ def _by_setup_and_arm(
         elif arm is not None:
             meant[setup, arm].counted.append(session)
     return meant
+
+
+def _whole_arms(meant: Mapping[tuple[Setup, str], Meant], question: Question, left_out: LeftOut) -> dict[Setup, Group]:
+    """One group. Sessions too vague to be in any arm are losses of each arm that they could be in."""
+    running = [(setup, name) for (setup, name), found in meant.items() if found.counted]
+    group: Group = {}
+    for (setup, name), found in sorted(meant.items(), key=lambda item: _order(item[0][0])):
+        candidates = [(other, arm) for other, arm in running if other != setup and _could_be(setup, other)]
+        if not candidates:
+            group[name] = found
+            continue
+        missing = next(part for part in Setup._fields if getattr(setup, part) != getattr(candidates[0][0], part))
+        left_out.add(name, f"unknown_{missing}", len(found.counted))
+        for candidate in candidates:
+            meant[candidate].lost += found.counted + found.lost
+    harness = (
+        None if question.many_harnesses or not running else next(filter(None, (s.harness for s, _ in running)), None)
+    )
+    return {Setup(harness, None, None): group} if group else {}
 
 
 def _fixed_by_the_arm(meant: Mapping[tuple[Setup, str], Meant], question: Question) -> dict[str, dict[str, str]]:

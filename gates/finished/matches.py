@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from effortgate.experiments.definition import POOLED
+from effortgate.experiments.definition import ARM, POOLED
 from effortgate.gates.finished.grouping import Group, Meant
 from effortgate.gates.means import mean_cost
 from effortgate.gates.stats.intervals import ALPHA
 from effortgate.gates.verdict.counting import LeftOut, Question, Setup
 from effortgate.gates.verdict.evidence import TASK, Arms, ArmSessions, Evidence, Tasks, Work
 from effortgate.tracking.basics.errors import InputError, quoted
-from effortgate.tracking.basics.names import EFFORT_LEVELS, UNCATEGORIZED, effort_order
+from effortgate.tracking.basics.names import UNCATEGORIZED, effort_rank
 from effortgate.tracking.sessions.brief import SessionBrief
 
 MAX_LISTED = 20
@@ -33,7 +33,7 @@ def evidence_in(groups: Mapping[Setup, Group], question: Question, left_out: Lef
     matches: list[_Match] = []
     for setup, group in groups.items():
         control = question.control or _default_control(group, question)
-        names = question.treatments or sorted(group, key=_effort_rank if question.vary == "effort" else str)
+        names = question.treatments or _in_order(group, question)
         treatments = [name for name in names if name in group and name != control]
         if control not in group or not treatments:
             for name, meant in group.items():
@@ -52,6 +52,12 @@ def evidence_in(groups: Mapping[Setup, Group], question: Question, left_out: Lef
     return found
 
 
+def _in_order(group: Group, question: Question) -> list[str]:
+    if question.vary == ARM:
+        return list(group)
+    return sorted(group, key=effort_rank if question.vary == "effort" else str)
+
+
 def _work_of(match: _Match, matches: Sequence[_Match], question: Question) -> Work:
     """The harness is named only where a model ran in two."""
     harness, model, effort = match.setup
@@ -65,7 +71,7 @@ def _work_of(match: _Match, matches: Sequence[_Match], question: Question) -> Wo
     if harness and any(other.setup.model == model and other.setup.harness != harness for other in matches):
         words.append(f"in {harness}")
     categories = question.categories if match.category == POOLED else (match.category,)
-    return Work(question.vary, harness, model, effort, categories, " ".join(words))
+    return Work(question.vary, harness, model, effort, categories, " ".join(words), None, question.many_harnesses)
 
 
 def _refuse_absent_arms(groups: Mapping[Setup, Group], question: Question) -> None:
@@ -81,17 +87,8 @@ def _default_control(group: Group, question: Question) -> str | None:
     names = sorted(name for name in group if name not in question.treatments)
     names = [name for name in names if group[name].counted] or names
     if question.vary == "effort":
-        return max(names, key=_effort_rank, default=None)
+        return max(names, key=effort_rank, default=None)
     return max(names, key=lambda name: mean_cost(group[name].counted) or 0.0, default=None)
-
-
-def _effort_rank(effort: str) -> tuple[int, float]:
-    """From low to high. A number is a budget of tokens, and a word that is no known level cannot be placed."""
-    if effort.isdecimal():
-        return 2, float(effort)
-    if effort not in EFFORT_LEVELS:
-        return 1, 0
-    return 0 if effort == "none" else 3, effort_order(effort)[0]
 
 
 def _matches_of(setup: Setup, pair: Mapping[str, Meant]) -> list[_Match]:

@@ -6,17 +6,18 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from effortgate.experiments.definition import DIMENSIONS
-from effortgate.gates.verdict.counting import TAG_PREFIX, Question
+from effortgate.experiments.definition import ARM, DIMENSIONS
+from effortgate.gates.verdict.counting import OTHER_WORK, TAG_PREFIX, Question, Setup, place
 from effortgate.gates.verdict.evidence import TASK
 from effortgate.gates.verdict.task_columns import values_by_tag
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, quoted
-from effortgate.tracking.basics.names import EFFORT_LEVELS, canonical_effort, canonical_model, is_known
+from effortgate.tracking.basics.names import EFFORT_LEVELS, UNKNOWN, canonical_effort, canonical_model, is_known
 from effortgate.tracking.basics.rewards import REWARD_SOURCES
 from effortgate.tracking.formats.tables.columns import fold
 from effortgate.tracking.formats.tables.conversion import split_effort
 from effortgate.tracking.harnesses.registry import canonical_harness
+from effortgate.tracking.sessions.arms import Arm, names_a_harness, refuse_effort_in_model
 from effortgate.tracking.sessions.brief import SessionBrief
 
 Names = str | Iterable[str] | None
@@ -60,6 +61,7 @@ def parse_question(
         categories=spelled("category", categories),
         reward_source=reward_source and values.choice(reward_source, "reward source", REWARD_SOURCES),
         margin=values.finite(margin, "margin"),
+        aliases=aliases,
     )
     if not 0 < question.margin < 1:
         raise InputError(f"margin {question.margin:g} must lie between 0 and 1: it is a difference in reward")
@@ -70,18 +72,62 @@ def parse_question(
     return question
 
 
-def with_tag_as_spelled(question: Question, sessions: Iterable[SessionBrief]) -> Question:
+def as_sessions_spell_it(question: Question, sessions: Sequence[SessionBrief]) -> Question:
+    """The question in the sessions' own names for its tag or its whole arms."""
+    varies_model = question.vary == "model"
+    named = {*question.models, *((question.control or "", *question.treatments) if varies_model else ())}
+    for model in named.difference(session.model for session in sessions) if named else ():
+        refuse_effort_in_model(model, varies_model)
+    if question.vary == ARM:
+        return _with_whole_arms(question, sessions)
+    return _with_tag(question, sessions) if question.tag else question
+
+
+def _with_tag(question: Question, sessions: Iterable[SessionBrief]) -> Question:
     """Case, spaces and punctuation do not matter in the varied tag's name, as in any column's."""
-    if question.tag is None:
-        return question
     spellings = {name for session in sessions for name in session.tags}
-    alike = [name for name in spellings if fold(name) == fold(question.tag)]
+    alike = [name for name in spellings if fold(name) == fold(question.tag or "")]
     return replace(question, vary=TAG_PREFIX + alike[0]) if len(alike) == 1 else question
+
+
+def _with_whole_arms(question: Question, sessions: Sequence[SessionBrief]) -> Question:
+    """A column called `arm` is what varies instead, if it was named by its values or tells more sessions apart."""
+    by_tag = _with_tag(replace(question, vary=TAG_PREFIX + ARM), sessions)
+    tags_by_setup: dict[Setup, set[str | None]] = {}
+    for session, setup, _, reason in (place(session, question) for session in sessions):
+        if reason not in OTHER_WORK:
+            tags_by_setup.setdefault(setup, set()).add(session.tags.get(by_tag.tag or ""))
+    if any(len(tags - {None}) > 1 for tags in tags_by_setup.values()):
+        return by_tag
+
+    many_harnesses = len({setup.harness for setup in tags_by_setup} - {None}) > 1
+
+    names = {setup: setup.name(many_harnesses) for setup in tags_by_setup}
+    typed = [question.control or "", *question.treatments]
+    found = {text: _whole_arm_named(text, names, question) for text in typed if text}
+    if any(name is None and text in tags for text, name in found.items() for tags in tags_by_setup.values()):
+        return by_tag
+    control, *treatments = (found.get(text) or text for text in typed)
+    if control in treatments:
+        raise InputError(f"{quoted(control)} cannot be both the control and a treatment")
+    return replace(
+        question, control=control or None, treatments=tuple(dict.fromkeys(treatments)), many_harnesses=many_harnesses
+    )
+
+
+def _whole_arm_named(text: str, names: Mapping[Setup, str], question: Question) -> str | None:
+    is_short = not names_a_harness(text, question.harness) or any(setup.name(False) == text for setup in names)
+    harness, model, effort = Arm.parse(f"{UNKNOWN}:{text}" if is_short else text)
+    alike = [setup for setup in names if setup[1:] == (canonical_model(model, question.aliases), effort)]
+    found = sorted({names[setup] for setup in alike if is_short or setup.harness in (None, harness)})
+    if len(found) > 1:
+        raise InputError(f"{quoted(text)} ran in several harnesses; name one of {_listed(found)}")
+    return found[0] if found else None
 
 
 def _dimension_or_tag(vary: str) -> str:
     name = values.text(vary, "--vary")
-    if name.lower() in DIMENSIONS:
+    if name.lower() in (*DIMENSIONS, ARM):
         return name.lower()
     return TAG_PREFIX + name.removeprefix(TAG_PREFIX)
 

@@ -14,7 +14,7 @@ from effortgate.gates.live.window import Series, Window, look_share, window_of, 
 from effortgate.gates.stats import intervals
 from effortgate.gates.stats.intervals import Sample
 from effortgate.gates.verdict import cautions, wording
-from effortgate.gates.verdict.advice import advise
+from effortgate.gates.verdict.advice import advise, pick_of
 from effortgate.gates.verdict.client_settings import client_settings
 from effortgate.gates.verdict.counting import LeftOut
 from effortgate.gates.verdict.evidence import Tasks
@@ -67,6 +67,7 @@ def read_out(
         experiment=experiment.name,
         summary=_summary(experiment, window, cells, left_out.by_reason()),
         state=window.state,
+        pick=pick_of(advise(cells)),
         design="randomised" if _is_randomised(experiment, counted) else "observational",
         retrospective=experiment.since is not None,
         margin=experiment.margin,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from effortgate.gates.stats.betting import TaskDifference, difference_interval, gives_a_verdict
+from effortgate.gates.stats.betting import Bets, TaskDifference, difference_interval, gives_a_verdict
 from effortgate.tracking.basics.result import Result
 
 if TYPE_CHECKING:
@@ -23,17 +23,17 @@ class World(NamedTuple):
     losses: float
 
 
-EQUAL = World(0.07, 0.07)
-"""Two models that scored alike on SWE-bench Verified differed on these shares of its tasks."""
+EQUAL = World(0.13, 0.13)
+"""Two efforts of one model that score alike differ on about these shares of coding tasks."""
 LARGE_LOSS = World(0.04, 0.29)
-"""As did two whose scores there were 0.25 apart."""
+"""Two models whose scores on SWE-bench Verified were 0.25 apart differed on these."""
 
 
 class Outlook(Result):
     """The prospects of one treatment against the control."""
 
     tasks: int
-    """How many there are to go on, with any that are back."""
+    """How many there are to go on, with any that are back. Here and below, a task counts once in each round."""
     chance_if_equal: float
     """Of any verdict, if the arms are equal."""
     chance_if_large_loss: float
@@ -49,7 +49,7 @@ class Outlook(Result):
     """The same if every task is a tie."""
 
 
-def outlook(tasks: int, alpha: float, margin: float, so_far: Sequence[TaskDifference] = ()) -> Outlook:
+def outlook(tasks: int, bets: Bets, margin: float, so_far: Sequence[TaskDifference] = ()) -> Outlook:
     """`tasks` includes those that are back, whose differences are `so_far`."""
     import numpy as np
 
@@ -57,7 +57,7 @@ def outlook(tasks: int, alpha: float, margin: float, so_far: Sequence[TaskDiffer
     equal, large_loss = (_trials(world, horizon, so_far) for world in (EQUAL, LARGE_LOSS))
     ties = _trials(World(0, 0), horizon, so_far)[:1]
     needed_if_equal, needed_if_large_loss, needed_if_tied = (
-        _tasks_needed(trials, alpha, margin) for trials in (equal, large_loss, ties)
+        _tasks_needed(trials, bets, margin) for trials in (equal, large_loss, ties)
     )
     return Outlook(
         tasks=tasks,
@@ -66,9 +66,14 @@ def outlook(tasks: int, alpha: float, margin: float, so_far: Sequence[TaskDiffer
         tasks_if_equal=_median(needed_if_equal),
         tasks_if_large_loss=_median(needed_if_large_loss),
         fewest_tasks=_median(needed_if_tied),
-        usual_margin=_margin_reached(equal[:, :tasks], alpha),
-        best_margin=_margin_reached(ties[:, :tasks], alpha),
+        usual_margin=_margin_reached(equal[:, :tasks], bets),
+        best_margin=_margin_reached(ties[:, :tasks], bets),
     )
+
+
+def tasks_if_equal(bets: Bets, margin: float) -> int | None:
+    """The median number that a verdict takes from the start, or None if that is beyond the horizon."""
+    return _median(_tasks_needed(_trials(EQUAL, HORIZON, ()), bets, margin))
 
 
 def _trials(world: World, horizon: int, so_far: Sequence[TaskDifference]) -> "NDArray[np.float64]":
@@ -82,11 +87,11 @@ def _trials(world: World, horizon: int, so_far: Sequence[TaskDifference]) -> "ND
     return trials
 
 
-def _tasks_needed(trials: "NDArray[np.float64]", alpha: float, margin: float) -> "NDArray[np.float64]":
+def _tasks_needed(trials: "NDArray[np.float64]", bets: Bets, margin: float) -> "NDArray[np.float64]":
     """For each trial, the tasks up to its first verdict: infinite if it has none."""
     import numpy as np
 
-    decided = gives_a_verdict(trials, alpha, margin)
+    decided = gives_a_verdict(trials, bets, margin)
     return np.where(decided.any(axis=1), decided.argmax(axis=1) + 1, np.inf)
 
 
@@ -95,8 +100,8 @@ def _median(needed: "NDArray[np.float64]") -> int | None:
     return None if middle == float("inf") else int(middle)
 
 
-def _margin_reached(trials: "NDArray[np.float64]", alpha: float) -> float:
+def _margin_reached(trials: "NDArray[np.float64]", bets: Bets) -> float:
     """The loss that the median trial rules out after its last task."""
     some = trials[:101].tolist()
-    lows = sorted(difference_interval([TaskDifference(*ends) for ends in trial], alpha).low for trial in some)
+    lows = sorted(difference_interval([TaskDifference(*ends) for ends in trial], bets).low for trial in some)
     return max(0.0, -lows[len(lows) // 2])

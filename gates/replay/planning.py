@@ -1,18 +1,36 @@
 """What a `replay run` is about to do: what it will run, what that may cost, and its chance of a verdict."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
-from math import fsum
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from effortgate.experiments.assignment import is_replayed, launch_of
-from effortgate.experiments.definition import Experiment
-from effortgate.experiments.replay.history import History, Slot
-from effortgate.experiments.replay.schedule import ROUNDING, ReplayCosts, costs_of, open_slots
-from effortgate.gates.replay.outlook import Outlook, outlook
-from effortgate.gates.replay.rulings import rulings_of
+from effortgate.experiments.definition import ARM, Experiment
+from effortgate.experiments.replay.history import History
+from effortgate.experiments.replay.schedule import ROUNDING, ReplayCosts, costs_of
+from effortgate.gates.replay.outlook import Outlook, outlook, tasks_if_equal
+from effortgate.gates.replay.search import PILOT, Rung, Search, bets_of
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.sessions.brief import SessionBrief
+
+MARGINS = (0.10, 0.15, 0.20)
+ASSUMED_SAVING = 0.5
+"""The share of the control's cost that a treatment is taken to save, while its own cost is unknown."""
+
+
+class VerdictCost(Result):
+    """What `no_worse` usually takes at one margin, from the start, if the arms are equal. For ladders, the first."""
+
+    margin: float
+    turns: int | None
+    """Null where that is over 500, and so are the others."""
+    attempts: int | None
+    usd: float | None
+    """Null too while no cost is known, as are the next two."""
+    in_budget: bool | None
+    repays_after: int | None
+    """The later sessions on the cheaper arm whose savings equal that. Null too if no treatment is cheaper."""
 
 
 class ReplayPlan(Result):
@@ -37,43 +55,89 @@ class ReplayPlan(Result):
     tasks_in_budget: int | None
     """How many tasks the budget reaches, with those that are done."""
     outlooks: dict[str, Outlook]
-    """For each undecided treatment, on the tasks that the budget reaches, or on all where that is unknown."""
+    """For each treatment that is tested next, on the turns that the budget reaches, or on all where that is unknown."""
+    margins: list[VerdictCost]
+    saving_is_assumed: bool
+    """Whether those take a treatment of unknown cost to save half."""
+    sources: dict[str, str] = {}  # noqa: RUF012
+    """From `tune`: where each arm came from."""
 
 
 def plan(history: History, sessions: Sequence[SessionBrief], budget: float, jobs: int) -> ReplayPlan:
     """`sessions` are all of the home's."""
-    replay = history.replay
-    undecided = [ruling for ruling in rulings_of(history) if not ruling.is_decided]
-    slots = list(open_slots(history, [ruling.treatment for ruling in undecided]))
+    replay, search = history.replay, Search.of(history)
     spending = costs_of(history.attempts)
     costs = {arm: spending.usual.get(arm, _cost_elsewhere(replay, arm, sessions)) for arm in replay.arms}
-    known = {arm: cost for arm, cost in costs.items() if cost is not None}
+    expected = spending._replace(usual={arm: cost for arm, cost in costs.items() if cost is not None})
+    tested = search.open_rungs
+    if replay.vary == ARM and tested:
+        tested = [search.under_test[0] if search.under_test else min(tested, key=lambda r: expected.expected(r.name))]
 
-    usd_for_all = tasks_in_budget = None
-    if known:
-        expected = spending._replace(usual=known)
-        usd_for_all = fsum(expected.expected(slot.arm) for slot in slots)
-        tasks_in_budget = _tasks_in_budget(history, slots, expected, budget)
-    reach = len(history.tasks) if tasks_in_budget is None else tasks_in_budget
+    back = Counter(slot.arm for slot in history.outcomes)
+    may_run = [rung.name for rung in search.rungs.values() if rung.is_open and not search.has_ruled_out(rung)]
+    left = {arm: max(0, len(search.turns) - back[arm]) for arm in [replay.control, *may_run] if search.is_waiting}
+    done = min((len(rung.pairs) for rung in tested), default=len(search.turns))
+    reach = len(search.turns)
+    if expected.usual and left:
+        pilot = {arm: max(0, min(PILOT, reach) - back[arm]) for arm in _only_piloted(replay, tested)}
+        money = budget - expected.known - expected.assumed - _price(pilot, expected) + ROUNDING
+        each = _price(dict.fromkeys([replay.control, *(rung.name for rung in tested)], 1), expected)
+        reach = min(reach, done + max(0, math.floor(money / each))) if each else reach
     return ReplayPlan(
         replay=replay,
         total_tasks=len(history.tasks),
-        tasks_done=len(history.tasks) - len(Counter(slot.task for slot in slots)),
-        attempts_left=len(slots),
+        tasks_done=min(done, len(history.tasks)),
+        attempts_left=sum(left.values()),
         budget_usd=budget,
         spent_usd=spending.known,
         jobs=jobs,
         usd_per_attempt=costs,
-        costs_from_history=bool(known.keys() - spending.usual.keys()),
-        usd_for_all=usd_for_all,
-        tasks_in_budget=tasks_in_budget,
+        costs_from_history=bool(expected.usual.keys() - spending.usual.keys()),
+        usd_for_all=_price(left, expected) if expected.usual else None,
+        tasks_in_budget=min(reach, len(history.tasks)) if expected.usual else None,
         outlooks={
-            ruling.treatment: outlook(
-                reach, ruling.evidence.alpha, replay.margin, [pair.difference for pair in ruling.evidence.pairs]
-            )
-            for ruling in undecided
+            rung.name: outlook(reach, search.bets, replay.margin, [pair.difference for pair in rung.pairs])
+            for rung in tested
         },
+        margins=[
+            _verdict_cost(replay, tested, expected, margin, budget)
+            for margin in (sorted({*MARGINS, replay.margin}) if tested else ())
+        ],
+        saving_is_assumed=any(costs[rung.name] is None for rung in tested) or costs[replay.control] is None,
     )
+
+
+def _verdict_cost(
+    replay: Experiment, tested: Sequence[Rung], costs: ReplayCosts, margin: float, budget: float
+) -> VerdictCost:
+    turns = tasks_if_equal(bets_of(replay, margin), margin)
+    attempts = dict.fromkeys(_only_piloted(replay, tested), PILOT)
+    attempts |= dict.fromkeys([replay.control, *(rung.name for rung in tested)], turns or 0)
+    usd = _price(attempts, costs) if turns and costs.usual else None
+    saving = max(_saving(replay.control, rung.name, costs) for rung in tested)
+    return VerdictCost(
+        margin=margin,
+        turns=turns,
+        attempts=sum(attempts.values()) if turns else None,
+        usd=usd,
+        in_budget=None if usd is None else usd <= budget,
+        repays_after=math.ceil(usd / saving - ROUNDING) if usd and saving > 0 else None,
+    )
+
+
+def _saving(control: str, treatment: str, costs: ReplayCosts) -> float:
+    if control in costs.usual and treatment in costs.usual:
+        return costs.usual[control] - costs.usual[treatment]
+    return ASSUMED_SAVING * costs.expected(control)
+
+
+def _only_piloted(replay: Experiment, tested: Sequence[Rung]) -> list[str]:
+    names = [rung.name for rung in tested]
+    return [arm for arm in replay.treatments if arm not in names] if replay.vary == ARM else []
+
+
+def _price(attempts: Mapping[str, int], costs: ReplayCosts) -> float:
+    return math.fsum(count * costs.expected(arm) for arm, count in attempts.items())
 
 
 def _cost_elsewhere(replay: Experiment, arm: str, sessions: Sequence[SessionBrief]) -> float | None:
@@ -89,12 +153,3 @@ def _cost_elsewhere(replay: Experiment, arm: str, sessions: Sequence[SessionBrie
     ]
     graded = [session for session in alike if is_replayed(session) and session.reward is not None]
     return fmean(session.cost_usd or 0.0 for session in graded or alike) if alike else None
-
-
-def _tasks_in_budget(history: History, slots: Sequence[Slot], spending: ReplayCosts, budget: float) -> int:
-    left = budget - spending.known - spending.assumed
-    for slot in slots:
-        left -= spending.expected(slot.arm)
-        if left < -ROUNDING:
-            return history.tasks.index(slot.task)
-    return len(history.tasks)

@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from itertools import accumulate
+from statistics import fmean
 
 from effortgate.experiments.assignment import COST_LIMIT_TAG, DENIALS_TAG
-from effortgate.experiments.definition import Experiment
+from effortgate.experiments.definition import MAX_ROUNDS, Experiment
 from effortgate.experiments.replay.history import Attempt, History, Slot, SlotOutcome, StoppedBy
 from effortgate.experiments.replay.schedule import ReplayCosts, costs_of
-from effortgate.gates.replay.rulings import rulings_of
+from effortgate.gates.replay.search import Search
 from effortgate.gates.stats.betting import difference_interval
 from effortgate.gates.verdict import wording
-from effortgate.gates.verdict.advice import advise
+from effortgate.gates.verdict.advice import advise, guess_from, pick_of
 from effortgate.gates.verdict.client_settings import client_settings
 from effortgate.gates.verdict.counting import LeftOut
 from effortgate.gates.verdict.judge import Ruling, cell_result
@@ -21,6 +22,7 @@ from effortgate.gates.verdict.results import (
     AttemptResult,
     CellResult,
     FirstGiven,
+    Guess,
     LookResult,
     ReplayReadout,
     State,
@@ -56,11 +58,11 @@ def read_out(
     `sessions` are all of the home's, which show whether a verdict still holds.
     """
     replay = history.replay
-    rulings = rulings_of(history)
-    stopped_by = _stopped_by(history, rulings)
+    search = Search.of(history)
+    stopped_by = _stopped_by(history, search)
     why_undecided = _why_undecided(history, stopped_by)
-    cells = [_cell(history, ruling, why_undecided) for ruling in rulings]
-    used = _slots_used(history, rulings)
+    cells = _about_their_tasks([_cell(history, search, ruling, why_undecided) for ruling in search.rulings()])
+    used = sorted(search.counted())
     counted = [attempt for slot in used if (attempt := history.outcomes[slot].attempt)]
     spending = costs_of(history.attempts)
     opened_at = min((attempt.ended_at for attempt in history.attempts if attempt.reason is None), default=None)
@@ -82,12 +84,15 @@ def read_out(
             cell.model_copy(update={"first_verdict": verdict if verdict != cell.verdict else None})
             for cell, verdict in zip(cells, changed_from.verdicts, strict=True)
         ]
-    cells = watched(replay, cells, sessions, now)
-    left_out = _left_out(history.attempts)
+    summary, cells = _summary(history, cells, stopped_by), watched(replay, cells, sessions, now)
+    left_out, advice, tasks = _left_out(history.attempts), advise(cells), _task_results(history, set(used))
+    guess = guess_from(cells, replay.margin) if state == "inconclusive" else None
+    outcomes = Counter(map(_how_it_went, tasks))
     return ReplayReadout(
         experiment=replay.name,
-        summary=_summary(history, cells, stopped_by),
+        summary=summary,
         state=state,
+        pick=pick_of(advice),
         design="randomised",
         retrospective=False,
         margin=replay.margin,
@@ -101,52 +106,66 @@ def read_out(
         cells=cells,
         alarms=[],
         warnings=warnings,
-        next_step=_next_step(replay, cells, stopped_by),
-        client_settings=client_settings(advise(cells)),
+        next_step=_next_step(replay, cells, stopped_by, guess),
+        client_settings=client_settings(advice),
         first_given=changed_from,
         stale=why_stale(cells),
         spent_usd=spending.known,
         stopped_by=stopped_by,
         total_tasks=len(history.tasks),
+        tasks_told_apart=outcomes["told_apart"],
+        tasks_all_passed=outcomes["all_passed"],
+        tasks_none_passed=outcomes["none_passed"],
+        guess=guess,
         dropped_tasks=sorted(history.dropped),
         time_limit_hits=_limit_hits(history, "time"),
         cost_limit_hits=_limit_hits(history, "cost"),
         denials=_denials(history),
-        tasks=_task_results(history, set(used)),
+        tasks=tasks,
     )
 
 
-def _cell(history: History, ruling: Ruling, why_undecided: str | None) -> CellResult:
+def _cell(history: History, search: Search, ruling: Ruling, why_undecided: str | None) -> CellResult:
     """Without `why_undecided` the replay is still going, so an undecided cell has figures but no verdict."""
-    replay = history.replay
+    replay, rung = history.replay, search.rungs[ruling.treatment]
     cell = cell_result(ruling, replay.cells[0].category)
-    added: dict[str, object] = {"looks": _looks(history, ruling)}
-    added["closed"] = ruling.is_decided or replay.stopped_at is not None
+    added: dict[str, object] = {"state": rung.state, "relative_cost": rung.relative_cost}
+    if rung.state == "not_tested":  # a ladder's error rate does not cover its interval
+        added |= dict.fromkeys(("verdict", "reason", "low", "high", "low_like_these", "break_even_usd"))
+        return cell.model_copy(update=added | {"closed": search.has_ruled_out(rung)})
+
+    added |= {"looks": _looks(history, search, ruling), "closed": not rung.is_open or replay.stopped_at is not None}
     if ruling.is_decided:
         added["sessions_needed"] = 0
+    elif rung.state == "no_saving":
+        added["reason"] = "neither it nor a lower effort would save a tenth of the cost"
     elif why_undecided:
         added["reason"] = f"{why_undecided}, and {ruling.reason}" if ruling.objection else why_undecided
     else:
-        added |= {"verdict": None, "reason": None, "target": len(history.tasks) * replay.repeats}
+        added |= {"verdict": None, "reason": None, "target": len(history.tasks) * replay.rounds}
     return cell.model_copy(update=added)
 
 
-def _looks(history: History, ruling: Ruling) -> list[LookResult]:
-    pairs, arms = ruling.evidence.pairs, [arm.name for arm in ruling.evidence.arms]
-    back_at = (max(seen.at for arm in arms for seen in history.outcomes_of(pair.task, arm) or ()) for pair in pairs)
+def _about_their_tasks(cells: list[CellResult]) -> list[CellResult]:
+    """After the first round a verdict is about the replayed tasks, and no longer about others like them."""
+    if all(cell.low_like_these is None for cell in cells if cell.is_decided):
+        return cells
+    return [cell.model_copy(update={"work": cell.work._replace(place="on the tasks replayed")}) for cell in cells]
+
+
+def _looks(history: History, search: Search, ruling: Ruling) -> list[LookResult]:
+    pairs = ruling.evidence.pairs
+    back_at = (max(history.outcomes[slot].at for slot in slots) for slots in search.slots_by_turn(ruling.treatment))
     differences = [pair.difference for pair in pairs]
     return [
-        LookResult.of(at, True, n, difference_interval(differences[:n], ruling.evidence.alpha))
+        LookResult.of(at, True, n, difference_interval(differences[:n], search.bets))
         for n, at in enumerate(accumulate(back_at, max), 1)
     ]
 
 
-def _stopped_by(history: History, rulings: Sequence[Ruling]) -> StoppedBy | None:
-    undecided = [ruling for ruling in rulings if not ruling.is_decided]
-    if not undecided:
-        return "verdict"
-    if all(ruling.n_tasks == len(history.tasks) for ruling in undecided):
-        return "tasks"
+def _stopped_by(history: History, search: Search) -> StoppedBy | None:
+    if not search.is_waiting:
+        return "verdict" if search.is_over else "tasks"
     if history.pause is None or history.pause.stopped_by in ("verdict", "tasks"):
         return None
     return history.pause.stopped_by
@@ -168,19 +187,6 @@ def _ended_at(history: History, stopped_by: StoppedBy | None) -> datetime:
     return replay.stopped_at or (history.pause.at if history.pause else replay.started_at)
 
 
-def _slots_used(history: History, rulings: Sequence[Ruling]) -> list[Slot]:
-    """Those that some treatment's figures rest on."""
-    replay = history.replay
-    slots = {
-        Slot(pair.task, arm, repeat)
-        for ruling in rulings
-        for pair in ruling.evidence.pairs
-        for arm in (replay.control, ruling.treatment)
-        for repeat in range(replay.repeats)
-    }
-    return sorted(slots)
-
-
 def _left_out(attempts: Sequence[Attempt]) -> LeftOut:
     left_out = LeftOut()
     for attempt in attempts:
@@ -197,14 +203,22 @@ def _limit_hits(history: History, limit: str) -> dict[str, int]:
 def _task_results(history: History, used: set[Slot]) -> list[TaskResult]:
     replay = history.replay
     flagged = {attempt.slot: attempt for attempt in _flagged(history)}
-    results = []
-    for task in history.tasks:
-        slots = [Slot(task, arm, repeat) for arm in replay.arms for repeat in range(replay.repeats)]
-        back = [slot for slot in slots if slot in history.outcomes]
-        if back:
-            attempts = [_attempt_result(slot, history.outcomes[slot], slot in used, flagged.get(slot)) for slot in back]
-            results.append(TaskResult(task=task, attempts=attempts))
-    return results
+    by_task: dict[str, list[AttemptResult]] = {task: [] for task in history.tasks}
+    for slot in sorted(history.outcomes, key=lambda slot: (replay.arms.index(slot.arm), slot.repeat)):
+        if slot.task in by_task:
+            by_task[slot.task].append(_attempt_result(slot, history.outcomes[slot], slot in used, flagged.get(slot)))
+    return [TaskResult(task=task, attempts=attempts) for task, attempts in by_task.items() if attempts]
+
+
+def _how_it_went(task: TaskResult) -> str | None:
+    by_arm: dict[str, list[float]] = {}
+    for attempt in task.attempts:
+        if attempt.counted and attempt.reward is not None:
+            by_arm.setdefault(attempt.arm, []).append(attempt.reward)
+    means = {round(fmean(rewards), 9) for rewards in by_arm.values()}
+    if len(means) > 1:
+        return "told_apart"
+    return "all_passed" if means == {1} else "none_passed" if means == {0} else None
 
 
 def _attempt_result(slot: Slot, outcome: SlotOutcome, counted: bool, flagged: Attempt | None) -> AttemptResult:
@@ -231,15 +245,21 @@ def _summary(history: History, cells: Sequence[CellResult], stopped_by: StoppedB
     return "; ".join(clauses) + "."
 
 
-def _next_step(replay: Experiment, cells: Sequence[CellResult], stopped_by: StoppedBy | None) -> str:
+def _next_step(
+    replay: Experiment, cells: Sequence[CellResult], stopped_by: StoppedBy | None, guess: Guess | None
+) -> str:
     steps = wording.what_to_use(cells)
-    if all(cell.is_decided for cell in cells):
+    if stopped_by == "verdict":
         return " ".join(steps)
+    if guess:
+        steps.append(wording.guess_in_words(guess))
     if replay.stopped_at:
         steps.append("It is stopped, so going on takes a new replay.")
     elif stopped_by == "tasks":
         extend = f"`effortgate experiment extend {shlex.quote(replay.name)}`"
-        steps.append(f"Add tasks to its task file, run {extend}, and then {_AGAIN}.")
+        if replay.rounds < MAX_ROUNDS:
+            steps.append(f"To run the tasks again until a verdict or the budget, give {_AGAIN} with --repeats auto.")
+        steps.append(f"For more tasks, add them to its task file, run {extend}, and then that command.")
     else:
         steps.append(_WAYS_ON.get(stopped_by, f"Unless it is running now, {_AGAIN} goes on."))
     return " ".join(steps)

@@ -45,11 +45,20 @@ def cost_ratio(control: Sequence[float], treatment: Sequence[float], alpha: floa
 
     The interval is approximate, and not corrected for stopping. It is None with under two tasks or a free arm.
     """
-    control_mean = Sample.of(control).mean
-    treatment_mean = Sample.of(treatment).mean
-    if len(control) < 2 or control_mean < NO_COST or treatment_mean < NO_COST:
+    ratio, error = ratio_and_error(control, treatment)
+    if len(control) < 2 or not 0 < ratio < math.inf or Sample.of(control).mean < NO_COST:
         return None
-    relative = Sample.of([b / treatment_mean - a / control_mean for a, b in zip(control, treatment, strict=True)])
-    factor = math.exp(min(MAX_EXPONENT, t_quantile(alpha, relative.n - 1) * relative.standard_error))
-    ratio = treatment_mean / control_mean
+    factor = math.exp(min(MAX_EXPONENT, t_quantile(alpha, len(control) - 1) * error))
     return Interval(ratio, ratio / factor, ratio * factor)
+
+
+def ratio_and_error(control: Sequence[float], treatment: Sequence[float]) -> tuple[float, float]:
+    """That ratio, and the standard error of its logarithm, which is infinite with under two tasks."""
+    control_mean, treatment_mean = Sample.of(control).mean, Sample.of(treatment).mean
+    least_error = math.inf if len(control) < 2 else 0.0
+    if control_mean < NO_COST:
+        return (1.0 if treatment_mean < NO_COST else math.inf), least_error
+    if treatment_mean < NO_COST:
+        return 0.0, least_error
+    relative = Sample.of([b / treatment_mean - a / control_mean for a, b in zip(control, treatment, strict=True)])
+    return treatment_mean / control_mean, least_error or relative.standard_error

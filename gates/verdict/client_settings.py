@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from effortgate.experiments.definition import ARM
 from effortgate.gates.verdict.advice import Advice, agreed_arm, safe_for_all, still_standing
 from effortgate.gates.verdict.results import ClientSetting
 from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, is_known
@@ -27,7 +28,7 @@ class _Choice(NamedTuple):
 
     @property
     def is_of_model(self) -> bool:
-        return self.advice[0].work.vary == "model"
+        return self.advice[0].work.vary in ("model", ARM)
 
     @property
     def is_disputed(self) -> bool:
@@ -46,7 +47,10 @@ def client_settings(advice: Sequence[Advice], about: Advice | None = None) -> li
     """The settings for all of this advice, or just those that bear on one piece. None chooses a harness or a tag."""
     by_harness = defaultdict(list)
     for one in still_standing(advice):
-        if one.work.vary == "model" or (one.work.vary == "effort" and is_known(one.work.model)):
+        if one.work.vary == ARM:
+            if one.arm and (arm := one.work.arm(one.arm)).model != UNKNOWN:
+                by_harness[arm.harness].append(one)
+        elif one.work.vary == "model" or (one.work.vary == "effort" and is_known(one.work.model)):
             by_harness[one.work.harness or UNKNOWN].append(one)
 
     settings = []
@@ -71,7 +75,11 @@ def _choices(harness: Harness, advice: Sequence[Advice]) -> list[_Choice]:
     by_setting = defaultdict(list)
     for one in advice:
         by_setting[one.work.vary, None if is_shared else one.work.model].append(one)
-    return [_Choice(given, safe_for_all(given)) for given in by_setting.values() if any(one.arm for one in given)]
+    choices = [_Choice(given, safe_for_all(given)) for given in by_setting.values() if any(one.arm for one in given)]
+    return [
+        choice if all(harness_named(arm.harness) is harness for arm in choice.arms) else choice._replace(value=None)
+        for choice in choices
+    ]
 
 
 def _lines(harness: Harness, choices: Sequence[_Choice]) -> list[SettingLine]:
@@ -124,7 +132,7 @@ def _exceptions(harness: Harness, choice: _Choice) -> list[ClientSetting]:
     for arm, advice in by_arm.items():
         if command := harness.command_line(arm.model if names_model else None, arm.effort):
             work = _listed([name for name in _work_of(advice) if name != UNCATEGORIZED]) or "that work"
-            what = arm.model if choice.is_of_model else f"{arm.effort} effort"
+            what = arm.short_name if choice.is_of_model else f"{arm.effort} effort"
             instruction = f"{opening}To use {what} for {work} alone, start {harness.title} like this."
             settings.append(ClientSetting(arm=arm.name, instruction=instruction, line=command))
             opening = ""

@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from effortgate.experiments.definition import DIMENSIONS
+from effortgate.experiments.definition import ARM, DIMENSIONS
 from effortgate.tracking.basics.names import UNKNOWN, is_known
+from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.reasons import in_words
 
@@ -23,7 +24,7 @@ class Question:
     """What varies, between which arms, and on which sessions. Every name is spelled as sessions spell it."""
 
     vary: str = "effort"
-    """One of `DIMENSIONS`, or `tag:NAME`."""
+    """One of `DIMENSIONS`, `arm`, or `tag:NAME`."""
     control: str | None = None
     treatments: tuple[str, ...] = ()
     """None named means all other arms."""
@@ -37,10 +38,14 @@ class Question:
     """Whether a session counts whose effort was selected but not confirmed."""
     any_effort: bool = False
     """Whether an arm is meant to run at whatever efforts it likes, mixed ones too."""
+    many_harnesses: bool = False
+    """Where whole arms vary: whether their names start with a harness."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """The settings' other names for models, in which a whole arm may be typed."""
 
     @property
     def tag(self) -> str | None:
-        return None if self.vary in DIMENSIONS else self.vary.removeprefix(TAG_PREFIX)
+        return None if self.vary in (*DIMENSIONS, ARM) else self.vary.removeprefix(TAG_PREFIX)
 
     @property
     def varied(self) -> str:
@@ -54,6 +59,10 @@ class Setup(NamedTuple):
     harness: str | None
     model: str | None
     effort: str | None
+
+    def name(self, with_harness: bool) -> str:
+        arm = Arm(self.harness or UNKNOWN, self.model or UNKNOWN, self.effort)
+        return arm.name if with_harness else arm.short_name
 
 
 class Placed(NamedTuple):
@@ -74,8 +83,14 @@ def place(session: SessionBrief, question: Question) -> Placed:
         session.model if is_known(session.model) else session.selected_model,
         session.effort if is_known(session.effort) else session.selected_effort,
     )
-    arm = session.tags.get(tag) if (tag := question.tag) else getattr(setup, question.vary)
+    arm = _arm(session, setup, question)
     return Placed(session, setup, arm, _other_work(session, setup, question) or _loss(session, arm, question))
+
+
+def _arm(session: SessionBrief, setup: Setup, question: Question) -> str | None:
+    if question.vary == ARM:
+        return setup.name(question.many_harnesses)
+    return session.tags.get(tag) if (tag := question.tag) else getattr(setup, question.vary)
 
 
 def _other_work(session: SessionBrief, setup: Setup, question: Question) -> str | None:

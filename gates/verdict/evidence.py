@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from effortgate.gates.stats.betting import TaskDifference
+from effortgate.experiments.definition import ARM
+from effortgate.gates.stats.betting import Bets, TaskDifference
 from effortgate.gates.stats.intervals import Sample
 from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.sessions.arms import Arm
@@ -33,9 +34,13 @@ class Work(NamedTuple):
     """In words, such as `for triage on gpt-5.5`. Empty where there is no other work to tell it from."""
     replay_tasks: int | None = None
     """In a replay, how many tasks it has."""
+    many_harnesses: bool = False
+    """Where whole arms vary: whether their names start with a harness."""
 
     def arm(self, name: str) -> Arm:
         """The harness, model and effort that the control or a treatment stands for."""
+        if self.vary == ARM:
+            return Arm.parse(name if self.many_harnesses else f"{self.harness or UNKNOWN}:{name}")
         harness = name if self.vary == "harness" else self.harness
         model = name if self.vary == "model" else self.model
         return Arm(harness or UNKNOWN, model or UNKNOWN, name if self.vary == "effort" else self.effort)
@@ -58,11 +63,13 @@ Arms = tuple[ArmSessions, ArmSessions]
 
 
 class Pair(NamedTuple):
-    """One task of a replay, with every repeat of both arms. None is an attempt that is lost for good."""
+    """One turn of a replay: the attempts of both arms on a task. None is one that is lost for good, or put off."""
 
     task: str
     control: Sequence[SessionBrief | None]
     treatment: Sequence[SessionBrief | None]
+    put_off: bool = False
+    """Whether the control was not run, since the treatment had passed."""
 
     @property
     def difference(self) -> TaskDifference:
@@ -85,7 +92,8 @@ class Evidence:
     margin: float
     work: Work = Work()  # noqa: RUF009
     pairs: Sequence[Pair] = ()
-    """For `betting`: the same sessions by task, in the order in which they count."""
+    """For `betting`: the same sessions by turn, in the order in which they count."""
+    bets: Bets | None = None
     randomised: bool = False
     """Whether chance chose the arm of every counted session."""
     window: Arms | None = None

@@ -81,7 +81,7 @@ def cell_result(ruling: Ruling, category: str) -> CellResult:
     if ruling.objection is unfair_look:  # the figures would mislead, so only the counts are given
         control, treatment = (Used(arm.counted, (), ()) for arm in evidence.arms)
         estimate = Estimate(control, treatment, None, None, "inconclusive", None)
-    control, treatment, difference, interval, _, ratio, tally, n_tasks = estimate
+    control, treatment, difference, interval, _, ratio, tally, n_tasks, low_like_these = estimate
     cost_control, cost_treatment = mean_of(control.costs), mean_of(treatment.costs)
     low = interval.low if interval else None
     is_guarded = evidence.rule != "betting"
@@ -117,6 +117,9 @@ def cell_result(ruling: Ruling, category: str) -> CellResult:
         tasks_won=tally.won if tally else None,
         tasks_lost=tally.lost if tally else None,
         tasks_tied=tally.tied if tally else None,
+        rounds=len(evidence.pairs) / n_tasks if evidence.pairs and n_tasks else None,
+        low_like_these=low_like_these,
+        put_off=sum(pair.put_off for pair in evidence.pairs),
         confidence=1 - evidence.alpha if interval or evidence.rule != "live" else None,
         break_even_usd=None if ruling.incomparable else break_even(cost_control, cost_treatment, low),
     )

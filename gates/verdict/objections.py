@@ -210,6 +210,8 @@ def weak_control(evidence: Evidence, estimate: Estimate) -> str | None:
         return None
     if estimate.interval.low > -allowed_loss(evidence.margin, achieved):
         return None
+    if any(pair.put_off for pair in evidence.pairs):
+        return None  # the treatment passes nearly every task, and the control's mean is of only a few
     return (
         f"{evidence.control.name} itself earns only {achieved:.2g}, and {evidence.treatment.name} may lose half of "
         f"that: the tasks are too hard, or the margin of {evidence.margin:g} is too wide"

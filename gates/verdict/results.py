@@ -15,6 +15,7 @@ from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import times
 
 State = Literal["not_started", "observing", "conclusive", "inconclusive"]
+ArmState = Literal["better", "no_worse", "worse", "no_saving", "not_tested", "undecided"]
 
 WIDEST_COST_RANGE = 100
 """A cost ratio's interval is not shown if its high end is more than this many times its low end."""
@@ -22,7 +23,7 @@ TOO_FEW_COSTS = "too few for a range"
 
 
 class LookResult(Result):
-    """The difference as one look found it, when the smaller arm had `n` sessions."""
+    """The difference as one look found it, when the smaller arm had `n` sessions, or in a replay after `n` turns."""
 
     at: datetime
     planned: bool
@@ -90,12 +91,22 @@ class CellResult(Result):
     """Those on which the treatment's mean reward is above the control's."""
     tasks_lost: int | None = None
     tasks_tied: int | None = None
+    state: ArmState | None = None
+    """In a replay: its verdict, or that it was left as it saves too little, was never reached, or is still open."""
+    rounds: float | None = None
+    """In a replay: how often it ran each of its tasks, on average."""
+    low_like_these: float | None = None
+    """After the first round `low` is about the replayed tasks. This is the same bound for other tasks like them."""
+    put_off: int = 0
+    """In a replay: the turns in which the control was not run, since the treatment had passed."""
     confidence: float | None = None
     """The level of this cell's intervals. It is above the readout's, which all looks and cells share."""
     break_even_usd: float | None = None
     """A cheaper treatment pays unless one failure costs more than this. Null if it is not cheaper or cannot lose."""
     looks: list[LookResult] = []  # noqa: RUF012
     work: Work = Field(default=Work(), exclude=True, repr=False)
+    relative_cost: float | None = Field(default=None, exclude=True)
+    """Its cost for each dollar of the control's, where a ladder knows that better than the two mean costs do."""
     objection: str | None = Field(default=None, exclude=True)
     """The name of the check that withheld its verdict."""
     unpriced_control: int = Field(default=0, exclude=True)
@@ -118,6 +129,11 @@ class CellResult(Result):
     @property
     def is_decided(self) -> bool:
         return self.verdict not in (None, "inconclusive")
+
+    @property
+    def is_left(self) -> bool:
+        """Whether a search has ruled it out without a verdict."""
+        return self.state in ("no_saving", "not_tested") and self.closed
 
     @property
     def all_tied(self) -> bool:
@@ -154,6 +170,25 @@ class ComparedCell(CellResult):
     unshared_treatment: int = 0
 
 
+class Pick(Result):
+    """The one arm to use. A part is null where the sessions do not state it."""
+
+    harness: str | None
+    model: str | None
+    effort: str | None
+
+
+class Guess(Result):
+    """The arm that looks best where there is no verdict. Nothing acts on it."""
+
+    arm: str
+    failure_usd: float | None
+    """The price of one failure at which `instead` would look best. Null if no price changes the guess."""
+    instead: str | None
+    instead_is_dearer: bool
+    """Whether that is so above this price, or below it."""
+
+
 class ClientSetting(Result):
     """A line for a client's settings, or a command. Show the `instruction`, and then the `line` as code."""
 
@@ -184,6 +219,8 @@ class Readout(Result):
     summary: str
     """The answer in a sentence."""
     state: State
+    pick: Pick | None = None
+    """Null where there is none, or categories disagree."""
     design: Literal["randomised", "observational"]
     retrospective: bool
     margin: float
@@ -219,15 +256,20 @@ class Readout(Result):
     def next_step_now(self) -> str:
         return self.next_step_since or self.next_step
 
+    @property
+    def advising_cells(self) -> list[CellResult]:
+        return self.cells
+
     def _repr_html_(self) -> str:
         return str(resolve_name("effortgate.reports.result:to_notebook")(self))  # pages lie above this layer
 
 
 class AttemptResult(Result):
-    """How one arm did on one task, in one repeat."""
+    """How one arm did on one task, in one round."""
 
     arm: str
     repeat: int
+    """The round, from 0."""
     reward: float | None
     """Null if it is lost for good."""
     counted: bool
@@ -249,13 +291,19 @@ class TaskResult(Result):
 
 
 class ReplayReadout(Readout):
-    """What a replay lets you conclude. A cell's `looks` give its interval after each task, with `n` in tasks."""
+    """What a replay lets you conclude. A cell's `looks` give its interval after each turn."""
 
     spent_usd: float
     """Over all runs, with retries and killed attempts."""
     stopped_by: StoppedBy | None
     """Why it last stopped. Null while it runs, after SIGKILL, and once `extend` has given it new tasks."""
     total_tasks: int
+    tasks_told_apart: int
+    """Those on which the arms' rewards differ. With the next two, it goes by the attempts that count."""
+    tasks_all_passed: int
+    tasks_none_passed: int
+    guess: Guess | None
+    """Set where it has ended short of its verdicts."""
     dropped_tasks: list[str]
     """Those that failed before any agent started."""
     time_limit_hits: dict[str, int]
@@ -274,11 +322,15 @@ class Findings(Result):
     """The answer in a sentence."""
     state: Literal["conclusive", "inconclusive"]
     """Conclusive if every cell has a verdict."""
+    pick: Pick | None
+    """Null where there is none, or categories disagree."""
     vary: str
     margin: float
     confidence: float
     """The chance that none of its verdicts is false."""
     cells: list[ComparedCell]
+    arm_cells: list[ComparedCell] = []  # noqa: RUF012
+    """Where efforts vary and several models ran the same tasks: the whole arms' comparisons, which give the pick."""
     excluded: dict[str, int]
     """The sessions left out, by reason. One counts if any cell of its arm leaves out its task or category."""
     excluded_by_arm: dict[str, dict[str, int]]
@@ -291,3 +343,7 @@ class Findings(Result):
     @property
     def next_step_now(self) -> str:
         return self.next_step
+
+    @property
+    def advising_cells(self) -> list[ComparedCell]:
+        return self.arm_cells or self.cells

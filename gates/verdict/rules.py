@@ -1,13 +1,15 @@
 """The three statistical rules, applied to evidence. The formulas are in `stats`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from statistics import fmean
 from typing import NamedTuple
 
-from effortgate.gates.means import mean_cost, mean_of, mean_reward
+from effortgate.gates.means import has_whole_cost, mean_cost, mean_of, mean_reward
 from effortgate.gates.stats import betting, intervals, paired
 from effortgate.gates.stats.intervals import Interval, Sample, Verdict, verdict_of
 from effortgate.gates.stats.paired import Tally
-from effortgate.gates.verdict.evidence import Evidence, Tasks
+from effortgate.gates.verdict.evidence import Evidence, Pair, Tasks
 from effortgate.tracking.sessions.brief import SessionBrief
 
 Groups = Sequence[Sequence[SessionBrief]]
@@ -37,6 +39,8 @@ class Estimate(NamedTuple):
     tally: Tally | None = None
     """None unless the arms are compared by task."""
     n_tasks: int | None = None
+    low_like_these: float | None = None
+    """Once tasks repeat, the interval is about those tasks. This is its low end for others like them."""
 
     @property
     def paired(self) -> bool:
@@ -98,24 +102,48 @@ def _one_look_by_task(evidence: Evidence, control_tasks: Tasks, treatment_tasks:
 
 
 def _betting(evidence: Evidence) -> Estimate:
-    """The interval takes the worst case for a lost attempt. The means are of the tasks that lost none."""
-    whole = [pair for pair in evidence.pairs if pair.is_whole]
-    groups = [(list(filter(None, pair.control)), list(filter(None, pair.treatment))) for pair in whole]
-    priced = [(a, b) for a, b in groups if all(map(_has_whole_cost, (*a, *b)))]
-    control, treatment = _used_by_task(groups, priced)
-    ends = [pair.difference for pair in evidence.pairs]
-    return _by_task(
+    """The interval takes the worst case for a missing result. The means are of the turns that miss none.
+
+    Once the control is put off it runs only where the treatment failed, so its means stop there.
+    """
+    pairs, bets = evidence.pairs, evidence.bets
+    assert bets is not None, "a replay states its bets"
+    gapless = [pair for pair in takewhile(lambda pair: not pair.put_off, pairs) if pair.is_whole]
+    priced = [pair for pair in gapless if all(map(has_whole_cost, filter(None, (*pair.control, *pair.treatment))))]
+    control, treatment = _used_by_task(_sessions_by_task(gapless), _sessions_by_task(priced))
+    estimate = _by_task(
         evidence,
         control._replace(sessions=evidence.control.counted),
         treatment._replace(sessions=evidence.treatment.counted),
-        differences=[pair.difference.least for pair in whole],
-        interval=betting.difference_interval(ends, evidence.alpha) if ends else None,
-        n_tasks=len(ends),
+        differences=_least_by_task(pair for pair in pairs if pair.is_whole),
+        interval=betting.difference_interval([pair.difference for pair in pairs], bets) if pairs else None,
+        n_tasks=len(_turns_by_task(pairs)),
     )
+    if any(pair.put_off for pair in pairs):
+        rewards = [mean_reward(sessions) for _, sessions in _sessions_by_task(pairs) if sessions]
+        difference = fmean(rewards) - fmean(control.rewards) if control.rewards else None
+        estimate = estimate._replace(treatment=estimate.treatment._replace(rewards=rewards), difference=difference)
+    if estimate.n_tasks != len(pairs):
+        estimate = estimate._replace(low_like_these=betting.lower_end(_least_by_task(pairs), bets))
+    return estimate
 
 
-def _has_whole_cost(session: SessionBrief) -> bool:
-    return session.cost_usd is not None and session.cost_source != "partial"
+def _turns_by_task(pairs: Iterable[Pair]) -> list[list[Pair]]:
+    turns: dict[str, list[Pair]] = {}
+    for pair in pairs:
+        turns.setdefault(pair.task, []).append(pair)
+    return list(turns.values())
+
+
+def _least_by_task(pairs: Iterable[Pair]) -> list[float]:
+    return [fmean([pair.difference.least for pair in turns]) for turns in _turns_by_task(pairs)]
+
+
+def _sessions_by_task(pairs: Iterable[Pair]) -> "_TaskGroups":
+    return [
+        ([s for pair in turns for s in pair.control if s], [s for pair in turns for s in pair.treatment if s])
+        for turns in _turns_by_task(pairs)
+    ]
 
 
 def _by_task(

@@ -155,7 +155,7 @@ def _see_rewards(later: Later, work: Sequence[SessionBrief], pick: WatchedArm) -
 
 def watch_of(experiment: Experiment, advice: Advice, sessions: Sequence[SessionBrief]) -> Watch:
     """`sessions` come in order of ending. A replay without a category of its own stands for all daily work."""
-    deciding = [advice.winner] if advice.winner else [cell for cell in advice.cells if cell.is_decided]
+    deciding = [advice.winner] if advice.winner else [c for c in advice.cells if c.is_decided or c.is_left]
     cell = max(deciding, key=lambda cell: _decided_at(experiment, cell))
     since = _decided_at(experiment, cell)
     is_replay = experiment.kind == "replay"

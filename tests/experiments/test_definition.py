@@ -7,7 +7,7 @@ from effortgate.experiments.drafting import Draft, define
 from replay_histories import Story
 from support import at
 
-OF_A_REPLAY = {"task_file", "tasks", "task_digests", "repeats", "seed", "timeout", "cost_limit"}
+OF_A_REPLAY = {"task_file", "tasks", "task_digests", "rules", "repeats", "seed", "timeout", "cost_limit"}
 
 
 def both_kinds():

@@ -84,3 +84,12 @@ def effort_order(effort: str | None) -> tuple[int, str]:
     if effort is None:
         return -1, ""
     return (EFFORT_LEVELS.index(effort) if effort in EFFORT_LEVELS else len(EFFORT_LEVELS)), effort
+
+
+def effort_rank(effort: str) -> tuple[int, float]:
+    """From low to high. A number is a budget of tokens, and a word that is no known level cannot be placed."""
+    if effort.isdecimal():
+        return 2, float(effort)
+    if effort not in EFFORT_LEVELS:
+        return 1, 0
+    return 0 if effort == "none" else 3, effort_order(effort)[0]

@@ -31,8 +31,7 @@ class Scope(NamedTuple):
             pooled_in = experiment.pool and (not experiment.categories or self.category in experiment.categories)
             return pooled_in or (not experiment.pool and cell.category == self.category)
         if self.model:
-            models = (cell.control, cell.treatment) if experiment.vary == "model" else (cell.model,)
-            return self.model in models
+            return self.model in (cell.work.arm(cell.control).model, cell.work.arm(cell.treatment).model)
         return True
 
 

@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
-from effortgate.experiments.definition import Experiment, start_event
+from effortgate.experiments.definition import Experiment, repeats_event, start_event
 from effortgate.experiments.drafting import ReplayDraft, check_same, define_replay, new_tasks, refuse_families
 from effortgate.experiments.replay.history import (
     Attempt,
@@ -22,8 +23,8 @@ from effortgate.experiments.replay.history import (
     give_up_event,
     pause_event,
 )
-from effortgate.experiments.replay.schedule import Purse, ReplayCosts, Retries, costs_of, next_slot, open_slots
-from effortgate.gates.replay.rulings import rulings_of
+from effortgate.experiments.replay.schedule import Purse, ReplayCosts, Retries, costs_of, next_slot, turns_ahead
+from effortgate.gates.replay.search import Search
 from effortgate.gates.verdict.judge import Ruling
 from effortgate.gates.verdict.results import ReplayReadout
 from effortgate.runner.executor import Executor
@@ -92,11 +93,13 @@ def history_to_go_on(workspace: Workspace, draft: ReplayDraft, method: Method) -
         check_same(stored, replay, draft)
         if stored.stopped_at:
             raise InputError(f"{quoted(stored.name)} was stopped, so going on takes a new name")
-        replay = stored
+        history = load_history(workspace, stored)
+        if not Search.of(history).is_over:
+            history = replace(history, replay=stored.with_repeats(replay.repeats))
     else:
         refuse_families(replay, [])
         method.check_efforts(replay, workspace.ledger.briefs())
-    history = load_history(workspace, replay)
+        history = load_history(workspace, replay)
     method.check(history, draft.tasks)
     return history
 
@@ -117,6 +120,9 @@ def run_replay(
     if has_had_verdict(workspace, replay):  # the first verdict stands, whatever has since become of its sessions
         return evaluate_replay(workspace, replay).model_copy(update={"stopped_by": "verdict"})
 
+    stored = load_history(workspace, replay).replay
+    if (stored.rules, stored.repeats) != (replay.rules, replay.repeats):
+        workspace.ledger.events.add(repeats_event(replay, now()))
     remove_abandoned()
     with noting_signals() as signals:
         executor.signals = signals
@@ -167,13 +173,13 @@ class _Loop:
         self._version = self._workspace.ledger.version_seen()
         with self._workspace.ledger.snapshot():
             self._history = load_history(self._workspace, self._runner.replay)
-        rulings = rulings_of(self._history)
-        self._undecided = [ruling.treatment for ruling in rulings if not ruling.is_decided]
+        self._search = Search.of(self._history)
+        rulings = self._search.rulings()
         self._on_progress(ReplayProgress(len(self._history.tasks), costs_of(self._history.attempts).known, rulings))
 
     def _advance(self, pool: ThreadPoolExecutor) -> StoppedBy | None:
         """Start all that may start. Returns why the run is over, once it is."""
-        if not self._undecided:
+        if self._search.is_over:
             return "verdict"
         if self._runner.executor.signals or self._history.replay.stopped_at:
             return "signal"
@@ -187,7 +193,7 @@ class _Loop:
 
         while self._halted_by is None and len(self._in_flight) < self._limits.jobs:
             slots = [flight.slot for flight in self._in_flight.values()]
-            slot = next_slot(self._history, self._undecided, costs, slots, self._retries)
+            slot = next_slot(self._history, self._wanted(), costs, slots, self._retries)
             if slot is None:
                 return None if self._in_flight else self._with_nothing_to_start()
             if not costs.allows(self._limits.budget, [*self._arms_unpaid(), slot.arm]):
@@ -199,6 +205,9 @@ class _Loop:
             future = pool.submit(self._runner.attempt, slot, assignment, has_worked)
             self._in_flight[future] = _InFlight(slot, assignment.id)
         return None if self._in_flight else self._halted_by
+
+    def _wanted(self) -> Iterator[Slot]:
+        return self._search.wanted(turns_ahead(self._limits.jobs))
 
     def _start_grading(self, pool: ThreadPoolExecutor) -> bool:
         """Work that is paid for comes first, and needs no budget."""
@@ -221,7 +230,7 @@ class _Loop:
 
     def _with_nothing_to_start(self) -> StoppedBy | None:
         """What is still open has been set aside, and no later result is left to earn it a last try."""
-        slots = list(open_slots(self._history, self._undecided))
+        slots = list(self._wanted())
         if not slots:
             return "tasks"
         hopeless = [slot for slot in slots if slot in self._retries.set_aside]

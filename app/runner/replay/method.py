@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from effortgate.experiments.assignment import harness_of, launch_of
-from effortgate.experiments.definition import Experiment
+from effortgate.experiments.definition import ARM, DIMENSIONS, Experiment
 from effortgate.experiments.replay.history import History
 from effortgate.experiments.replay.tasks import Task, make_task
 from effortgate.hooks.settings_file import forced_effort
@@ -79,7 +79,7 @@ class Method(NamedTuple):
     def check_efforts(self, replay: Experiment, sessions: Sequence[SessionBrief]) -> None:
         """Catch a mistyped effort before any attempt is paid for. The user's own agent may have levels of its own."""
         known = {*EFFORT_LEVELS, *(session.effort for session in sessions if session.effort_gap is None)}
-        for effort in replay.arms if replay.vary == "effort" else [replay.effort]:
+        for effort in dict.fromkeys(launch_of(replay, replay.cells[0], arm).arm.effort for arm in replay.arms):
             if effort is None or effort in known:
                 continue
             close = get_close_matches(effort, EFFORT_LEVELS, 1)
@@ -114,11 +114,20 @@ class Method(NamedTuple):
         """The variable that holds the arm, if nothing is seen to pass the arm on. Such arms would read `no_worse`."""
         if self.overlays:
             return None
-        if not replay.tag and (self._starts_known_client or has_placeholder(self.command, replay.vary)):
-            return None
-        variable = tag_variable(replay.tag) if replay.tag else f"EFFORTGATE_{replay.vary.upper()}"
         texts = [*self.command, *(task.setup or "" for task in tasks)]
-        return None if any(variable in text for text in texts) else variable
+        if replay.tag:
+            variables = [tag_variable(replay.tag)]
+        else:
+            unread = [name for name in _varied(replay) if not has_placeholder(self.command, name)]
+            variables = [] if self._starts_known_client else [f"EFFORTGATE_{name.upper()}" for name in unread]
+        return next((variable for variable in variables if not any(variable in text for text in texts)), None)
+
+
+def _varied(replay: Experiment) -> list[str]:
+    """The dimensions in which the arms differ."""
+    if replay.vary != ARM:
+        return [replay.vary]
+    return [name for name in DIMENSIONS if len({getattr(replay.whole_arm(arm), name) for arm in replay.arms}) > 1]
 
 
 def _refuse_forced_effort(replay: Experiment, arm: str) -> None:

@@ -53,12 +53,12 @@ def test_the_verdict_comes_first():
 
 
 def test_an_inconclusive_replay_still_gives_the_cost_the_most_lost_and_the_break_even():
-    story = Story(46).pairs([(1, 1)] * 46)
+    story = Story(40).pairs([(1, 1)] * 40)
     assert story.readout.state == "inconclusive"
     for page in both_forms(story):
         assert re.search(r"Cost\W*1\.00 against \$2\.00 an attempt: 0\.5×", page.text)
         assert re.search(r"Worst case\W*0\.101 of reward lost", page.text)
-        assert "low pays unless one failure costs you more than $9.95" in page.text  # $1 ÷ 0.1005
+        assert "low pays unless one failure costs you more than $9.91" in page.text  # $1 ÷ 0.1009
 
 
 def test_a_cost_that_is_not_known_is_not_made_up():
@@ -71,7 +71,7 @@ def test_a_cost_that_is_not_known_is_not_made_up():
 
 def test_a_square_tells_a_failure_from_an_attempt_that_is_lost_or_not_back():
     story = Story(repeats=2)
-    for task, rewards in enumerate([(1, 1), (1, 0), (0, 0), (1,), (0.999, 1), (1,)]):
+    for task, rewards in enumerate([(1, 1), (1, 0), (0, 0), (1,), (0.999, 1)]):
         for repeat, reward in enumerate(rewards):
             story.attempt(task, "high", reward, repeat)
     story.attempt(5, "low", 1, repeat=1, status="timeout")
@@ -82,7 +82,7 @@ def test_a_square_tells_a_failure_from_an_attempt_that_is_lost_or_not_back():
         "t1: 0.50, not counted",
         "t2: 0, not counted",
     ]
-    assert "".join(square.symbol for square in high) == "✓5×·9·"
+    assert "".join(square.symbol for square in high) == "✓5×✓9·"
     assert high[4].title.startswith("t4: 0.99")
     assert low[5].symbol == "?"
     assert low[5].title.startswith("t5: lost for good, hit the time limit")

@@ -93,7 +93,7 @@ def test_several_kinds_of_work_get_a_short_headline_and_a_table():
     assert [(row[0], row[2]) for row in rows_of(page.table)[1:]] == [
         ("code", "worse"),
         ("docs", "no worse"),
-        ("review", "worse, by less than the margin of 0.1"),
+        ("review", "worse by less than the margin"),
         ("triage", "no worse"),
     ]
     assert "1 worse by less than the margin" in comparison.summary

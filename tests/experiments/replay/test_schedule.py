@@ -6,13 +6,19 @@ import pytest
 
 from effortgate.experiments.definition import experiments_from, new_tasks_event, shuffled, start_event
 from effortgate.experiments.replay.history import Slot
-from effortgate.experiments.replay.schedule import Retries, costs_of, next_slot, open_slots, slots_of
+from effortgate.experiments.replay.rounds import Turns
+from effortgate.experiments.replay.schedule import Retries, costs_of, next_slot
+from effortgate.gates.replay.search import Search
 from replay_histories import Story
 from support import at
 
 
-def upcoming(story, in_flight=(), undecided=("low",)):
-    return next_slot(story.history, undecided, costs_of(story.history.attempts), in_flight, Retries(5))
+def wanted(story):
+    return Search.of(story.history).wanted(ahead=1000)
+
+
+def upcoming(story, in_flight=()):
+    return next_slot(story.history, wanted(story), costs_of(story.history.attempts), in_flight, Retries(5))
 
 
 def test_the_order_of_tasks_follows_the_seed_alone():
@@ -21,8 +27,23 @@ def test_the_order_of_tasks_follows_the_seed_alone():
 
 
 def test_each_arm_goes_first_about_as_often():
-    replay = Story(400).replay
-    assert 160 < Counter(slots_of(replay, task)[0].arm for task in replay.tasks)["high"] < 240
+    assert 160 < Counter(slot.arm for slot in list(wanted(Story(400)))[::2])["high"] < 240
+
+
+def test_each_round_has_every_task_once_in_an_order_of_its_own():
+    replay = Story(20, repeats=3).replay
+    turns = list(Turns(replay))
+    rounds = [[turn.task for turn in turns if turn.repeats == (number,)] for number in range(3)]
+    assert [turn.task for turn in turns] == rounds[0] + rounds[1] + rounds[2]
+    assert (rounds[0], len(set(map(tuple, rounds))), len(set(map(frozenset, rounds)))) == (replay.tasks, 3, 1)
+    assert list(Turns(replay.with_repeats("auto")))[:60] == turns
+
+
+def test_tasks_that_are_added_in_a_later_round_move_no_turn_of_it():
+    replay = Story(5, repeats=3).replay
+    added = new_tasks_event(replay, "g", {"new": ""}, at(1), first_round=1)
+    turns = list(Turns(experiments_from([start_event(replay)], [added], [])[0]))
+    assert (turns[:10], turns[10], len(turns)) == (list(Turns(replay))[:10], ("new", (1,)), 17)
 
 
 def test_an_extension_comes_after_all_earlier_tasks_and_is_shuffled():
@@ -54,9 +75,8 @@ def test_an_arm_of_unknown_cost_runs_one_at_a_time():
 
 
 def test_a_decided_treatment_gets_no_more_attempts():
-    history = Story(3, treatments=["low", "medium"]).history
-    assert Counter(slot.arm for slot in open_slots(history, ["medium"])) == {"high": 3, "medium": 3}
-    assert not list(open_slots(history, []))
+    story = Story(12, treatments=["low", "medium"]).pairs([(1, 0)] * 9)
+    assert Counter(slot.arm for slot in wanted(story)) == {"high": 3, "medium": 12}
 
 
 def test_the_budget_counts_retries_killed_attempts_and_those_in_flight():

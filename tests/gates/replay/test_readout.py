@@ -2,7 +2,7 @@ import pytest
 
 from effortgate.gates.replay.planning import plan
 from effortgate.gates.replay.readout import read_out
-from effortgate.gates.stats.betting import TaskDifference, difference_interval
+from effortgate.gates.stats.betting import Bets, TaskDifference, difference_interval
 from effortgate.gates.verdict.results import FirstGiven
 from effortgate.tracking.basics.rewards import Rewards
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -16,7 +16,7 @@ def test_a_verdict_is_about_such_tasks_and_later_attempts_are_only_spending():
     assert readout.summary == "low is worse than high on tasks like the 7 replayed, at 0.5× the cost."
     assert (readout.state, readout.stopped_by, readout.spent_usd) == ("conclusive", "verdict", 81)
     assert (cell.paired, cell.n_tasks, cell.n_control, cell.tasks_lost, cell.difference) == (True, 7, 7, 7, -1)
-    assert cell.high == pytest.approx(-0.0184, abs=1e-4)
+    assert cell.high == pytest.approx(-0.0674, abs=1e-4)
     assert [look.n for look in cell.looks] == [1, 2, 3, 4, 5, 6, 7]
     assert [task.attempts[0].counted for task in readout.tasks] == [True] * 7 + [False] * 20
     assert (readout.opened_at, readout.released_at, readout.releases_by) == (at(1), at(14), None)
@@ -44,7 +44,7 @@ def test_an_attempt_lost_for_good_is_the_worst_case_for_each_end():
     story.attempt(20, "low", None, status="infra_failure")
     story.give_up(20, "low")
     readout = story.readout
-    expected = difference_interval([TaskDifference(0, 0)] * 20 + [TaskDifference(-0.5, 0.5)], 0.05)
+    expected = difference_interval([TaskDifference(0, 0)] * 20 + [TaskDifference(-0.5, 0.5)], Bets.at(0.1))
     assert (readout.cells[0].low, readout.cells[0].high) == expected[1:]
     assert (readout.cells[0].n_tasks, readout.cells[0].n_treatment) == (21, 20)
     assert readout.excluded_by_arm == {"low": {"infra_failure": 1}}
@@ -91,13 +91,13 @@ def test_two_tasks_claim_no_bound_on_the_loss():
 
 
 def test_an_inconclusive_one_gives_the_cost_the_most_that_may_be_lost_and_the_break_even():
-    story = Story().pairs([(1, 1)] * 46)
+    story = Story().pairs([(1, 1)] * 40)
     story.pause("budget")
     readout = story.readout
     assert (readout.state, readout.stopped_by) == ("inconclusive", "budget")
     assert "(the budget ran out): on such tasks it loses at most 0.11, at 0.5× the cost" in readout.summary
-    assert readout.cells[0].break_even_usd == pytest.approx(1 / 0.1005, rel=1e-3)
-    story.attempt(46, "high", 1)
+    assert readout.cells[0].break_even_usd == pytest.approx(1 / 0.1009, rel=1e-3)
+    story.attempt(40, "high", 1)
     assert (story.readout.state, story.readout.stopped_by) == ("observing", None)
 
 

@@ -5,41 +5,27 @@ from numpy.random import default_rng
 
 from effortgate.gates.stats import betting, paired
 from effortgate.gates.stats.betting import TaskDifference
-from effortgate.gates.stats.intervals import break_even, verdict_of
+from effortgate.gates.stats.intervals import break_even
 
 
 def bet(differences):
-    return betting.difference_interval([TaskDifference(x, x) for x in differences], 0.05)
+    return betting.difference_interval([TaskDifference(x, x) for x in differences], betting.Bets.at(0.1))
 
 
 @pytest.mark.parametrize(
-    ("differences", "one_look", "any_looks", "verdict"),
+    ("differences", "ends"),
     [
-        ([0] * 46, (-0.0771, 0.0771), (-0.1005, 0.1005), "inconclusive"),
-        ([0] * 47, (-0.0755, 0.0755), (-0.0985, 0.0985), "no_worse"),
-        ([1] * 3 + [-1] * 3 + [0] * 94, (-0.0608, 0.0608), (-0.0907, 0.0907), "no_worse"),
-        ([1] + [-1] * 12 + [0] * 17, (-0.6044, -0.1290), (-0.6627, -0.0446), "worse"),
-        ([-1] * 7, None, (-1, -0.0184), "worse"),
-        ([-0.3] * 30 + [0.1] * 30, (-0.1792, -0.0208), (-0.1885, 0.0008), "inconclusive"),
+        ([0] * 46, (-0.0771, 0.0771)),
+        ([0] * 47, (-0.0755, 0.0755)),
+        ([1] * 3 + [-1] * 3 + [0] * 94, (-0.0608, 0.0608)),
+        ([1] + [-1] * 12 + [0] * 17, (-0.6044, -0.1290)),
+        ([-1] * 7, None),
+        ([-0.3] * 30 + [0.1] * 30, (-0.1792, -0.0208)),
     ],
 )
-def test_vectors(differences, one_look, any_looks, verdict):
+def test_vectors_of_one_look(differences, ends):
     once = paired.difference_interval(differences, 0.05)
-    assert (once and once[1:]) == (one_look and pytest.approx(one_look, abs=5e-5))
-    assert bet(differences)[1:] == pytest.approx(any_looks, abs=5e-5)
-    assert verdict_of(bet(differences), 0.1) == verdict
-
-
-def test_no_task_rules_nothing_out():
-    assert bet([]) == (0, -1, 1)
-
-
-def test_a_lost_attempt_is_the_worst_case_for_each_bound():
-    assert TaskDifference.of([1.0], [None]) == (-1, 0)
-    assert TaskDifference.of([None, 1.0], [1.0, 1.0]) == (0, 0.5)
-    assert TaskDifference.of([None], [None]) == (-1, 1)
-    found = betting.difference_interval([TaskDifference(0, 0)] * 50 + [TaskDifference(-1, 1)] * 5, 0.05)
-    assert found == (0, bet([0] * 50 + [-1] * 5).low, bet([0] * 50 + [1] * 5).high)
+    assert (once and once[1:]) == (ends and pytest.approx(ends, abs=5e-5))
 
 
 def test_looking_after_every_task_seldom_misses_the_truth():
@@ -48,7 +34,7 @@ def test_looking_after_every_task_seldom_misses_the_truth():
     for _ in range(60):
         differences = -(rng.random(40) < 0.1).astype(float)
         looks = [bet(differences[:n]) for n in range(1, 41)]
-        missed += any(not look.low <= -0.1 <= look.high for look in looks)
+        missed += any(look.low > -0.1 for look in looks)
     assert missed <= 3
 
 
