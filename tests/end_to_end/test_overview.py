@@ -62,7 +62,8 @@ def test_the_demo_links_both_ways_and_survives_reload_and_back(home):
     assert medium.effort == "medium"
     with served_ui() as (_, links), chromium() as page:
         page.goto(links["Open"])
-        expect(headline(page)).to_contain_text("use medium effort for triage")
+        expect(headline(page)).to_have_text("Which to use depends on the work.")
+        expect(page.locator("tr:visible", has_text="For triage").first).to_contain_text("Use medium effort")
         expect(page.locator("header")).to_contain_text("Simulated data")
         assert page.locator(".gates .card:visible").count() == len(effortgate.experiment_list())
         assert faults_in(page) == []
