@@ -43,7 +43,9 @@ def test_an_empty_home_and_then_costs_only_are_current_at_each_reload(mlflow):
         assert page.locator("pre:visible").first.inner_text() == effortgate.spend().worth_trying.command
         assert faults_in(page) == []
 
+        assert page.get_by_role("link", name="1 session").count() == 0  # MLflow does not have them yet
         effortgate.sync()
+        page.reload()
         page.locator("nav").get_by_role("link", name=HOSTILE).click()
         expect(headline(page)).to_contain_text(f"1 session of {HOSTILE} cost $10.00")
         assert page.locator("img, script").count() == 0
