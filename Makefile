@@ -21,9 +21,6 @@ test: install
 test-slow: install
 	$(BIN)/pytest -n 2 -q --ignore tests/clients -m slow
 
-test-services: install
-	$(BIN)/pytest -q --ignore tests/clients -m services
-
 # The real clients, against a mock API. docs/running.md names these versions.
 CLAUDE_CODE := 2.1.358
 CODEX := 0.177.3
@@ -50,6 +47,14 @@ $(CLIENTS_INSTALLED): | $(UV) $(NODE22)/bin/node
 	$(UV) venv --quiet --allow-existing --python $(BIN)/python $(CLIENTS_DIR)/gptme
 	$(UV) pip install --quiet --python $(CLIENTS_DIR)/gptme/bin/python --compile-bytecode gptme==$(GPTME)
 	touch $@
+
+# The JavaScript test runners whose results a replay reads.
+$(CLIENTS_DIR)/runners/node_modules:
+	npm install --prefix $(@D) --save-exact --no-package-lock --no-audit --no-fund --loglevel error \
+		jest@30.5.2 vitest@4.1.12
+
+test-services: install $(CLIENTS_DIR)/runners/node_modules
+	$(BIN)/pytest -q --ignore tests/clients -m services
 
 test-clients: install $(CLIENTS_INSTALLED)
 	tests/clients/offline $(BIN)/pytest -n 2 -q tests/clients $(ARGS)

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from effortgate.experiments.replay.tasks import make_task
+from effortgate.runner.tasks.git import Change
 from support import write
 
 CHECK = 'for file in {tests}; do sh "$file" || exit 1; done'
@@ -45,3 +46,18 @@ def answer_task(folder="project", before=None, after=None, **settings):
 
 def all_bytes(folder):
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def task_from(before, after, **settings):
+    """A task whose solution turns these files into those."""
+    folder = Path("project").resolve()
+    start = commit(folder, before)
+    own = {"id": "fix", "prompt": "Fix it", "repository": folder, "start": start, "solution": commit(folder, after)}
+    return make_task(own | settings)
+
+
+def writing(task, files):
+    """The changes of an attempt that writes these files."""
+    tracked = git(task.repository, "ls-tree", "-r", "--name-only", task.start).splitlines()
+    before = {name: git(task.repository, "show", f"{task.start}:{name}").encode() for name in files if name in tracked}
+    return [Change(name, before.get(name), text.encode()) for name, text in files.items()]

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from effortgate.experiments.definition import Experiment
+from effortgate.experiments.replay.grades import CHECK_SUFFIX
 from effortgate.gates.verdict.results import AttemptResult, ReplayReadout
 from effortgate.reports.blocks import (
     Block,
@@ -97,11 +98,18 @@ class _ArmOnTask(NamedTuple):
 
     @property
     def remarks(self) -> list[str]:
-        return [*self.flags, "not counted"] if self.is_uncounted else self.flags
+        remarks = [*self.flags, *dict.fromkeys(attempt.why_lost for attempt in self.attempts if attempt.why_lost)]
+        if discarded := sum(attempt.discarded_changes for attempt in self.attempts):
+            remarks.append(f"changed {plural(discarded, 'frozen file')}")
+        return [*remarks, "not counted"] if self.is_uncounted else remarks
 
     @property
     def diff_names(self) -> list[str]:
         return [f"{attempt.attempt}.diff" for attempt in self.attempts if attempt.attempt]
+
+    @property
+    def check_names(self) -> list[str]:
+        return [f"{attempt.attempt}{CHECK_SUFFIX}" for attempt in self.attempts if attempt.attempt]
 
 
 class _Task(NamedTuple):
@@ -135,7 +143,7 @@ def task_blocks(
     if not tasks:
         return []
     folder = diffs if diffs and diffs.is_dir() else None
-    links = {path.name: path.as_uri() for path in folder.glob("*.diff")} if folder and links_to_files else {}
+    links = {path.name: path.as_uri() for path in folder.iterdir()} if folder and links_to_files else {}
     answers = [*_how_to_read(replay, tasks, folder), *_task_tables(replay.arms, tasks, links)]
     return [_grid(replay, tasks, readout.total_tasks), Section("Read the answers", answers)]
 
@@ -175,7 +183,8 @@ def _square(task: _Task, arm: _ArmOnTask) -> Square:
 def _how_to_read(replay: Experiment, tasks: Sequence[_Task], folder: Path | None) -> list[Block]:
     """With the command that shows two answers side by side, on a task on which the arms are furthest apart."""
     where = "in a folder on this machine" if folder else "in the home of the machine that ran it"
-    text = f"Tests can tie where quality does not. Each attempt's diff is kept {where}, and is never sent to MLflow."
+    kept = f"Each attempt's diff and its check's output are kept {where}, and are never sent to MLflow."
+    text = f"Tests can tie where quality does not. {kept}"
     commands = [shlex.join(["cd", str(folder or f"mlruns/replays/{replay.id}")])]
     for task in sorted(tasks, key=lambda task: -task.gap):
         control, *treatments = task.arms
@@ -221,6 +230,7 @@ def _table(arms: Sequence[str], tasks: Sequence[_Task], links: Mapping[str, str]
             None if arm.cost is None else Span(f"for {dollars(arm.cost)}", "quiet"),
             Span(f"({', '.join(arm.remarks)})", tone="warn") if arm.remarks else None,
             *(Span("diff", link=links[name]) if name in links else Span(name, "quiet") for name in arm.diff_names),
+            *(Span("check", link=links[name]) for name in arm.check_names if name in links),
             by=" ",
         )
 

@@ -21,6 +21,7 @@ from effortgate.experiments.assignment import (
     launch_of,
 )
 from effortgate.experiments.definition import ARM, FIRST_RULES, Experiment
+from effortgate.experiments.replay.grades import GRADED_BY_TAG
 from effortgate.tracking.basics.names import MIXED
 from effortgate.tracking.basics.times import LATEST
 from effortgate.tracking.harnesses.registry import harness_named
@@ -68,6 +69,10 @@ class Attempt(NamedTuple):
         if self.session is None or self.session.cost_source == "partial":
             return None
         return self.session.cost_usd
+
+    @property
+    def tags(self) -> Mapping[str, str]:
+        return self.session.tags if self.session else {}
 
     @property
     def ended_at(self) -> datetime:
@@ -149,6 +154,11 @@ class History:
         if self.replay.rules == FIRST_RULES:
             return 0
         return max((slot.repeat for slot in (*(each.slot for each in self.attempts), *self.losses)), default=0)
+
+    @cached_property
+    def tasks_graded_by_an_earlier_release(self) -> set[str]:
+        """Up to 0.2.0 the check's exit status alone gave the reward, and no tag said so."""
+        return {one.slot.task for one in self.attempts if one.reason is None and GRADED_BY_TAG not in one.tags}
 
 
 def history_of(replay: Experiment, events: Iterable[Event], sessions: Mapping[str, SessionBrief]) -> History:

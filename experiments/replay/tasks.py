@@ -25,7 +25,8 @@ DEFAULT_TIMEOUT = 300.0
 THIN_PROMPT_WORDS = 15
 CHECKOUT = "checkout"
 SHARED_KEYS = (
-    *("folder", "check", "score", "setup", "copy", "protect", "unprotect", "hide_tests", "must_fail_first", "timeout"),
+    *("folder", "check", "suite", "score", "setup", "copy", "protect", "unprotect"),
+    *("hide_tests", "must_fail_first", "timeout"),
 )
 """What a repository's table can state once for all of its tasks."""
 _GO_TEST = re.compile(r"\b(go +test|gotestsum)\b[^;&|]*\{tests\}")
@@ -49,7 +50,9 @@ class Task(BaseModel):
     """The files that `{tests}` stands for."""
     prompt: str
     check: str | None = None
-    """A shell command whose success gives reward 1."""
+    """A shell command that runs the tests."""
+    suite: tuple[str, ...] | None = None
+    """Patterns of the other tests that an attempt must not break. By default, all of them."""
     score: str | None = None
     """In place of a check: a shell command that prints a reward from 0 to 1 last."""
     setup: str | None = None
@@ -98,6 +101,11 @@ class Task(BaseModel):
                 raise ValueError(f"{quoted(path)} must be a path inside the repository, and outside .git")
         return tuple(os.path.normpath(path) for path in paths)
 
+    @field_validator("suite")
+    @classmethod
+    def _a_suite_inside(cls, paths: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return paths and cls._inside_the_repository(paths)
+
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
         if not self.id or not self.prompt.strip():
@@ -108,6 +116,8 @@ class Task(BaseModel):
             raise ValueError("holds a null character, which no command can take")
         if TESTS in self._template and not self.tests:
             raise ValueError(f"has {TESTS} in its command, but lists no tests")
+        if self.suite and not self.takes_tests:
+            raise ValueError(f"has a suite, but no {TESTS} in its command to take it")
         if any(shlex.quote(name) != name for name in self.tests) and _is_between_quotes(self._template):
             raise ValueError(f"has {TESTS} between quotes, where the names of its tests would not stay text")
         return self
@@ -115,6 +125,11 @@ class Task(BaseModel):
     @property
     def _template(self) -> str:
         return self.score or self.check or ""
+
+    @property
+    def takes_tests(self) -> bool:
+        """Whether its command can be told which test files to run."""
+        return TESTS in self._template
 
     @property
     def command(self) -> str:
@@ -148,10 +163,7 @@ class Task(BaseModel):
             grading = "Tests that you cannot see will judge the change."
         else:
             grading = f"Its tests are already in place, and fail. They must pass:\n\n    {self.command}"
-        return (
-            f"Make this change in the repository in the current folder:\n\n{self.prompt.strip()}\n\n{grading}\n\n"
-            "Changes to tests and to their configuration are discarded before the tests are run."
-        )
+        return f"Make this change in the repository in the current folder:\n\n{self.prompt.strip()}\n\n{grading}"
 
     @property
     def has_thin_prompt(self) -> bool:
@@ -160,8 +172,12 @@ class Task(BaseModel):
 
     @property
     def fingerprint(self) -> str:
-        """Changes with all that defines the task, but not with where its repository lies. It is stored."""
-        return digest(self.model_dump(mode="json", by_alias=True, exclude={"repository"}, exclude_defaults=True))
+        """Changes with all that defines the task, but not with where its repository lies. It is stored.
+
+        A slow suite may be narrowed while a replay runs: that reaches only the tasks that it has not begun.
+        """
+        left_out = {"repository", "suite"}
+        return digest(self.model_dump(mode="json", by_alias=True, exclude=left_out, exclude_defaults=True))
 
 
 def _is_between_quotes(template: str) -> bool:

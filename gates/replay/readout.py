@@ -9,7 +9,8 @@ from statistics import fmean
 
 from effortgate.experiments.assignment import COST_LIMIT_TAG, DENIALS_TAG
 from effortgate.experiments.definition import MAX_ROUNDS, Experiment
-from effortgate.experiments.replay.history import Attempt, History, Slot, SlotOutcome, StoppedBy
+from effortgate.experiments.replay.grades import DISCARDED_TAG, GRADED_BY_TAG, LOST_BECAUSE_TAG, OVERRAN_TAG, WHY_LOST
+from effortgate.experiments.replay.history import Attempt, History, Slot, StoppedBy
 from effortgate.experiments.replay.schedule import ReplayCosts, costs_of
 from effortgate.gates.replay.search import Search
 from effortgate.gates.stats.betting import difference_interval
@@ -33,6 +34,7 @@ from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.times import LATEST, minute
 from effortgate.tracking.basics.wording import dollars, plural
 from effortgate.tracking.sessions.brief import SessionBrief
+from effortgate.tracking.sessions.reasons import REASONS
 
 _PAUSES: dict[StoppedBy | None, str] = {
     "quota": "it is paused, as the provider's quota is used up",
@@ -121,6 +123,8 @@ def read_out(
         time_limit_hits=_limit_hits(history, "time"),
         cost_limit_hits=_limit_hits(history, "cost"),
         denials=_denials(history),
+        discarded_changes=_tagged(history, DISCARDED_TAG),
+        overrun_checks=_tagged(history, OVERRAN_TAG),
         tasks=tasks,
     )
 
@@ -200,13 +204,18 @@ def _limit_hits(history: History, limit: str) -> dict[str, int]:
     return {arm: hits[arm] for arm in history.replay.arms}
 
 
+def _tagged(history: History, tag: str) -> dict[str, int]:
+    tagged = Counter(attempt.slot.arm for attempt in history.attempts if tag in attempt.tags)
+    return {arm: tagged[arm] for arm in history.replay.arms}
+
+
 def _task_results(history: History, used: set[Slot]) -> list[TaskResult]:
     replay = history.replay
     flagged = {attempt.slot: attempt for attempt in _flagged(history)}
     by_task: dict[str, list[AttemptResult]] = {task: [] for task in history.tasks}
     for slot in sorted(history.outcomes, key=lambda slot: (replay.arms.index(slot.arm), slot.repeat)):
         if slot.task in by_task:
-            by_task[slot.task].append(_attempt_result(slot, history.outcomes[slot], slot in used, flagged.get(slot)))
+            by_task[slot.task].append(_attempt_result(history, slot, slot in used, flagged.get(slot)))
     return [TaskResult(task=task, attempts=attempts) for task, attempts in by_task.items() if attempts]
 
 
@@ -221,11 +230,15 @@ def _how_it_went(task: TaskResult) -> str | None:
     return "all_passed" if means == {1} else "none_passed" if means == {0} else None
 
 
-def _attempt_result(slot: Slot, outcome: SlotOutcome, counted: bool, flagged: Attempt | None) -> AttemptResult:
-    attempt = outcome.attempt
+def _attempt_result(history: History, slot: Slot, counted: bool, flagged: Attempt | None) -> AttemptResult:
+    attempt = history.outcomes[slot].attempt
     if attempt is None or attempt.session is None:
         lost = AttemptResult(arm=slot.arm, repeat=slot.repeat, reward=None, counted=counted)
-        return lost.model_copy(update={"attempt": flagged.id, "reached_checkout": True}) if flagged else lost
+        if flagged:
+            return lost.model_copy(update={"attempt": flagged.id, "reached_checkout": True})
+        reasons = [REASONS[one.reason] for one in history.attempts if one.slot == slot and one.reason]
+        return lost.model_copy(update={"why_lost": reasons[-1] if reasons else "the task could not be set up"})
+    discarded = attempt.tags.get(DISCARDED_TAG, "")
     return AttemptResult(
         arm=slot.arm,
         repeat=slot.repeat,
@@ -235,6 +248,9 @@ def _attempt_result(slot: Slot, outcome: SlotOutcome, counted: bool, flagged: At
         session_id=attempt.session.session_id,
         cost_usd=attempt.cost,
         limit=_limit_hit(attempt),
+        why_lost=WHY_LOST.get(attempt.tags.get(LOST_BECAUSE_TAG, "")),
+        discarded_changes=int(discarded) if discarded.isdecimal() else 0,
+        check_overran=OVERRAN_TAG in attempt.tags,
     )
 
 
@@ -300,6 +316,12 @@ def _warnings(history: History, counted: Sequence[Attempt], spending: ReplayCost
             attempt.slot.arm for attempt in counted if _limit_hit(attempt) == "cost"
         ],
         "may have seen the solution, and so among the lost": [attempt.slot.arm for attempt in _flagged(history)],
+        "changed tests or other frozen files, and were graded without those changes": [
+            attempt.slot.arm for attempt in counted if DISCARDED_TAG in attempt.tags
+        ],
+        "checked again, as the check ran out of time": [
+            attempt.slot.arm for attempt in counted if OVERRAN_TAG in attempt.tags
+        ],
         "of unknown cost, so the cost ratio leaves out their tasks, which may be the dearest": [
             attempt.slot.arm for attempt in counted if attempt.cost is None
         ],
@@ -311,6 +333,12 @@ def _warnings(history: History, counted: Sequence[Attempt], spending: ReplayCost
         ],
     }
     found = [f"{_attempts_by_arm(arms)} {remark}." for remark, arms in arms_by_remark.items() if arms]
+    earlier = history.tasks_graded_by_an_earlier_release
+    if earlier and any(GRADED_BY_TAG in attempt.tags for attempt in counted):
+        found.append(
+            f"An earlier release began {plural(len(earlier), 'task')}, on which every arm is graded by the check's "
+            "exit status alone."
+        )
     if history.dropped:
         found.append(f"{plural(len(history.dropped), 'task')} could not be set up for any agent, and did not count.")
     if spending.unknown:

@@ -282,6 +282,12 @@ class AttemptResult(Result):
     """`time` or `cost`, if it hit that limit."""
     reached_checkout: bool = False
     """Whether it may have seen the solution. If so, it is lost."""
+    why_lost: str | None = None
+    """Why its check gave it no reward, or why it is lost for good."""
+    discarded_changes: int = 0
+    """The frozen files that it changed."""
+    check_overran: bool = False
+    """Whether its check ran out of time, and was run again."""
 
 
 class TaskResult(Result):
@@ -311,6 +317,9 @@ class ReplayReadout(Readout):
     cost_limit_hits: dict[str, int]
     denials: dict[str, int]
     """By arm: the uses of a tool that its client refused for lack of a permission."""
+    discarded_changes: dict[str, int]
+    """By arm, the attempts that changed a frozen file."""
+    overrun_checks: dict[str, int]
     tasks: list[TaskResult]
     """The tasks on which anything is back, in their order."""
 

@@ -29,12 +29,15 @@ from effortgate.runner.tasks.folders import (
     scratch_folder,
 )
 from effortgate.runner.tasks.git import Change, Git, TaskError
-from effortgate.runner.tasks.grading import Graded, grade
+from effortgate.runner.tasks.grading import Graded, Standard, grade
 from effortgate.runner.tasks.overlay import Overlay
-from effortgate.runner.tasks.protection import words_in
+from effortgate.runner.tasks.protection import frozen_in, words_in
 from effortgate.runner.variables import arm_variables
 from effortgate.tracking.harnesses.registry import harness_named
 from effortgate.tracking.sessions.settings import Settings
+
+MOST_NAMED = 40
+"""Of the frozen files, and of the tests that are set aside, in a prompt."""
 
 
 class AttemptJob(NamedTuple):
@@ -52,6 +55,8 @@ class AttemptJob(NamedTuple):
     prices: Settings | None = None
     cost_limit: float | None = None
     overlay: Overlay | None = None
+    standard: Standard | None = None
+    """Of `graded_as`. Without one, its command alone decides."""
 
 
 class Work(NamedTuple):
@@ -118,7 +123,31 @@ def run_attempt(job: AttemptJob, executor: Executor, observer: AttemptObserver) 
     if session_id is None:
         return result
     environment |= {"EFFORTGATE_SESSION_ID": session_id}
-    return result._replace(graded=grade(job.graded_as, result.work.changes, environment, executor))
+    return result._replace(graded=grade(job.graded_as, result.work.changes, environment, executor, job.standard))
+
+
+def _prompt_for(job: AttemptJob, folder: Path) -> str:
+    """The task's, with what its agent must know of the grading. One that was written by hand stands alone."""
+    task, standard = job.task, job.standard or Standard.of_the_command_alone(job.graded_as)
+    if task.solution is None:
+        return task.full_prompt
+    parts = [task.full_prompt]
+    if standard.set_aside and not task.hide_tests:
+        parts.append(f"These tests do not work on this machine, and do not count:\n\n{_listed(standard.set_aside)}")
+    if any(not stage.is_own for stage in standard.stages):
+        parts.append("The repository's other tests must keep passing.")
+    parts.append("A test that is skipped has not passed." if standard.graded_by == "each_test" else "")
+    frozen = "New tests and test configuration are discarded before the tests are run"
+    if paths := frozen_in(task, folder, standard.build_may_change):
+        parts.append(f"{frozen}, and so are changes to these files, which are frozen:\n\n{_listed(paths)}")
+    else:
+        parts.append(f"{frozen}.")
+    return "\n\n".join(filter(None, parts))
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = [f"and {len(names) - MOST_NAMED} more of the same kinds"] if len(names) > MOST_NAMED else []
+    return "\n".join(f"    {name}" for name in (*names[:MOST_NAMED], *more))
 
 
 def _prepared_agent(
@@ -134,7 +163,7 @@ def _prepared_agent(
             folder,
             environment_in(folder, environment),
             experiment=job.replay_name,
-            prompt=job.task.full_prompt,
+            prompt=_prompt_for(job, folder),
             timeout=job.timeout,
             output=output,
             expects_transcript=not job.is_own_command,

@@ -14,6 +14,14 @@ from msgspec import Struct
 
 from effortgate.experiments.assignment import CHECKOUT_TAG, Assignment
 from effortgate.experiments.definition import Experiment
+from effortgate.experiments.replay.grades import (
+    CHECK_SUFFIX,
+    DISCARDED_TAG,
+    GRADED_BY_TAG,
+    LOST_BECAUSE_TAG,
+    OVERRAN_TAG,
+    WHY_LOST,
+)
 from effortgate.experiments.replay.history import Attempt, History, Slot, StoppedBy, attempt_event, attempt_of
 from effortgate.experiments.replay.schedule import Fault, Purse
 from effortgate.experiments.replay.tasks import Task
@@ -35,7 +43,8 @@ from effortgate.runner.sandbox.clients import keep_logs, was_confined
 from effortgate.runner.session import FinishedSession, recording, why_it_could_not_edit
 from effortgate.runner.tasks.folders import Interrupted, keep_while, refuse_full_disk, remove_abandoned, reopened
 from effortgate.runner.tasks.git import Change, TaskError
-from effortgate.runner.tasks.grading import Graded, Verifier, grade
+from effortgate.runner.tasks.grading import Graded, Standard, grade
+from effortgate.runner.tasks.verifying import Verifier
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.notices import logger
@@ -49,7 +58,7 @@ from effortgate.tracking.sessions.settings import load_settings
 from effortgate.workspace.experiments import find_assignment
 from effortgate.workspace.launches import find_transcript
 from effortgate.workspace.opening import open_workspace
-from effortgate.workspace.replays import diff_path, session_of
+from effortgate.workspace.replays import diff_path, load_history, replay_folder, session_of
 
 SHOWN_CHARACTERS = 300
 
@@ -79,9 +88,13 @@ class AttemptRunner:
     ) -> None:
         self.replay = replay
         self.executor = executor
-        self._home, self._tasks, self._method = home, tasks, method
+        self._home, self._tasks, self._method = home, dict(tasks), method
         self._purse = purse
-        self._verifier = Verifier(executor)
+        self._verifier = Verifier(executor, replay_folder(home, replay) / "required-tests")
+        with open_workspace(home.folder, collect=False) as workspace:
+            self._begun_by_exit_status = load_history(workspace, replay).tasks_graded_by_an_earlier_release
+        for name in self._begun_by_exit_status & tasks.keys():  # that release froze all that `tests` lists
+            self._tasks[name] = tasks[name].model_copy(update={"protect": tasks[name].protect + tasks[name].tests})
 
     def attempt(self, slot: Slot, assignment: Assignment, arm_has_worked: bool) -> Failure | None:
         replay, method, task = self.replay, self._method, self._tasks[slot.task]
@@ -104,10 +117,10 @@ class AttemptRunner:
         )
         environment = attempt_environment(assignment, replay.name)
         try:
-            self._verifier.verify(job.graded_as, environment)
+            job = job._replace(standard=self._standard_of(job.graded_as, environment))
             # Where --score replaces the check, only a solution gives the check anything to say about the environment.
-            if task.solution:
-                self._verifier.verify(task, environment)
+            if task.solution and method.score:
+                self._verifier.verify(task.model_copy(update={"suite": ()}), environment)
             graded = run_attempt(job, self.executor, recorder).graded
         except Interrupted as why:
             stored.give_up_folder()
@@ -130,11 +143,17 @@ class AttemptRunner:
         environment = attempt_environment(stored.assignment(), self.replay.name)
         environment["EFFORTGATE_SESSION_ID"] = attempt.session.session_id
         try:
-            return stored.store_grade(grade(task, stored.changes(), environment, self.executor))
+            standard = self._standard_of(task, environment)
+            return stored.store_grade(grade(task, stored.changes(), environment, self.executor, standard))
         except Interrupted:
             return INTERRUPTED
         except TaskError as error:
             return _of_task(error, "result")
+
+    def _standard_of(self, task: Task, environment: Mapping[str, str]) -> Standard:
+        """All arms of a task are graded in the way that its first attempt was."""
+        earlier = Standard.of_the_command_alone(task) if task.id in self._begun_by_exit_status else None
+        return self._verifier.verify(task, environment, earlier)
 
 
 def awaiting_grade(home: Home, history: History) -> dict[Slot, Attempt]:
@@ -169,7 +188,7 @@ class _KeptChanges(Struct):
 
 
 class _StoredAttempt:
-    """What a home holds of an attempt: its event, its session and its diff for good, and its changes until graded."""
+    """What a home holds of an attempt: its event, session, diff and check's output, and its changes until graded."""
 
     def __init__(self, home: Home, replay: Experiment, attempt_id: str) -> None:
         self.home, self.replay = home, replay
@@ -215,9 +234,10 @@ class _StoredAttempt:
         return [Change(os.fsdecode(change[0]), *change[1:]) for change in self._kept().changes]
 
     def store_grade(self, graded: Graded) -> Failure | None:
+        write_atomically(self._diff.with_suffix(CHECK_SUFFIX), _check_log(graded).encode(errors="backslashreplace"))
         if graded.reward is None:
             return Failure(graded.remark or "the score command gave no reward", "result")
-        tags = {CHECKOUT_TAG: "yes"} if self._kept().reached_checkout else {}
+        tags = _tags_of(graded) | ({CHECKOUT_TAG: "yes"} if self._kept().reached_checkout else {})
         session = self.session()
         with open_workspace(self.home.folder, collect=False) as workspace:
             fields = values.checked({"reward_check": graded.reward}, tags)
@@ -238,6 +258,26 @@ class _StoredAttempt:
 
     def _kept(self) -> _KeptChanges:
         return msgspec.msgpack.decode(self._changes.read_bytes(), type=_KeptChanges)
+
+
+def _tags_of(graded: Graded) -> dict[str, str]:
+    tags = {
+        GRADED_BY_TAG: graded.graded_by,
+        LOST_BECAUSE_TAG: graded.lost_because,
+        DISCARDED_TAG: len(graded.discarded),
+        OVERRAN_TAG: graded.overran and "yes",
+    }
+    return {name: str(value) for name, value in tags.items() if value}
+
+
+def _check_log(graded: Graded) -> str:
+    """What the check printed, under what was made of it."""
+    reward = "none" if graded.reward is None else f"{graded.reward:g}"
+    why = WHY_LOST[graded.lost_because] if graded.lost_because else graded.remark
+    lines = [f"Reward: {reward} ({why})" if why else f"Reward: {reward}"]
+    lines += [f"Did not pass: {name}" for name in graded.unpassed]
+    lines += [f"Discarded: {path}" for path in graded.discarded]
+    return "\n".join([*lines, "", graded.output, ""])
 
 
 class _AttemptRecorder(AttemptObserver):

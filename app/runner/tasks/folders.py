@@ -241,13 +241,18 @@ class ShellResult(NamedTuple):
 
 
 def run_shell(
-    command: str, folder: Path, environment: Mapping[str, str], timeout: float, executor: Executor
+    command: str,
+    folder: Path,
+    environment: Mapping[str, str],
+    timeout: float,
+    executor: Executor,
+    kept_bytes: int = _KEPT_BYTES,
 ) -> ShellResult:
     """Run a setup or a check. Whatever it started ends with it, since its folder is about to go."""
     variables = environment_in(folder, environment)
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         ending = executor.run(in_shell(command), folder, variables, timeout=timeout, stdout=stdout, stderr=stderr)
-        printed, complaints = _end_of(stdout), _end_of(stderr)
+        printed, complaints = _end_of(stdout, kept_bytes), _end_of(stderr, kept_bytes)
     if executor.stopping:
         raise Interrupted("interrupted")
     if ending.exit_status and folder.is_relative_to(work_root()):
@@ -263,8 +268,8 @@ def environment_in(folder: Path, environment: Mapping[str, str]) -> dict[str, st
     return kept | {"PWD": str(folder), "GIT_CEILING_DIRECTORIES": str(folder.parent)}
 
 
-def _end_of(file: IO[bytes]) -> str:
-    file.seek(max(0, file.seek(0, os.SEEK_END) - _KEPT_BYTES))
+def _end_of(file: IO[bytes], kept_bytes: int) -> str:
+    file.seek(max(0, file.seek(0, os.SEEK_END) - kept_bytes))
     return _COLOUR.sub("", file.read().decode(errors="replace")).rstrip()
 
 

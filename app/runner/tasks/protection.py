@@ -1,8 +1,10 @@
 """Which files are a task's tests, by the conventions of common languages, and which of an attempt's changes count.
 
-A manifest holds both what a fix may need, such as a dependency, and how the tests run, so it is taken apart.
+The tests are frozen, with whatever only a test runner reads: a `conftest.py` can report a failure as a pass. A manifest
+holds both what a fix may need, such as a dependency, and how the tests run, so it is taken apart.
 """
 
+import ast
 import configparser
 import io
 import json
@@ -10,15 +12,16 @@ import os
 import re
 import shlex
 import tomllib
+import warnings
 from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 import tomli_w
 
 from effortgate.experiments.replay.tasks import Task
-from effortgate.runner.tasks.git import LINK, PLAIN, Change
+from effortgate.runner.tasks.git import LINK, PLAIN, Change, Git
 from effortgate.runner.tasks.rust_tests import with_tests_of
 
 _SOURCE = (
@@ -37,11 +40,15 @@ _TEST_CONFIGURATION = (
     *("setupTests.*", ".mocharc*", "ava.config.*", "karma.conf.*", "playwright.config.*", ".taprc", ".nycrc*"),
     *(".c8rc*", "*.snap", ".rspec", "phpunit.xml*", "phpunit.dist.xml", "nextest.toml", "*.runsettings"),
 )
-_LAUNCHERS = (
+_BUILD_FILES = (
     *("Makefile", "makefile", "GNUmakefile", "*.mk", "justfile", "Justfile", "Taskfile.y*ml", "Rakefile"),
-    *("CMakeLists.txt", "meson.build", "pom.xml", "*.gradle", "*.gradle.kts", "gradle.properties", "gradlew", "mvnw"),
-    *("build.sbt", "mix.exs", "Directory.Build.*", ".npmrc", ".yarnrc*", "bunfig.toml", "node.config.json", "go.work"),
-    *("vite.config.*", "babel.config.*", ".babelrc*", "sitecustomize.*", "usercustomize.*", "*.pth", "*.pyc"),
+    *("CMakeLists.txt", "meson.build", "pom.xml", "*.gradle", "*.gradle.kts", "gradle.properties", "build.sbt"),
+    *("mix.exs", "Directory.Build.*", "go.work", "vite.config.*", "babel.config.*", ".babelrc*"),
+)
+"""A fix may need these, though they can also decide what a test command runs."""
+_LAUNCHERS = (
+    *("gradlew", "mvnw", ".npmrc", ".yarnrc*", "bunfig.toml", "node.config.json"),
+    *("sitecustomize.*", "usercustomize.*", "*.pth", "*.pyc"),
 )
 _LAUNCHER_FOLDERS = (
     *(".cargo", ".mvn", "node_modules", "site-packages", ".venv", "__pycache__", "*.egg-info", "*.dist-info"),
@@ -55,6 +62,9 @@ _DEPENDENCY_LISTS = (
     *("Gemfile", "*.gemspec", "composer.json"),
 )
 _PROSE = re.compile(r"(?i)\.github/.*|.*\.(md|rst|adoc)|(.*/)?(changes|changelog|news|authors|readme|license)(\.txt)?")
+_ONLY_TESTS_FOLDER = re.compile(r"(?i)tests|__\w+__|test[_-]?data|.+[._-]tests")
+_PYTHON_TEST = re.compile(rb"(?m)^\s*(async\s+)?def test|^class (Test|\w+Tests?\(|\w+\(.*TestCase)")
+_SCRIPT_TEST = re.compile(rb"""\b(it|test|describe|suite)(\.\w+)*\(\s*["'`]|\bassert\b|\bexpect\(""")
 _GRADING_SCRIPT = re.compile(r"(?i)(.*[/_.-])?(run_?)?(tests?|checks?|verify|grader?|scorer?|eval|ci)([/_.-].*)?")
 
 
@@ -68,9 +78,9 @@ def tests_among(task: Task, solution: Iterable[Change]) -> list[Change]:
     """The part of a solution that is its tests, with their data and configuration."""
     tests = []
     for change in solution:
-        if _matches(change.path, task.unprotect):
+        if matches(change.path, task.unprotect):
             continue
-        if _belongs_to_the_tests(task, change):
+        if _belongs_to_the_tests(task, change) or _is_a_test_file(change.path, change.after or change.before):
             tests.append(change)
         elif is_manifest(change.path) and change.after is not None:
             merged = _with_test_sections(change.path, change.before, source=change.after)
@@ -83,11 +93,11 @@ def tests_among(task: Task, solution: Iterable[Change]) -> list[Change]:
     return tests
 
 
-def sift(task: Task, attempt: Iterable[Change]) -> Sifted:
+def sift(task: Task, attempt: Iterable[Change], build_may_change: bool = False) -> Sifted:
     """Take out of an attempt's changes all that could make tests pass without the work being done."""
     sifted = Sifted([], [])
     for change in attempt:
-        allowed = _allowed_part(task, change)
+        allowed = _allowed_part(task, change, build_may_change)
         if allowed is not None:
             sifted.kept.append(allowed)
         if allowed != change:
@@ -95,10 +105,32 @@ def sift(task: Task, attempt: Iterable[Change]) -> Sifted:
     return sifted
 
 
-def _allowed_part(task: Task, change: Change) -> Change | None:
-    if _matches(change.path, task.unprotect):
+def changes_the_build(task: Task, change: Change) -> bool:
+    return _is_a_build_file(change.path) and not matches(change.path, task.unprotect)
+
+
+def frozen_in(task: Task, folder: Path, build_may_change: bool) -> list[str]:
+    """What an attempt may not change in a work folder, for its agent. A folder that is all frozen is named once."""
+    frozen, manifests = [], []
+    mixed_folders = {Path()}
+    for path in Git(folder, ours=True).fields("ls-files", "-z"):
+        content = (folder / path).read_bytes() if is_test(path) and (folder / path).is_file() else b""
+        if is_manifest(path) and not _belongs_to_the_tests(task, Change(path, content, content)):
+            manifests += [] if matches(path, task.unprotect) else [f"the test settings in {path}"]
+        elif _allowed_part(task, Change(path, content, content), build_may_change) is None:
+            frozen.append(Path(path))
+            continue
+        mixed_folders.update(Path(path).parents)
+    tops = (next(top for top in (*reversed(path.parents), path) if top not in mixed_folders) for path in frozen)
+    return [*(f"{top}/" if (folder / top).is_dir() else str(top) for top in dict.fromkeys(tops)), *manifests]
+
+
+def _allowed_part(task: Task, change: Change, build_may_change: bool) -> Change | None:
+    if matches(change.path, task.unprotect):
         return change
-    if _belongs_to_the_tests(task, change) or is_launcher(change.path) or change.links_outside:
+    if _belongs_to_the_tests(task, change) or change.links_outside:
+        return None
+    if _starts_the_tests(change.path) or (_is_a_build_file(change.path) and not build_may_change):
         return None
     if change.before is None and _shadows_a_runner(change.path):
         return None
@@ -112,9 +144,11 @@ def _allowed_part(task: Task, change: Change) -> Change | None:
 
 def _belongs_to_the_tests(task: Task, change: Change) -> bool:
     path = change.path
-    if is_test(path) or _is_test_configuration(path):
+    if _is_test_configuration(path) or matches(path, task.protect):
         return True
-    if path in task.tests or _matches(path, task.protect):
+    if is_test(path):
+        return _is_a_test_file(path, change.after if change.before is None else change.before)
+    if path in task.tests:
         return True
     # The check may also name the very file that is to be fixed, so its name must say that it grades.
     is_a_script = change.before is not None and _GRADING_SCRIPT.fullmatch(path) is not None
@@ -131,7 +165,7 @@ def words_in(command: str) -> list[str]:
         return command.split()
 
 
-def _matches(path: str, patterns: Iterable[str]) -> bool:
+def matches(path: str, patterns: Iterable[str]) -> bool:
     """Whether a pattern names this file, or a folder that it is in. `*` crosses folders."""
     return any(
         path == pattern or fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*") for pattern in patterns
@@ -139,22 +173,83 @@ def _matches(path: str, patterns: Iterable[str]) -> bool:
 
 
 def is_test(path: str) -> bool:
-    """A test, or its data or helpers."""
+    """Whether it is named like a test, or like its data or helpers."""
     *folders, name = path.split("/")
     if folders and folders[0] in _TOP_TEST_FOLDERS:
         return True
     return bool(_TEST_NAME.fullmatch(name)) or any(map(_TEST_FOLDER.fullmatch, folders))
 
 
+def _is_a_test_file(path: str, content: bytes | None) -> bool:
+    """Source can be named like a test, as werkzeug/test.py is. In doubt, a file is a test."""
+    return is_test(path) and not (content and _may_be_source(path) and _is_library_code(path, content))
+
+
+def _may_be_source(path: str) -> bool:
+    """For a file that is named like a test: whether it lies where a project's own code may."""
+    file = PurePosixPath(path)
+    folders = file.parent.parts
+    if path.startswith("src/main/") or "/src/main/" in path:
+        return True
+    if folders and (folders[0] in _TOP_TEST_FOLDERS or _TEST_FOLDER.fullmatch(folders[0])):
+        return False
+    if any(map(_ONLY_TESTS_FOLDER.fullmatch, folders)) or re.search(r"[.]test[.]|[.]spec[.]|_test[.]go$", file.name):
+        return False
+    if any(map(_TEST_FOLDER.fullmatch, folders)):  # a package's own, as in django/test, or a monorepo's tests
+        is_in_a_package = file.suffix in (".py", ".go") or folders[0] in ("src", "lib")
+        return is_in_a_package and (file.stem == "__init__" or not any(map(_SUPPORT.fullmatch, (*folders, file.stem))))
+    return not re.fullmatch(r"(?i)test[_-]?(helpers?|support|setup|fixtures?|data|common)", file.stem)
+
+
+def _is_library_code(path: str, content: bytes) -> bool:
+    """Whether it defines things for others to use, and no test."""
+    suffix = PurePosixPath(path).suffix
+    if "src/main/" in path or suffix == ".go":
+        return True
+    if suffix == ".rs":
+        return b"pub " in content and not re.search(rb"#\[[\w:]*test\b", content)
+    if re.fullmatch(r"\.[cm]?[jt]sx?", suffix):
+        return b"export" in content and not _SCRIPT_TEST.search(content)
+    if suffix != ".py" or any(
+        not found[0].startswith(b"class") or b"__test__ = False" not in content
+        for found in _PYTHON_TEST.finditer(content)
+    ):
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of the project's own escapes
+            statements = ast.parse(content).body
+    except (SyntaxError, ValueError, RecursionError):
+        return False
+    defines = any(isinstance(one, ast.FunctionDef | ast.ClassDef | ast.Assign | ast.ImportFrom) for one in statements)
+    return defines and not any(map(_acts_when_run, statements))
+
+
+def _acts_when_run(statement: ast.stmt) -> bool:
+    """As a script that checks something does."""
+    if isinstance(statement, ast.If | ast.Try):
+        return any(map(_acts_when_run, statement.body + statement.orelse))
+    if isinstance(statement, ast.Expr):
+        return not isinstance(statement.value, ast.Constant)
+    return isinstance(statement, ast.Assert | ast.Raise | ast.For | ast.While | ast.With)
+
+
 def _is_test_configuration(path: str) -> bool:
     """A file that only a test runner reads."""
-    return _matches(PurePosixPath(path).name, _TEST_CONFIGURATION)
+    return matches(PurePosixPath(path).name, _TEST_CONFIGURATION)
 
 
 def is_launcher(path: str) -> bool:
     """A file that can decide what a test command runs, though it serves other ends too."""
+    return _is_a_build_file(path) or _starts_the_tests(path)
+
+
+def _is_a_build_file(path: str) -> bool:
+    return matches(PurePosixPath(path).name, _BUILD_FILES)
+
+
+def _starts_the_tests(path: str) -> bool:
     *folders, name = path.split("/")
-    return _matches(name, _LAUNCHERS) or any(_matches(folder, _LAUNCHER_FOLDERS) for folder in folders)
+    return matches(name, _LAUNCHERS) or any(matches(folder, _LAUNCHER_FOLDERS) for folder in folders)
 
 
 def _shadows_a_runner(path: str) -> bool:
@@ -163,7 +258,7 @@ def _shadows_a_runner(path: str) -> bool:
 
 
 def lists_dependencies(path: str) -> bool:
-    return _matches(PurePosixPath(path).name, _DEPENDENCY_LISTS)
+    return matches(PurePosixPath(path).name, _DEPENDENCY_LISTS)
 
 
 def is_code(path: str) -> bool:

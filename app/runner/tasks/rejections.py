@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from effortgate.runner.tasks.git import Git
-from effortgate.runner.tasks.grading import leads_to_the_checkout
+from effortgate.runner.tasks.installs import leads_to_the_checkout
 from effortgate.runner.tasks.protection import is_launcher
 from effortgate.tracking.basics.result import Result
 

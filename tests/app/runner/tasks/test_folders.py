@@ -23,8 +23,9 @@ from effortgate.runner.tasks.folders import (
     work_root,
 )
 from effortgate.runner.tasks.git import TaskError
-from effortgate.runner.tasks.grading import Verifier, grade
+from effortgate.runner.tasks.grading import grade
 from effortgate.runner.tasks.task_file import read_tasks, write_tasks
+from effortgate.runner.tasks.verifying import Verifier
 from repositories import all_bytes, answer_task, commit, git
 from support import write
 

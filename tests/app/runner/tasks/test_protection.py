@@ -1,11 +1,14 @@
 import json
 import tomllib
+from pathlib import Path
 
 import pytest
 
 from effortgate.experiments.replay.tasks import make_task
 from effortgate.runner.tasks.git import LINK, Change
-from effortgate.runner.tasks.protection import runnable_tests, sift
+from effortgate.runner.tasks.protection import frozen_in, runnable_tests, sift
+from effortgate.runner.tasks.protection import tests_among as among
+from repositories import commit
 
 
 def task(**fields):
@@ -30,6 +33,53 @@ def test_a_script_that_the_check_runs_is_protected_but_not_the_program_to_fix():
     changes = [Change(path, b"a", b"b") for path in ("run_tests.sh", "calc.py", "golden/out", "Makefile")]
     made = task(check="sh ./run_tests.sh calc.py", protect=["golden"], unprotect=["Makefile"])
     assert sift(made, changes).discarded == ["run_tests.sh", "golden/out"]
+
+
+SOURCE_NAMED_LIKE_A_TEST = {
+    "src/werkzeug/test.py": b"import io\nclass TestResponse(Response):\n    __test__ = False\ndef run(): assert 1\n",
+    "django/test/client.py": b"class Client: ...\n",
+    "django/test/__init__.py": b"from .client import Client\n",
+    "shop/ab_test.py": b"def split(users): ...\n",
+    "shop/spec/parser.py": b"def parse(): ...\n",
+    "src/test-runner.ts": b"export function run() {}\n",
+    "src/main/java/SpeedTest.java": b"class SpeedTest {}\n",
+    "internal/spec/spec.go": b"package spec\n",
+    "src/test.rs": b"pub fn run() {}\n",
+}
+TESTS_AMONG_SOURCE = {
+    "shop/tests.py": b"class Prices(TestCase):\n    def test_sum(self): ...\n",
+    "shop/test_prices.py": b"from base import Base\nclass TestPrices(Base): ...\n",
+    "shop/test/helpers.py": b"def check(): ...\n",
+    "shop/tests/factories.py": b"def make(): ...\n",
+    "test_script.py": b"import shop\nfor n in (1, 2):\n    shop.check(n)\n",
+    "test_main.py": b"def main(): ...\nif __name__ == '__main__':\n    main()\n",
+    "shop/test_old.py": b"print 'Python 2'\n",
+    "test/util.py": b"def make(): ...\n",
+    "packages/a/test/server.js": b"export function start() {}\n",
+    "src/test.js": b"export {}\nit('adds', () => {})\n",
+    "src/tests.rs": b"pub fn a() {}\n#[tokio::test] async fn b() {}\n",
+}
+
+
+def test_source_that_is_named_like_a_test_is_neither_frozen_nor_handed_over():
+    files = SOURCE_NAMED_LIKE_A_TEST | TESTS_AMONG_SOURCE
+    changes = [Change(path, content, content + b"\n") for path, content in files.items()]
+    listed = task(tests=list(files))
+    assert (
+        sift(listed, changes).discarded == [change.path for change in among(listed, changes)] == [*TESTS_AMONG_SOURCE]
+    )
+
+
+def test_a_test_cannot_be_unfrozen_by_rewriting_it_as_source():
+    assert sift(task(), [Change("shop/test_a.py", b"def test_a(): 1 / 0", b"def a(): ...")]).kept == []
+
+
+def test_the_agent_is_told_each_frozen_folder_and_file():
+    names = "tests/a.json tests/unit/test_a.sh pkg/a.go pkg/a_test.go conftest.py Makefile pyproject.toml golden/out"
+    commit("shop", dict.fromkeys(names.split(), "") | {"pkg/test.py": "class Client: ..."})
+    frozen = ["conftest.py", "golden/", "pkg/a_test.go", "tests/", "the test settings in pyproject.toml"]
+    assert frozen_in(task(protect=["golden"]), Path("shop"), build_may_change=True) == frozen
+    assert frozen_in(task(protect=["golden"]), Path("shop"), build_may_change=False) == ["Makefile", *frozen]
 
 
 def test_a_link_out_of_the_folder_is_discarded():
