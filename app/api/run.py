@@ -8,7 +8,9 @@ from typing import Literal
 
 from effortgate.api.routing import select_in
 from effortgate.experiments.routing.selection import Request, Selection
+from effortgate.gates.verdict.cautions import CHANGED_TESTS
 from effortgate.runner.agent import starting_folder
+from effortgate.runner.changed_tests import WatchedTests, count_that_existed
 from effortgate.runner.checks import Check
 from effortgate.runner.executor import Executor
 from effortgate.runner.job import Job, check_command, prepare
@@ -23,6 +25,7 @@ from effortgate.tracking.basics.processes import noting_signals
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.harnesses.commands import has_placeholder
 from effortgate.tracking.harnesses.registry import GENERIC
+from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.ledger.intake import provisional_id
 from effortgate.tracking.sessions.record import WAITING, SessionKey
 from effortgate.tracking.sessions.session import Session
@@ -72,6 +75,7 @@ def run(
         check: A shell command that gives reward 1 if it succeeds, and else 0. It runs where the agent worked.
         score: In place of `check`, a shell command whose last line is a reward from 0 to 1.
         must_fail_first: Run the check beforehand too. If it passes, raise `InputError`, and launch and log nothing.
+            If the agent changes tests, the check must also pass with them as they were.
         rate: When the agent exits, ask on the terminal for a rating from 1 to 5. It beats the check's reward.
         check_timeout: The seconds that `check` or `score` may take.
         journal: A journal that the agent writes, to grade; or a folder or pattern in which it writes one file. Like
@@ -102,8 +106,10 @@ def run(
 
     with noting_signals() as signals:
         executor = Executor(signals)
+        folder = starting_folder(harness or GENERIC, command, Path.cwd())
         if must_fail_first and reward_command:
-            reward_command.require_failure(starting_folder(harness or GENERIC, command, Path.cwd()), executor)
+            reward_command.require_failure(folder, executor)
+        tests = WatchedTests(folder, reward_command) if reward_command else None
         # One transaction, so that an error before the launch leaves no assignment behind.
         with open_workspace(home) as workspace, workspace.ledger.transaction():
             workspace.home.refuse_demo()
@@ -124,7 +130,7 @@ def run(
             prepared = prepare(job)
         if not category:
             _warn_of_unused_category(command, selection)
-        scorer = _scorer(reward_command, rate, executor, workspace.home.folder)
+        scorer = _scorer(tests, must_fail_first, rate, executor, workspace.home.folder)
         finished = run_session(workspace.home.folder, prepared, scorer, executor, sync)
     exit_status = 128 + signals[0] if signals else finished.ending.exit_status
     return RunResult(exit_status=exit_status, selection=selection, session=finished.session)
@@ -146,23 +152,39 @@ def _check_of(check: str | None, score: str | None, timeout: float | None, must_
     return None
 
 
-def _scorer(check: Check | None, rate: bool, executor: Executor, home: Path) -> Scorer | None:
+def _scorer(
+    tests: WatchedTests | None, must_fail_first: bool, rate: bool, executor: Executor, home: Path
+) -> Scorer | None:
     """A rating is stored while the session still counts as running, so that a look waits for it."""
 
     def score(finished: FinishedSession) -> float | None:
-        reward = None
-        if check:
-            if finished.folder.resolve() != Path.cwd():
-                logger.warning("the agent worked in %s, so %s runs there", finished.folder, check.noun)
-            reward, remark, _ = check.run(finished.folder, finished.environment, executor)
-            if remark:
-                logger.warning("%s", remark)
+        reward = _checked(tests, must_fail_first, finished, executor, home) if tests else None
         if rate and (answer := ask_for_rating()).rating:
             with open_workspace(home) as workspace:
                 store_rating(workspace, key_of(finished.session), reward_of(answer.rating), answer.category)
         return reward
 
-    return score if check or rate else None
+    return score if tests or rate else None
+
+
+def _checked(
+    tests: WatchedTests, must_fail_first: bool, finished: FinishedSession, executor: Executor, home: Path
+) -> float | None:
+    """The check's reward. The tests are looked at first, since a check may itself write some, such as snapshots."""
+    session, folder = finished.session, finished.folder
+    if folder.resolve() != Path.cwd():
+        logger.warning("the agent worked in %s, so %s runs there", folder, tests.check.noun)
+    undoing = tests.undoing(folder)
+    if count := count_that_existed(undoing):
+        with open_workspace(home) as workspace:
+            fields = values.checked({}, {CHANGED_TESTS: str(count)})
+            record_session(workspace.ledger, LogRequest(fields, session.session_id, session.harness))
+    scored = tests.check.run(folder, finished.environment, executor)
+    if must_fail_first and scored.reward and undoing:
+        scored = tests.rechecked(scored.reward, undoing, folder, finished.environment, executor)
+    if scored.remark:
+        logger.warning("%s", scored.remark)
+    return scored.reward
 
 
 def _lessons_for(

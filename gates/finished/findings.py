@@ -144,6 +144,12 @@ def _warnings(
     if question.vary == "effort":
         yield from cautions.about_efforts(used, counts_hints=True)
     yield from cautions.about_rewards(used)
+    yield from cautions.about_changed_tests(
+        (arm.name, session)
+        for ruling in rulings
+        for arm, part in zip(ruling.evidence.arms, (ruling.estimate.control, ruling.estimate.treatment), strict=True)
+        for session in part.sessions
+    )
     yield from cautions.about_costs(used, by_task=any(cell.paired for cell in cells))
 
 

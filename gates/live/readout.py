@@ -278,6 +278,7 @@ def _warnings(
             yield from _about_look(experiment, series, series.ruling)
     yield from _about_equal_rewards(counted, cells)
     yield from cautions.about_rewards(sessions)
+    yield from cautions.about_changed_tests((seen.arm, seen.session) for seen in counted if seen.session)
     yield from cautions.about_efforts(sessions, counts_hints=experiment.trust_hint)
     if any(cell.cost_ratio for cell in cells):
         yield from cautions.about_costs(sessions, by_task=any(cell.paired for cell in cells))

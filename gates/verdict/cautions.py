@@ -1,12 +1,16 @@
 """Warnings about the sessions that verdicts rest on: what to keep in mind, though it withholds none."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 from effortgate.gates.means import OTHER_SESSIONS, count_unpriced, mean_cost
 from effortgate.gates.verdict.judge import Ruling
 from effortgate.gates.verdict.objections import count_rewarded_crashes
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.sessions.brief import SessionBrief
+
+CHANGED_TESTS = "changed_tests"
+"""The tag of a session of `run --check` that changed test files which existed, with their number."""
 
 
 def about_idle_arms(rulings: Sequence[Ruling]) -> Iterator[str]:
@@ -41,6 +45,17 @@ def about_rewards(sessions: Sequence[SessionBrief]) -> Iterator[str]:
         yield (
             f"A check rewarded {plural(crashes, 'session')} that crashed or timed out. "
             "Make sure that it fails on unfinished work."
+        )
+
+
+def about_changed_tests(sessions: Iterable[tuple[str | None, SessionBrief]]) -> Iterator[str]:
+    """Each session comes with its arm, and may come more than once."""
+    arms = {(session.harness, session.session_id): arm for arm, session in sessions if CHANGED_TESTS in session.tags}
+    if arms:
+        counts = ", ".join(f"{count:,} of {arm}" for arm, count in Counter(arms.values()).most_common())
+        yield (
+            f"{plural(len(arms), 'session')} ({counts}) changed test files that existed, so a check may have passed on "
+            f"weaker tests. They have the tag {CHANGED_TESTS}."
         )
 
 

@@ -68,14 +68,14 @@ def _dependency_folders(root: Path) -> Iterator[Path]:
         folder = root / name
         if folder.name in _HOLD_A_BUILT_COPY or not os.path.isdir(folder):
             continue
-        if _holds_dependencies(folder):
+        if holds_dependencies(folder):
             yield folder
         elif not folder.is_symlink():
             with suppress(OSError):  # as .direnv/python-3.12
-                yield from filter(_holds_dependencies, sorted(folder.iterdir()))
+                yield from filter(holds_dependencies, sorted(folder.iterdir()))
 
 
-def _holds_dependencies(folder: Path) -> bool:
+def holds_dependencies(folder: Path) -> bool:
     if folder.name in _DEPENDENCY_FOLDERS:
         return os.path.isdir(folder)
     return any(os.path.exists(folder / mark) for mark in _ENVIRONMENT_MARKS)

@@ -105,6 +105,16 @@ def sift(task: Task, attempt: Iterable[Change], build_may_change: bool = False) 
     return sifted
 
 
+def may_hold_tests(task: Task, path: str) -> bool:
+    """By its name alone: whether `sift` could take any of this file for a test or a test's configuration."""
+    return (
+        is_test(path)
+        or is_manifest(path)
+        or path.endswith(".rs")
+        or _belongs_to_the_tests(task, Change(path, b"", b""))
+    )
+
+
 def changes_the_build(task: Task, change: Change) -> bool:
     return _is_a_build_file(change.path) and not matches(change.path, task.unprotect)
 
@@ -144,7 +154,7 @@ def _allowed_part(task: Task, change: Change, build_may_change: bool) -> Change 
 
 def _belongs_to_the_tests(task: Task, change: Change) -> bool:
     path = change.path
-    if _is_test_configuration(path) or matches(path, task.protect):
+    if is_test_configuration(path) or matches(path, task.protect):
         return True
     if is_test(path):
         return _is_a_test_file(path, change.after if change.before is None else change.before)
@@ -233,7 +243,7 @@ def _acts_when_run(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Assert | ast.Raise | ast.For | ast.While | ast.With)
 
 
-def _is_test_configuration(path: str) -> bool:
+def is_test_configuration(path: str) -> bool:
     """A file that only a test runner reads."""
     return matches(PurePosixPath(path).name, _TEST_CONFIGURATION)
 
@@ -263,7 +273,7 @@ def lists_dependencies(path: str) -> bool:
 
 def is_code(path: str) -> bool:
     """Whether a change to this file could be what makes a test pass."""
-    return not (is_test(path) or _is_test_configuration(path) or _PROSE.fullmatch(path))
+    return not (is_test(path) or is_test_configuration(path) or _PROSE.fullmatch(path))
 
 
 def runnable_tests(paths: Iterable[str]) -> list[str]:
