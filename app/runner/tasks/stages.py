@@ -20,6 +20,7 @@ from effortgate.runner.tasks.runners import PYTEST_OPTIONS, RUNNERS, UNITTEST_SC
 EXIT_STATUS = "the command's exit status"
 """It counts as one more test, since a command may check more than its runner reports."""
 KEPT_OUTPUT_BYTES = 200_000
+_LONGEST_ARGUMENT = 100_000
 _NEVER_HOLDS_REPORTS = (".git", "node_modules", ".venv", ".tox", "__pycache__")
 
 
@@ -71,9 +72,12 @@ def run_stage(task: Task, stage: Stage, folder: Path, environment: Mapping[str, 
         commands = [reporting(command, folder, reports) for command in commands]
     if stage.one_by_one:
         commands = [f"(\n{command}\n)\necho $? >> {shlex.quote(str(statuses))}" for command in commands]
-    script.write_bytes(os.fsencode("\n".join(commands)))  # a whole suite's names may not fit into one argument
+    command = "\n".join(commands)
+    script.write_bytes(os.fsencode(command))
     started_at = script.stat().st_mtime_ns
-    shell = run_shell(f". {shlex.quote(str(script))}", folder, environment, task.timeout, executor, KEPT_OUTPUT_BYTES)
+    if script.stat().st_size > _LONGEST_ARGUMENT:  # as with the names of a whole suite
+        command = f". {shlex.quote(str(script))}"
+    shell = run_shell(command, folder, environment, task.timeout, executor, KEPT_OUTPUT_BYTES)
 
     written = sorted(filter(_is_a_report, reports.glob("*")), key=lambda path: path.stat().st_mtime_ns)
     found = [RUNNERS[path.stem].read(path) for path in written]
