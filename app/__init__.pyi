@@ -47,6 +47,7 @@ from .api.setup import init as init
 from .api.setup import sync as sync
 from .api.spend import arms as arms
 from .api.spend import spend as spend
+from .api.tune import tune as tune
 from .api.viewing import report as report
 from .api.viewing import ui as ui
 from .experiments.definition import Experiment as Experiment

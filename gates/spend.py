@@ -54,6 +54,7 @@ class Expense(Struct, gc=False):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     branch: str | None = None
+    assignment: str | None = None
     timeline: Sequence[Quarter] = ()
     """When it was spent. Without one, that was as it ended."""
 

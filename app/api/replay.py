@@ -3,12 +3,13 @@
 import itertools
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple
 
 from effortgate.experiments.definition import DIMENSIONS
 from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft
@@ -31,10 +32,21 @@ from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.processes import noting_signals
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import parse_time
+from effortgate.tracking.sessions.arms import Arm
+from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.workspace.opening import open_workspace
 from effortgate.workspace.replays import has_had_verdict
 
 MAX_JOBS = 64
+
+
+class Proposal(NamedTuple):
+    """What `tune` has found in the user's logs, for the plan to show."""
+
+    sources: Mapping[Arm, str]
+    """Where each arm came from, by its canonical name."""
+    sessions: Sequence[SessionBrief]
+    """The home's, and those in logs that it has not imported."""
 
 
 class MineResult(Result):
@@ -185,6 +197,7 @@ def replay_run(
     dry_run: bool = False,
     approve: Callable[[ReplayPlan], bool] | None = None,
     progress: Callable[[ReplayProgress], None] | None = None,
+    proposal: Proposal | None = None,
     sync: bool = True,
     home: HomeLike = None,
 ) -> ReplayReadout | ReplayPlan:
@@ -216,6 +229,7 @@ def replay_run(
         dry_run: Return the plan, and start nothing.
         approve: Is given the plan before anything is spent. If it returns False, the plan is returned.
         progress: Is called with `total_tasks`, `spent_usd` and each treatment's standing, as results come in.
+        proposal: What `tune` adds to the plan.
         sync: Whether to update MLflow in the background.
         home: The home to use.
 
@@ -264,8 +278,10 @@ def replay_run(
         )
         executor = executor_for(sandbox and will_run, allow, checkouts, workspace.home, nesting)
         if dry_run or approve:
-            expected = plan(history, workspace.ledger.briefs(), limits.budget, limits.jobs)
-            expected = expected.model_copy(update={"sandbox": sandbox})
+            sources, sessions = proposal or ({}, workspace.ledger.briefs())
+            named = {arm: sources[history.replay.whole_arm(arm)] for arm in history.replay.arms if sources}
+            expected = plan(history, sessions, limits.budget, limits.jobs)
+            expected = expected.model_copy(update={"sandbox": sandbox, "sources": named})
             if dry_run or (approve and expected.attempts_left and not approve(expected)):
                 return expected
         try:

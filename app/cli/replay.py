@@ -1,9 +1,9 @@
-"""`replay mine` and `replay run`."""
+"""`replay mine`, `replay run`, and `tune`, which is both."""
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, redirect_stdout
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from effortgate.api.replay import MineResult
     from effortgate.gates.replay.planning import ReplayPlan
     from effortgate.gates.verdict.judge import Ruling
+    from effortgate.gates.verdict.results import ReplayReadout
     from effortgate.runner.replay.loop import ReplayProgress
 
 _MINE = "effortgate replay mine -o tasks.toml"
@@ -38,6 +39,12 @@ _QUIET_SECONDS = 20
 """After this long with no task back, money that was spent gets a line too."""
 _HALF_BAR = 10
 """Characters on each side of zero. Each stands for a tenth of a point of reward."""
+_test_option = click.option(
+    "--test", metavar="CMD", help="Runs a task's test files, {tests}. By default the project's own."
+)
+_install_option = click.option(
+    "--no-install", "install", flag_value=False, default=True, help="Never fetch an old commit's dependencies."
+)
 
 
 @click.group("replay", epilog=example(_MINE))
@@ -47,16 +54,14 @@ def replay() -> None:
 
 @command("mine", _MINE, group=replay)
 @click.argument("repo", default=".", type=FILE)
-@click.option("--test", metavar="CMD", help="Runs a task's test files, {tests}. By default the project's own.")
+@_test_option
 @click.option("--setup", metavar="CMD", help="Makes each fresh folder ready, as by installing dependencies.")
 @click.option("--copy", multiple=True, metavar="PATH", help="A file or folder that git ignores and the tests need.")
 @click.option("--limit", default=200, show_default=True, help="How many such commits to try, the newest first.")
 @click.option("--since", metavar="TIME", help="Try only commits from this time on.")
 @click.option("--enough", type=int, metavar="N", help="Stop at this many tasks.")
 @click.option("--jobs", type=int, metavar="N", help="How many commits are tried at once. By default one for each core.")
-@click.option(
-    "--no-install", "install", flag_value=False, default=True, help="Never fetch an old commit's dependencies."
-)
+@_install_option
 @click.option("--fresh", is_flag=True, help="Try again the commits that an earlier run tried.")
 @click.option("--hide-tests", is_flag=True, help="Withhold the tests from the agent.")
 @click.option("--timeout", default=300.0, show_default=True, metavar="SECONDS", help="For a setup or a test run.")
@@ -71,23 +76,27 @@ def mine(home: str | None, as_json: bool, **options: Any) -> None:
     """
     with progress() as advance:
         result = effortgate.replay_mine(**options, progress=advance, home=home)
-    if result.backup:
-        warn(f"tasks with other settings were replaced; the earlier file is {result.backup}")
-    if result.thin_prompts:
-        count = plural(len(result.thin_prompts), "prompt is", "prompts are")
-        warn(f"{count} too thin to be fair without the tests; each is marked in the file, for you to rewrite or remove")
+    _warn_of_tasks(result)
     if as_json:
         show_json(result)
         if result.likely_cause:
             warn(result.likely_cause)
     else:
-        show(*_mined(result, options["output"], home), *_rejections(result))
+        show(*_mined(result, options["output"]), *_after_mining(result, options["output"], home), *_rejections(result))
     if result.interrupted:
         warn("interrupted; the same command goes on from the tasks found so far")
         raise SystemExit(_INTERRUPTED)
 
 
-def _mined(result: "MineResult", file: str, home: str | None) -> Iterator[Block]:
+def _warn_of_tasks(result: "MineResult") -> None:
+    if result.backup:
+        warn(f"tasks with other settings were replaced; the earlier file is {result.backup}")
+    if result.thin_prompts:
+        count = plural(len(result.thin_prompts), "prompt is", "prompts are")
+        warn(f"{count} too thin to be fair without the tests; each is marked in the file, for you to rewrite or remove")
+
+
+def _mined(result: "MineResult", file: str) -> Iterator[Block]:
     tried = result.tasks + sum(result.rejected.values())
     commits = plural(tried, "commit that changes", "commits that change")
     if result.tasks:
@@ -108,6 +117,9 @@ def _mined(result: "MineResult", file: str, home: str | None) -> Iterator[Block]
         yield Paragraph(f"{plural(result.untried, 'more commit was', 'more commits were')} not tried.")
     if result.likely_cause:
         yield Section("", [Paragraph(f"Likely cause: {result.likely_cause}")])
+
+
+def _after_mining(result: "MineResult", file: str, home: str | None) -> Iterator[Block]:
     if result.tasks:
         arms = ("--model", "claude-sonnet-5-6", "--control", "high", "--treatment", "medium", "--budget", "50")
         dry_run = to_type(
@@ -169,20 +181,102 @@ def run(home: str | None, sync: bool, as_json: bool, yes: bool, require: str | N
 
     The exit status is 0 for a conclusive readout, and 3 for any other.
     """
-    from effortgate.gates.replay.planning import ReplayPlan
-    from effortgate.reports.plan import plan_blocks
-
     lines = _ProgressLines(options["budget"])
     result = effortgate.replay_run(**options, approve=partial(_approve, yes), progress=lines.show, sync=sync, home=home)
     lines.close()
-    if isinstance(result, ReplayPlan) and not options["dry_run"]:
+    _finish(result, options["dry_run"], as_json, require, show_readout)
+
+
+class _WithAgent(click.Command):
+    """Takes all after `--` as the agent's command. Click alone would give its first word to an argument left out."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["command"] = args[end + 1 :]
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "[-- COMMAND...]"]
+
+
+@command("tune", "effortgate tune --budget 100", cls=_WithAgent)
+@click.argument("repo", default=".", type=FILE)
+@click.option("--budget", type=float, required=True, metavar="USD", help="The total over all runs of this search.")
+@click.option("--name", help="What to call it. By default tune- and the project's folder.")
+@click.option("--control", metavar="ARM", help="[HARNESS:]MODEL[@EFFORT]. By default the one that you spend most on.")
+@click.option(
+    "--treatment",
+    "treatments",
+    multiple=True,
+    metavar="ARM",
+    help="What to try. By default its lower efforts, and the next cheaper model.",
+)
+@_test_option
+@click.option("--margin", type=float, help="The loss of reward that counts as no worse. By default 0.10.")
+@click.option("--jobs", type=int, metavar="N", help="How many attempts run at once. By default 1.")
+@_install_option
+@sandbox_options
+@click.option("--dry-run", is_flag=True, help="Mine the tasks and show the plan, but start no agent.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before spending.")
+@require_option
+def tune(home: str | None, sync: bool, as_json: bool, yes: bool, require: str | None, **options: Any) -> None:
+    """Find the cheapest model and effort that is good enough here.
+
+    It finds the project's tests, turns past commits into tasks, and proposes arms from your own logs. It shows the plan
+    and asks. Then each arm redoes those commits in a sandbox, until a verdict or the budget. Run again, it goes on
+    where it stopped. Your checkout is only read. Where your dependencies cannot run an old commit, those of its day
+    are fetched from your package registry.
+
+    The exit status is 0 once the search has ended by its rule, and otherwise 3.
+    """
+    lines = _ProgressLines(options["budget"])
+    with ExitStack() as preparing:
+
+        def show_mined(result: "MineResult") -> None:
+            preparing.close()
+            _warn_of_tasks(result)
+            with redirect_stdout(sys.stderr):
+                show(*_mined(result, str(result.path)), *_rejections(result))
+                click.echo()
+
+        result = effortgate.tune(
+            **options,
+            approve=partial(_approve, yes),
+            preparing=preparing.enter_context(progress()),
+            mined=show_mined,
+            progress=lines.show,
+            sync=sync,
+            home=home,
+        )
+    lines.close()
+    _finish(result, options["dry_run"], as_json, require, partial(_show_answer, home))
+
+
+def _show_answer(home: str | None, readout: "ReplayReadout") -> None:
+    from effortgate.reports.result import answer_blocks
+
+    show(*answer_blocks(readout, home))
+
+
+def _finish(
+    result: "ReplayReadout | ReplayPlan",
+    dry_run: bool,
+    as_json: bool,
+    require: str | None,
+    show_result: Callable[["ReplayReadout"], None],
+) -> None:
+    from effortgate.gates.replay.planning import ReplayPlan
+    from effortgate.reports.plan import plan_blocks
+
+    if isinstance(result, ReplayPlan) and not dry_run:
         raise click.ClickException("Nothing was started. With --yes it starts without asking.")
     if as_json:
         show_json(result)
     elif isinstance(result, ReplayPlan):
         show(*plan_blocks(result, dry_run=True))
     else:
-        show_readout(result)
+        show_result(result)
     if isinstance(result, ReplayPlan):
         raise SystemExit(exit_status([], require, 0))
     usual = EXIT_STATUS["conclusive" if result.state == "conclusive" else "inconclusive"]

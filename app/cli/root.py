@@ -12,6 +12,7 @@ from effortgate.cli.output import warn
 from effortgate.tracking.basics.errors import EffortgateError
 
 COMMANDS = {
+    "Start here": {"tune": "replay", "apply": "apply"},
     "Record sessions": {
         "log": "log",
         "import": "importing",
@@ -29,7 +30,6 @@ COMMANDS = {
         "replay": "replay",
         "experiment": "experiments",
         "gate": "experiments",
-        "apply": "apply",
         "report": "viewing",
         "arms": "spend",
         "select": "routing",
@@ -67,7 +67,7 @@ class Root(click.Group):
 @click.group(
     cls=Root,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="\b\nExample:\n  effortgate demo",
+    epilog="\b\nExample:\n  effortgate tune --budget 100",
 )
 @click.option("--home", metavar="DIR", help="The home to use. Every command takes this too.")
 @click.option("--no-sync", is_flag=True, help="Leave MLflow to a later `effortgate sync`.")

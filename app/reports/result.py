@@ -1,6 +1,7 @@
 """The one page of a result: a live gate's, a replay's or `compare`'s. It shows verdicts, and reaches none."""
 
 import math
+import shlex
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -145,6 +146,17 @@ def result_page(
     return Page(title, blocks)
 
 
+def answer_blocks(readout: ReplayReadout, home: str | None) -> list[Block]:
+    """The least that a search can end on, with the answer last, where a terminal leaves the eye."""
+    named = [readout.experiment, *(["--home", home] if home else [])]
+    spent = f"It has spent {dollars(readout.spent_usd)}. `{_command('report', *named)}` has the evidence."
+    return [
+        *_verdicts(readout.cells, readout.margin, fewest=1),
+        Section("", [*map(Caution, readout.warnings), Paragraph(spent, "quiet")]),
+        Section("", [Headline(headline(readout)), Paragraph(readout.next_step_now), *_applying(readout, named)]),
+    ]
+
+
 def finding(cell: CellResult, margin: float, reach: float, place: str = "", link: str | None = None) -> Finding:
     """One treatment against its control: its progress, or once it has one its interval. `link` leads to its runs."""
     subject: Text = [Span(cell.treatment, "strong"), f" against {cell.control}"]
@@ -251,7 +263,19 @@ def _next_step(result: Readout | Findings, savings: Sequence[str]) -> Section:
     blocks: list[Block] = [Paragraph(result.next_step_now), *map(Paragraph, savings)]
     for setting in result.client_settings:
         blocks += [Paragraph(setting.instruction), Code([setting.line])]
+    if isinstance(result, Readout):
+        blocks += _applying(result, [result.experiment])
     return Section("What to do next", blocks, "next")
+
+
+def _applying(readout: Readout, named: Sequence[str]) -> list[Block]:
+    if not (readout.pick and readout.client_settings) or readout.stale:
+        return []
+    return [Paragraph("To have that set for the project that you are in:"), Code([_command("apply", *named)])]
+
+
+def _command(*arguments: str) -> str:
+    return shlex.join(["effortgate", *arguments])
 
 
 def _evidence(result: Readout | Findings, groups: Sequence[Sequence[CellResult]]) -> list[Block]:

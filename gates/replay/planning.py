@@ -141,7 +141,7 @@ def _price(attempts: Mapping[str, int], costs: ReplayCosts) -> float:
 
 
 def _cost_elsewhere(replay: Experiment, arm: str, sessions: Sequence[SessionBrief]) -> float | None:
-    """The mean cost of the arm's sessions in other replays, or else in daily work."""
+    """The mean cost of the arm's sessions in other replays, or else in daily work, each up to the cost limit."""
     asked = launch_of(replay, replay.cells[0], arm).arm
     alike = [
         session
@@ -152,4 +152,5 @@ def _cost_elsewhere(replay: Experiment, arm: str, sessions: Sequence[SessionBrie
         and session.status != "infra_failure"
     ]
     graded = [session for session in alike if is_replayed(session) and session.reward is not None]
-    return fmean(session.cost_usd or 0.0 for session in graded or alike) if alike else None
+    limit = replay.cost_limit or math.inf
+    return fmean(min(session.cost_usd or 0.0, limit) for session in graded or alike) if alike else None

@@ -8,7 +8,7 @@ from itertools import accumulate
 from statistics import fmean
 
 from effortgate.experiments.assignment import COST_LIMIT_TAG, DENIALS_TAG
-from effortgate.experiments.definition import MAX_ROUNDS, Experiment
+from effortgate.experiments.definition import ARM, AUTO, MAX_ROUNDS, Experiment
 from effortgate.experiments.replay.grades import DISCARDED_TAG, GRADED_BY_TAG, LOST_BECAUSE_TAG, OVERRAN_TAG, WHY_LOST
 from effortgate.experiments.replay.history import Attempt, History, Slot, StoppedBy
 from effortgate.experiments.replay.schedule import ReplayCosts, costs_of
@@ -42,13 +42,12 @@ _PAUSES: dict[StoppedBy | None, str] = {
     "agent_failed": "it is paused, as the agent could not work",
     "signal": "it was interrupted",
 }
-_AGAIN = "the same `effortgate replay run` command"
 _WAYS_ON: dict[StoppedBy | None, str] = {
-    "budget": f"Give {_AGAIN} a larger --budget, which is the total over all its runs.",
-    "quota": f"When the quota is back, {_AGAIN} goes on.",
-    "unknown_cost": f"Once that cost is known, {_AGAIN} goes on.",
-    "agent_failed": f"Once the cause is fixed, {_AGAIN} goes on.",
-    "signal": f"To go on, give {_AGAIN}.",
+    "budget": "Give {} a larger --budget, which is the total over all its runs.",
+    "quota": "When the quota is back, {} goes on.",
+    "unknown_cost": "Once that cost is known, {} goes on.",
+    "agent_failed": "Once the cause is fixed, {} goes on.",
+    "signal": "To go on, give {}.",
 }
 
 
@@ -269,15 +268,17 @@ def _next_step(
         return " ".join(steps)
     if guess:
         steps.append(wording.guess_in_words(guess))
+    may_be_tune = replay.vary == ARM and replay.repeats == AUTO
+    again = "the same command" if may_be_tune else "the same `effortgate replay run` command"
     if replay.stopped_at:
         steps.append("It is stopped, so going on takes a new replay.")
     elif stopped_by == "tasks":
         extend = f"`effortgate experiment extend {shlex.quote(replay.name)}`"
         if replay.rounds < MAX_ROUNDS:
-            steps.append(f"To run the tasks again until a verdict or the budget, give {_AGAIN} with --repeats auto.")
+            steps.append(f"To run the tasks again until a verdict or the budget, give {again} with --repeats auto.")
         steps.append(f"For more tasks, add them to its task file, run {extend}, and then that command.")
     else:
-        steps.append(_WAYS_ON.get(stopped_by, f"Unless it is running now, {_AGAIN} goes on."))
+        steps.append(_WAYS_ON.get(stopped_by, "Unless it is running now, {} goes on.").format(again))
     return " ".join(steps)
 
 

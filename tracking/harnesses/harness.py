@@ -94,6 +94,14 @@ def overriding_files(paths: Iterable[Path], wanted: Mapping[tuple[str, ...], str
     ]
 
 
+def first_setting(paths: Iterable[Path], *keys: tuple[str, ...]) -> str | None:
+    """The text under one of these keys, in the first of these settings files that has any."""
+    from effortgate.tracking.basics.settings_text import value_in
+
+    found = (value_in(path, *key) for path in paths for key in keys)
+    return next((value for value in found if value and isinstance(value, str)), None)
+
+
 class OwnFiles(NamedTuple):
     """A folder of a harness's. A sandbox gives each attempt a private one, with all but `past` and `logins` in it."""
 
@@ -226,6 +234,17 @@ class Harness:
 
     def default_effort(self, model: str) -> str | None:
         """The effort that it runs a model at when none is asked for, if that is known."""
+        return None
+
+    default_model: str | None = None
+    """The model that it runs on fresh settings, if that is known."""
+
+    def chosen_model(self, project: Path) -> str | None:
+        """The model that the user's settings make it run in a project."""
+        return None
+
+    def chosen_effort(self, model: str, project: Path) -> str | None:
+        """The effort that the user's settings give a model there."""
         return None
 
     def lines_for_settings(self, efforts: Mapping[str, str | None], model: str | None) -> list[SettingLine]:

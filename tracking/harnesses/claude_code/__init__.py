@@ -26,6 +26,7 @@ from effortgate.tracking.harnesses.harness import (
     SettingLine,
     SettingsEdit,
     Words,
+    first_setting,
     overriding_files,
     overriding_variables,
 )
@@ -56,10 +57,26 @@ _DEFAULT_EFFORTS = {
     "claude-fable-5-2": "medium",
     "claude-opus-5-6": "medium",
     "claude-sonnet-5-6": "medium",
+    "claude-haiku-5-5": "medium",
+    "claude-opus-5-5": "medium",
+    "claude-sonnet-5-5": "medium",
+    "claude-opus-5": "high",
+    "claude-sonnet-5": "high",
+    "claude-opus-4-8": "high",
     "claude-opus-4-7": "xhigh",
+    "claude-opus-4-6": "high",
     "claude-sonnet-4-6": "high",
 }
 """What version 2.1.358 sent. It differs by model, so that of an unlisted one is unknown."""
+_ALIASES = {
+    "fable": "claude-fable-5-2",
+    "best": "claude-opus-5-6",
+    "opus": "claude-opus-5-6",
+    "opusplan": "claude-sonnet-5-6",
+    "sonnet": "claude-sonnet-5-6",
+    "haiku": "claude-haiku-5-5",
+}
+"""What that version ran for each short name."""
 
 
 def _config_folders(environment: Mapping[str, str]) -> list[Path]:
@@ -73,6 +90,15 @@ def _settings_file() -> Path:
     folders = _config_folders(os.environ)
     in_use = next((folder for folder in folders if folder.is_dir()), folders[0])
     return in_use / "settings.json"
+
+
+def _settings_files(project: Path) -> list[Path]:
+    """Each overrides the next."""
+    return [project / ".claude/settings.local.json", project / ".claude/settings.json", _settings_file()]
+
+
+def _variable(name: str, project: Path) -> str | None:
+    return first_setting(_settings_files(project), ("env", name)) or os.environ.get(name)
 
 
 def _setting(table: str, key: str) -> object:
@@ -146,6 +172,20 @@ class ClaudeCode(Harness):
     def default_effort(self, model: str) -> str | None:
         return _DEFAULT_EFFORTS.get(model)
 
+    default_model = _ALIASES["opus"]
+
+    def chosen_model(self, project: Path) -> str | None:
+        name = _variable("ANTHROPIC_MODEL", project) or first_setting(_settings_files(project), ("model",)) or ""
+        alias = name.lower().partition("[")[0]
+        if alias in _ALIASES:
+            return _variable(f"ANTHROPIC_DEFAULT_{alias.upper()}_MODEL", project) or _ALIASES[alias]
+        return name or None
+
+    def chosen_effort(self, model: str, project: Path) -> str | None:
+        keys = ("modelSettings", model, "effortLevel"), ("effortLevel",)
+        effort = _variable(_EFFORT_VARIABLE, project) or first_setting(_settings_files(project), *keys)
+        return effort if effort in (*_SAVED_EFFORTS, "max") else None
+
     def lines_for_settings(self, efforts: Mapping[str, str | None], model: str | None) -> list[SettingLine]:
         lines = [SettingLine(_WHERE, f'"model": {json.dumps(model)}')] if model else []
         if saved := {name: {"effortLevel": effort} for name, effort in efforts.items() if effort in _SAVED_EFFORTS}:
@@ -160,8 +200,8 @@ class ClaudeCode(Harness):
 
         if effort not in (None, "max", *_SAVED_EFFORTS):
             return None
-        local, shared = project / ".claude/settings.local.json", project / ".claude/settings.json"
-        path = _settings_file() if user else local
+        local, shared, own = _settings_files(project)
+        path = own if user else local
         variables = {"ANTHROPIC_MODEL": model, _EFFORT_VARIABLE: effort}
         of_model = ("modelSettings", canonical_model(model, {}) or model, "effortLevel")
         values: dict[tuple[str, ...], str | None] = {("model",): model}
@@ -174,7 +214,7 @@ class ClaudeCode(Harness):
         rivals: dict[tuple[str, ...], str | None] = {("env", name): value for name, value in variables.items()}
         if user:
             rivals |= {("model",): model} | dict.fromkeys([of_model, ("effortLevel",)], effort)
-        others = sorted({local, shared, _settings_file()} - {path})
+        others = sorted({local, shared, own} - {path})
         return SettingsEdit(path, values, overriding_variables(variables) + overriding_files(others, rivals))
 
     def command_line(self, model: str | None, effort: str | None) -> str:

@@ -33,6 +33,7 @@ from effortgate.tracking.harnesses.harness import (
     SettingLine,
     SettingsEdit,
     Words,
+    first_setting,
     overriding_files,
     user_folder,
 )
@@ -56,6 +57,13 @@ _ID_IN_JSON = rb'^\{[^\n]*?"thread_id": ?"([\w-]+)"'
 
 def _codex_home(environment: Mapping[str, str]) -> Path:
     return user_folder(environment, "CODEX_HOME", ".codex")
+
+
+def _settings_files(project: Path) -> list[Path]:
+    """A project's own override the user's, once the user trusts it."""
+    own = _codex_home(os.environ) / "config.toml"
+    is_trusted = first_setting([own], ("projects", str(project), "trust_level")) == "trusted"
+    return [project / ".codex/config.toml", own] if is_trusted else [own]
 
 
 class Codex(Harness):
@@ -123,6 +131,14 @@ class Codex(Harness):
     def starts_own_sandbox(self, command: Sequence[str]) -> bool:
         return not any(word in option for option in options_of(command) for word in _UNCONFINED)
 
+    default_model = "gpt-6.3-astra"
+
+    def chosen_model(self, project: Path) -> str | None:
+        return first_setting(_settings_files(project), ("model",))
+
+    def chosen_effort(self, model: str, project: Path) -> str | None:
+        return first_setting(_settings_files(project), ("model_reasoning_effort",))
+
     def lines_for_settings(self, efforts: Mapping[str, str | None], model: str | None) -> list[SettingLine]:
         lines = [SettingLine(_WHERE, f"model = {_toml_string(model)}")] if model else []
         if effort := next(filter(None, efforts.values()), None):
@@ -130,13 +146,11 @@ class Codex(Harness):
         return lines
 
     def settings_for(self, model: str, effort: str | None, project: Path, user: bool) -> SettingsEdit:
-        from effortgate.tracking.basics.settings_text import value_in
-
         own, local = _codex_home(os.environ) / "config.toml", project / ".codex/config.toml"
         values: dict[tuple[str, ...], str] = {("model",): model}
         if effort:
             values["model_reasoning_effort",] = effort
-        is_trusted = value_in(own, "projects", str(project), "trust_level") == "trusted"
+        is_trusted = len(_settings_files(project)) > 1
         if not user:  # that trust is the user's to give
             untrusted = "Codex reads a project's settings only once you trust it. Start `codex` there, and say yes."
             return SettingsEdit(local, values, [] if is_trusted else [untrusted])
