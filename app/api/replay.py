@@ -133,7 +133,7 @@ def replay_mine(
     jobs = values.count(values.number(jobs, "--jobs", 1, MAX_JOBS), "--jobs")
     place, path = Path(repo).expanduser().resolve(), Path(output).expanduser().absolute()
     git = Git(checkout_root(place))
-    settings = {"check": test, "setup": setup, "copy": [copy] if isinstance(copy, str) else copy}
+    settings: dict[str, object] = {"check": test, "setup": setup, "copy": [copy] if isinstance(copy, str) else copy}
     settings |= {"hide_tests": hide_tests, "timeout": timeout, "folder": project_folder(git, place)}
     pattern = pattern_task(git.folder, settings)
     ignored_files(git, pattern.copied)

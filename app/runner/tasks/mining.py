@@ -1,7 +1,7 @@
 """Turning commits into tasks, several at a time, and remembering what became of each.
 
-A commit is kept if its tests fail without its change and pass with it. It is tried with the dependencies that the user
-has installed and, where those cannot run it, with the ones of its own day.
+A commit is kept if a test of its own fails without its change and passes with it. It is tried with the dependencies
+that the user has installed and, where those cannot run it, with the ones of its own day.
 """
 
 import os
@@ -15,21 +15,22 @@ from typing import Any, NamedTuple
 import msgspec
 
 from effortgate.experiments.replay.tasks import CHECKOUT, SHARED_KEYS, TESTS, Task, make_task
-from effortgate.runner.executor import Executor
+from effortgate.runner.executor import NOT_EXECUTABLE, NOT_FOUND, Executor
 from effortgate.runner.tasks.commits import Commit, commit_at, message_of, patch_ids
-from effortgate.runner.tasks.folders import Interrupted, SetupError, remove_abandoned, solution_of
+from effortgate.runner.tasks.folders import Interrupted, SetupError, prepared_folder, remove_abandoned
 from effortgate.runner.tasks.git import Git, TaskError
-from effortgate.runner.tasks.grading import grade
 from effortgate.runner.tasks.protection import is_test, lists_dependencies, runnable_tests
 from effortgate.runner.tasks.rejections import REASONS, Rejection
+from effortgate.runner.tasks.stages import EXIT_STATUS, Stage, run_stage
 from effortgate.runner.tasks.toolchains.registry import TOOLCHAINS, toolchain_for
 from effortgate.runner.tasks.toolchains.toolchain import InstallError, Project, Toolchain
+from effortgate.runner.tasks.verifying import UnfitTask, verify
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import cache_folder
 from effortgate.tracking.basics.text_files import write_atomically
 
-RULES = 1
+RULES = 2
 """Raise this when the same commit could come out otherwise: what is remembered is then passed over."""
 TRYING, KEPT = "Trying commits", "Tasks kept"
 """The steps that progress is told of."""
@@ -41,6 +42,7 @@ _CHANCE_SECONDS = 6 * 3600
 """How long such a rejection is remembered."""
 _TRIAL_FILES = 3
 _OUTPUT_LINES = 25
+_KEPT_OUTPUT = 8000
 
 Outcome = Task | Rejection
 
@@ -275,20 +277,18 @@ class Miner:
                 yield make_task(fields | dated | {"check": check if self._chooses else _using(toolchain, check)})
 
     def _rejection(self, task: Task, commit: str) -> Rejection | None:
-        for run in range(2):
-            solved = grade(task, solution_of(task), os.environ, self._executor)
-            if solved.status is None:
-                return Rejection(commit, "timed_out", solved.output)
-            if solved.lacked_a_program:
-                return Rejection(commit, "cannot_start", solved.output)
-            if solved.reward != 1:
-                return Rejection(commit, "flaky" if run else "fails_on_commit", solved.output)
-            unsolved = grade(task, [], os.environ, self._executor)
-            if unsolved.status is None:
-                return Rejection(commit, "timed_out", unsolved.output)
-            if unsolved.reward == 1:
-                return Rejection(commit, "flaky" if run else "passes_on_parent", unsolved.output)
+        """Only its own tests run, since they decide. A replay finds the rest of the suite before the first attempt."""
+        try:
+            verify(self._quickest(task), os.environ, self._executor)
+        except UnfitTask as unfit:
+            return Rejection(commit, unfit.reason, str(unfit) if unfit.reason == "lost_in_route" else unfit.output)
         return None
+
+    def _quickest(self, task: Task) -> Task:
+        project, check = Project(task.repository, task.solution or task.start, task.folder), task.check or ""
+        if self._chooses and (toolchain := toolchain_for(project, task.tests)):
+            check = toolchain.narrowed(project, check, task.tests)
+        return task.model_copy(update={"check": check, "suite": ()})
 
     def _trial(self, commits: Sequence[Commit]) -> Trial:
         project = self._project(self._head)
@@ -318,11 +318,13 @@ class Miner:
         return Trial(command, because, uses_installed=outcome.dependencies in (None, CHECKOUT))
 
     def _failure(self, task: Task, commit: str) -> Rejection | None:
-        graded = grade(task, [], os.environ, self._executor)
-        if graded.reward == 1:
+        """A test that fails is no fault of the command's, so long as another passes."""
+        with prepared_folder(task, os.environ, self._executor, with_tests=False) as folder:
+            run = run_stage(self._quickest(task), Stage(task.tests), folder, os.environ, self._executor)
+        if run.passed and not run.overran:
             return None
-        reason = "cannot_start" if graded.lacked_a_program else "fails_on_commit"
-        return Rejection(commit, "timed_out" if graded.status is None else reason, graded.output)
+        reason = "cannot_start" if run.exits[EXIT_STATUS] in (NOT_EXECUTABLE, NOT_FOUND) else "fails_on_commit"
+        return Rejection(commit, "timed_out" if run.overran else reason, run.shell.output[-_KEPT_OUTPUT:])
 
     def _project(self, commit: Commit) -> Project:
         return Project(self._pattern.repository, commit.hash, self._pattern.folder)

@@ -21,6 +21,7 @@ REASONS = {
     "install_failed": "the dependencies of its day could not be installed",
     "no_test_to_run": "it changes only the data or helpers of tests",
     "no_test_command": "no way to run its tests is known",
+    "lost_in_route": "its change would not count, had an agent made it",
     "duplicate": "another task already has its change",
     "unusable": "no work folder or task could be made of it",
 }

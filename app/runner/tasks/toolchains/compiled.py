@@ -10,6 +10,8 @@ from pathlib import Path
 from effortgate.experiments.replay.tasks import TESTS
 from effortgate.runner.tasks.toolchains.toolchain import Project, Provision, Toolchain, cached
 
+_GO_TEST = re.compile(r"(?m)^func ((?:Test|Example|Fuzz)\w*)\(")
+
 
 class Go(Toolchain):
     suffixes = (".go",)
@@ -19,6 +21,11 @@ class Go(Toolchain):
 
     def test_command(self, project: Project, tests: Sequence[str]) -> tuple[str, str]:
         return f"go test {TESTS}", "go.mod makes it a Go module"
+
+    def narrowed(self, project: Project, check: str, tests: Sequence[str]) -> str:
+        texts = Project(project.repository, project.commit).texts(*tests)
+        names = sorted({name for text in texts for name in _GO_TEST.findall(text)})
+        return check.replace(TESTS, f"-run '^({'|'.join(names)})$' {TESTS}") if names else check
 
 
 class Cargo(Toolchain):

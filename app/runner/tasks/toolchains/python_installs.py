@@ -17,8 +17,8 @@ from importlib.metadata import Distribution, version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import platformdirs
 from packaging.utils import canonicalize_name
+from platformdirs import user_config_path
 from uv import find_uv_bin
 
 from effortgate.runner.tasks.git import Git
@@ -120,7 +120,7 @@ def _own_environment(provision: Provision, python: Path, lock: str | None) -> Pa
 
 def _synced(provision: Provision, python: Path, lock: str, document: dict[str, Any]) -> Path:
     groups = _matching(_FOR_TESTS, document.get("dependency-groups", {}))
-    extras = _wanted(_at(document, "project.optional-dependencies") or {}, unless=groups)
+    extras = _wanted(list(_at(document, "project.optional-dependencies") or ()), unless=groups)
     options = [f"--extra={name}" for name in extras]
     if groups:
         options += ["--no-default-groups", *(f"--group={name}" for name in groups)]
@@ -271,14 +271,9 @@ def _settings() -> dict[str, str]:
 
 def _index_of_pip() -> str | None:
     """uv reads none of pip's settings, and would ask the public index for what the user gets from their own."""
-    folders = [
-        "/etc",
-        "/etc/xdg/pip",
-        Path.home() / ".pip",
-        Path.home() / ".config/pip",
-        platformdirs.user_config_path("pip"),
-    ]
+    user = Path.home()
+    folders = [Path("/etc"), Path("/etc/xdg/pip"), user / ".pip", user / ".config/pip", user_config_path("pip")]
     files = configparser.ConfigParser(interpolation=None, strict=False)
-    files.read([*(Path(folder, "pip.conf") for folder in folders), os.environ.get("PIP_CONFIG_FILE", "")])
+    files.read([*(folder / "pip.conf" for folder in folders), os.environ.get("PIP_CONFIG_FILE", "")])
     in_files = (files.get(section, "index-url", fallback=None) for section in ("install", "global"))
     return os.environ.get("PIP_INDEX_URL") or next(filter(None, in_files), None)

@@ -13,7 +13,7 @@ from effortgate.runner.tasks.toolchains.node import Node
 from effortgate.runner.tasks.toolchains.python import Python
 from effortgate.runner.tasks.toolchains.toolchain import Builder, InstallError, Project, Provision, Toolchain
 
-TOOLCHAINS = (Cargo(), Go(), Node(), Python())
+TOOLCHAINS: tuple[Toolchain, ...] = (Cargo(), Go(), Node(), Python())
 
 
 def toolchain_for(project: Project, tests: Sequence[str]) -> Toolchain | None:
@@ -32,6 +32,7 @@ def provide_dependencies(
     toolchain = toolchain_for(project, task.tests)
     if toolchain is None:
         raise InstallError(f"task {task.id} has `dependencies`, but is no Python, Node or Rust project")
+    day: date | None
     if task.dependencies != CHECKOUT:
         day = date.fromisoformat(task.dependencies or "")
     else:  # another machine may have nothing installed

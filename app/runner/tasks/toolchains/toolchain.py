@@ -105,6 +105,10 @@ class Toolchain:
         """The command for these tests, with a phrase that says why."""
         raise NotImplementedError
 
+    def narrowed(self, project: Project, check: str, tests: Sequence[str]) -> str:
+        """The chosen command, such that it runs no more than the tests in these files."""
+        return check
+
     def lists_dependencies(self, project: Project) -> bool:
         """Whether `provide` would have anything to install."""
         return False
