@@ -35,10 +35,15 @@ def efforts_below(model: str, effort: str) -> list[str]:
 
 
 def next_cheaper(model: str) -> str | None:
-    """None for the cheapest, for another maker's model, and for one without a list price."""
-    price = _output_price(model)
+    """None for the cheapest, and for another maker's model. One too new for the price list goes by its size's name."""
     lineup = next((models for start, models in _CURRENT.items() if model.startswith(start)), ())
+    of_its_size = (other for other in lineup if _words(other) == _words(model))
+    price = _output_price(model) or _output_price(next(of_its_size, ""))
     return next((other for other in lineup if price and 0 < _output_price(other) <= _MOST_PRICE * price), None)
+
+
+def _words(model: str) -> list[str]:
+    return re.findall(r"[a-z]+", model)
 
 
 def _output_price(model: str) -> float:

@@ -7,11 +7,13 @@ from pathlib import Path
 
 from effortgate.api.replay import MineResult, Proposal, replay_mine, replay_run
 from effortgate.experiments.definition import ARM, AUTO, Experiment
+from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft, define_replay
 from effortgate.gates.replay.planning import ReplayPlan
 from effortgate.gates.replay.proposal import Habits, treatments_for
 from effortgate.gates.spend import expenses_of
 from effortgate.gates.verdict.results import ReplayReadout
 from effortgate.runner.replay.loop import ReplayProgress
+from effortgate.runner.replay.method import Method
 from effortgate.runner.tasks.git import Git
 from effortgate.runner.tasks.mining import project_folder
 from effortgate.runner.tasks.task_file import checkout_root
@@ -19,6 +21,7 @@ from effortgate.tracking.basics import values
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.times import now
 from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.harnesses.registry import harness_of_program
 from effortgate.tracking.importing.batch import Progress, import_into
@@ -196,7 +199,7 @@ def _propose(
         client = harness_of_program(command[0]) if command else None
         first = Habits(expenses_of(ledger.with_timelines(None, None)), settings, places, client).control(control)
         arms = [first, *treatments_for(first.arm, treatments, settings)]
-        sources = {settings.canonical(arm): source for arm, source in arms}
-        if sum(settings.canonical(arm) == settings.canonical(first.arm) for arm, _ in arms) > 1:
-            raise InputError(f"{first.arm.short_name} is {first.source}. So it cannot be a --treatment too")
-        return [arm.name for arm, _ in arms], Proposal(sources, ledger.briefs())
+        names, sessions = [arm.name for arm, _ in arms], ledger.briefs()
+    draft = Draft("unnamed", names[0], names[1:], categories=DEFAULT_CATEGORY, vary=ARM)
+    Method(command).check_names(define_replay(ReplayDraft(draft, "", []), settings.aliases, now()), sessions)
+    return names, Proposal({settings.canonical(arm): source for arm, source in arms}, sessions)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from effortgate.experiments.definition import Experiment, repeats_event, start_event
-from effortgate.experiments.drafting import ReplayDraft, check_same, define_replay, new_tasks, refuse_families
+from effortgate.experiments.drafting import ReplayDraft, check_same, define_replay, new_tasks
 from effortgate.experiments.replay.history import (
     Attempt,
     History,
@@ -97,8 +97,7 @@ def history_to_go_on(workspace: Workspace, draft: ReplayDraft, method: Method) -
         if not Search.of(history).is_over:
             history = replace(history, replay=stored.with_repeats(replay.repeats))
     else:
-        refuse_families(replay, [])
-        method.check_efforts(replay, workspace.ledger.briefs())
+        method.check_names(replay, workspace.ledger.briefs())
         history = load_history(workspace, replay)
     method.check(history, draft.tasks)
     return history

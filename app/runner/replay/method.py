@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from effortgate.experiments.assignment import harness_of, launch_of
 from effortgate.experiments.definition import ARM, DIMENSIONS, Experiment
+from effortgate.experiments.drafting import refuse_families
 from effortgate.experiments.replay.history import History
 from effortgate.experiments.replay.tasks import Task, make_task
 from effortgate.hooks.settings_file import forced_effort
@@ -76,8 +77,9 @@ class Method(NamedTuple):
                 "give the same again, or use a new name"
             )
 
-    def check_efforts(self, replay: Experiment, sessions: Sequence[SessionBrief]) -> None:
+    def check_names(self, replay: Experiment, sessions: Sequence[SessionBrief]) -> None:
         """Catch a mistyped effort before any attempt is paid for. The user's own agent may have levels of its own."""
+        refuse_families(replay, [])
         known = {*EFFORT_LEVELS, *(session.effort for session in sessions if session.effort_gap is None)}
         for effort in dict.fromkeys(launch_of(replay, replay.cells[0], arm).arm.effort for arm in replay.arms):
             if effort is None or effort in known:
