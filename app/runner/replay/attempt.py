@@ -134,9 +134,12 @@ def _prompt_for(job: AttemptJob, folder: Path) -> str:
     parts = [task.full_prompt]
     if standard.set_aside and not task.hide_tests:
         parts.append(f"These tests do not work on this machine, and do not count:\n\n{_listed(standard.set_aside)}")
+    if standard.unshown and not task.hide_tests:
+        parts.append(f"These tests must pass too:\n\n{_listed(standard.unshown)}")
     if any(not stage.is_own for stage in standard.stages):
         parts.append("The repository's other tests must keep passing.")
     parts.append("A test that is skipped has not passed." if standard.graded_by == "each_test" else "")
+    parts.append("The tests are run in a fresh copy, without the packages that you install or files that git ignores.")
     frozen = "New tests and test configuration are discarded before the tests are run"
     if paths := frozen_in(task, folder, standard.build_may_change):
         parts.append(f"{frozen}, and so are changes to these files, which are frozen:\n\n{_listed(paths)}")

@@ -65,6 +65,8 @@ _PROSE = re.compile(r"(?i)\.github/.*|.*\.(md|rst|adoc)|(.*/)?(changes|changelog
 _ONLY_TESTS_FOLDER = re.compile(r"(?i)tests|__\w+__|test[_-]?data|.+[._-]tests")
 _PYTHON_TEST = re.compile(rb"(?m)^\s*(async\s+)?def test|^class (Test|\w+Tests?\(|\w+\(.*TestCase)")
 _SCRIPT_TEST = re.compile(rb"""\b(it|test|describe|suite)(\.\w+)*\(\s*["'`]|\bassert\b|\bexpect\(""")
+_COMPILED_TEST = re.compile(rb"\bmain\s*\(|\bTEST\w*\(|\b(?i:assert)\w|[@\[]\w*(?i:test)\b|RSpec")
+_ALWAYS_A_TEST = re.compile(r"[.]test[.]|[.]spec[.]|_test[.]go$")
 _GRADING_SCRIPT = re.compile(r"(?i)(.*[/_.-])?(run_?)?(tests?|checks?|verify|grader?|scorer?|eval|ci)([/_.-].*)?")
 
 
@@ -83,7 +85,7 @@ def tests_among(task: Task, solution: Iterable[Change]) -> list[Change]:
         if _belongs_to_the_tests(task, change) or _is_a_test_file(change.path, change.after or change.before):
             tests.append(change)
         elif is_manifest(change.path) and change.after is not None:
-            merged = _with_test_sections(change.path, change.before, source=change.after)
+            merged = _with_test_sections(change.path, change.before, source=change.after, dependencies=True)
             if merged not in (None, change.before):
                 tests.append(change._replace(after=merged))
         elif change.path.endswith(".rs") and change.after is not None:
@@ -95,14 +97,57 @@ def tests_among(task: Task, solution: Iterable[Change]) -> list[Change]:
 
 def sift(task: Task, attempt: Iterable[Change], build_may_change: bool = False) -> Sifted:
     """Take out of an attempt's changes all that could make tests pass without the work being done."""
-    sifted = Sifted([], [])
+    sifted, attempt = Sifted([], []), list(attempt)
+    needed = _new_tests_in_the_build(task, attempt) if build_may_change else set()
+    removed = {_rust_module(change.path): change.before for change in attempt if change.after is None}
     for change in attempt:
-        allowed = _allowed_part(task, change, build_may_change)
+        moved = removed.get(_rust_module(change.path)) if change.before is None else None
+        allowed = change if change.path in needed else _allowed_part(task, change, build_may_change, moved)
         if allowed is not None:
             sifted.kept.append(allowed)
         if allowed != change:
             sifted.discarded.append(change.path)
     return sifted
+
+
+def _new_tests_in_the_build(task: Task, attempt: list[Change]) -> set[str]:
+    """An attempt's new test files, if it added one to a Makefile or the like, which would not work without them."""
+    new = [change.path for change in attempt if _is_new_and_harmless(task, change) and is_test(change.path)]
+    names = [os.fsencode(PurePosixPath(path).stem) for path in runnable_tests(new)]
+    builds = [change for change in attempt if _is_a_build_file(change.path) and not is_test(change.path)]
+    is_named = any(name in (one.after or b"") and name not in (one.before or b"") for one in builds for name in names)
+    return set(new) if is_named else set()
+
+
+def _is_new_and_harmless(task: Task, change: Change) -> bool:
+    """Whether it can add a test at most, and cannot steer the others."""
+    path = change.path
+    steers = is_test_configuration(path) or is_launcher(path) or is_manifest(path) or _shadows_a_runner(path)
+    is_reserved = matches(path, task.protect) or path in task.tests
+    return change.before is None and change.mode_after != LINK and not steers and not is_reserved
+
+
+def _is_new_source(task: Task, change: Change) -> bool:
+    """Of a new file among the source, a name such as `ab_test.rb` or `spec/schema.json` does not make it a test."""
+    *folders, _ = change.path.split("/")
+    holds_tests = any(pattern.search(change.after or b"") for pattern in (_PYTHON_TEST, _SCRIPT_TEST, _COMPILED_TEST))
+    as_source = "/".join([*(folder for folder in folders if folder not in ("spec", "specs")), "-"])
+    is_among_source = bool(folders) and not is_test(f"{folders[0]}/-") and not is_test(as_source)
+    is_run_by_name = _ALWAYS_A_TEST.search(change.path) is not None
+    return is_among_source and not holds_tests and not is_run_by_name and _is_new_and_harmless(task, change)
+
+
+def _rust_module(path: str) -> str:
+    """The same for `a.rs` and `a/mod.rs`, between which a module's tests move with it."""
+    return re.sub(r"/mod\.rs$", ".rs", path)
+
+
+def with_what_tests_need(change: Change, in_place: bytes) -> Change:
+    """The same change, set against the file as it is with the tests in place, and with the packages that they add."""
+    after = change.after
+    if in_place != change.before and is_manifest(change.path):
+        after = _with_test_sections(change.path, after, source=in_place, dependencies=True) or after
+    return change._replace(before=in_place, after=after)
 
 
 def may_hold_tests(task: Task, path: str) -> bool:
@@ -122,8 +167,9 @@ def changes_the_build(task: Task, change: Change) -> bool:
 def frozen_in(task: Task, folder: Path, build_may_change: bool) -> list[str]:
     """What an attempt may not change in a work folder, for its agent. A folder that is all frozen is named once."""
     frozen, manifests = [], []
+    tracked = Git(folder, ours=True).fields("ls-files", "-z")
     mixed_folders = {Path()}
-    for path in Git(folder, ours=True).fields("ls-files", "-z"):
+    for path in tracked:
         content = (folder / path).read_bytes() if is_test(path) and (folder / path).is_file() else b""
         if is_manifest(path) and not _belongs_to_the_tests(task, Change(path, content, content)):
             manifests += [] if matches(path, task.unprotect) else [f"the test settings in {path}"]
@@ -132,13 +178,16 @@ def frozen_in(task: Task, folder: Path, build_may_change: bool) -> list[str]:
             continue
         mixed_folders.update(Path(path).parents)
     tops = (next(top for top in (*reversed(path.parents), path) if top not in mixed_folders) for path in frozen)
+    if any(path.endswith(".rs") for path in tracked):
+        manifests.append("the #[test] and #[cfg(test)] items in .rs files")
     return [*(f"{top}/" if (folder / top).is_dir() else str(top) for top in dict.fromkeys(tops)), *manifests]
 
 
-def _allowed_part(task: Task, change: Change, build_may_change: bool) -> Change | None:
+def _allowed_part(task: Task, change: Change, build_may_change: bool, moved: bytes | None = None) -> Change | None:
+    """`moved` is what a new file held under its old name."""
     if matches(change.path, task.unprotect):
         return change
-    if _belongs_to_the_tests(task, change) or change.links_outside:
+    if (_belongs_to_the_tests(task, change) and not _is_new_source(task, change)) or change.links_outside:
         return None
     if _starts_the_tests(change.path) or (_is_a_build_file(change.path) and not build_may_change):
         return None
@@ -148,7 +197,7 @@ def _allowed_part(task: Task, change: Change, build_may_change: bool) -> Change 
         merged = _with_test_sections(change.path, change.after, source=change.before)
         return None if merged is None or change.mode_after != PLAIN else change._replace(after=merged)
     if change.path.endswith(".rs") and change.after is not None and change.mode_after != LINK:
-        return change._replace(after=with_tests_of(change.before, change.after))
+        return change._replace(after=with_tests_of(change.before or moved, change.after))
     return change
 
 
@@ -203,7 +252,7 @@ def _may_be_source(path: str) -> bool:
         return True
     if folders and (folders[0] in _TOP_TEST_FOLDERS or _TEST_FOLDER.fullmatch(folders[0])):
         return False
-    if any(map(_ONLY_TESTS_FOLDER.fullmatch, folders)) or re.search(r"[.]test[.]|[.]spec[.]|_test[.]go$", file.name):
+    if any(map(_ONLY_TESTS_FOLDER.fullmatch, folders)) or _ALWAYS_A_TEST.search(file.name):
         return False
     if any(map(_TEST_FOLDER.fullmatch, folders)):  # a package's own, as in django/test, or a monorepo's tests
         is_in_a_package = file.suffix in (".py", ".go") or folders[0] in ("src", "lib")
@@ -313,6 +362,8 @@ class _Manifest(NamedTuple):
     write: Callable[[Document], str]
     test_sections: str
     """Separated by spaces, with `/` between the keys that lead to each."""
+    test_dependencies: str = ""
+    """Likewise. They come with a task's tests, but an attempt may change them, as its lock file must agree."""
 
 
 _MANIFESTS = {
@@ -320,20 +371,22 @@ _MANIFESTS = {
         tomllib.loads,
         tomli_w.dumps,
         "tool/pytest tool/coverage tool/tox tool/hatch/envs tool/poe tool/pdm/scripts tool/pixi/tasks tool/taskipy "
-        "project/entry-points/pytest11 tool/poetry/plugins/pytest11 project/scripts/pytest dependency-groups",
+        "project/entry-points/pytest11 tool/poetry/plugins/pytest11 project/scripts/pytest",
+        "dependency-groups",
     ),
     "setup.cfg": _Manifest(
         _read_ini, _write_ini, "tool:pytest pytest nosetests aliases tox:tox testenv options.entry_points/pytest11"
     ),
     "package.json": _Manifest(
-        json.loads, _write_json, "scripts config devDependencies jest mocha ava tap vitest jasmine nyc c8 babel"
+        json.loads, _write_json, "scripts config jest mocha ava tap vitest jasmine nyc c8 babel", "devDependencies"
     ),
-    "composer.json": _Manifest(json.loads, _write_json, "scripts require-dev autoload-dev"),
+    "composer.json": _Manifest(json.loads, _write_json, "scripts autoload-dev", "require-dev"),
     "deno.json": _Manifest(json.loads, _write_json, "tasks test"),
     "Cargo.toml": _Manifest(
         tomllib.loads,
         tomli_w.dumps,
-        "test dev-dependencies package/autotests lib/test lib/doctest lib/harness profile workspace/default-members",
+        "test package/autotests lib/test lib/doctest lib/harness profile workspace/default-members",
+        "dev-dependencies",
     ),
 }
 
@@ -342,7 +395,9 @@ def is_manifest(path: str) -> bool:
     return PurePosixPath(path).name in _MANIFESTS
 
 
-def _with_test_sections(path: str, content: bytes | None, source: bytes | None) -> bytes | None:
+def _with_test_sections(
+    path: str, content: bytes | None, source: bytes | None, dependencies: bool = False
+) -> bytes | None:
     """`content`, with the test sections that `source` has. None if it is missing, or either cannot be read.
 
     Where the sections are the same already, it comes back byte for byte.
@@ -353,7 +408,8 @@ def _with_test_sections(path: str, content: bytes | None, source: bytes | None) 
     try:
         document = manifest.read(content.decode("utf-8-sig"))
         wanted = {} if source is None else manifest.read(source.decode("utf-8-sig"))
-        sections = [section.split("/") for section in manifest.test_sections.split()]
+        names = manifest.test_sections.split() + (manifest.test_dependencies.split() if dependencies else [])
+        sections = [name.split("/") for name in names]
         differing = [keys for keys in sections if _section(document, keys) != _section(wanted, keys)]
         for keys in differing:
             _put(document, keys, _section(wanted, keys))

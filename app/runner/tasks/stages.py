@@ -1,6 +1,7 @@
 """Running a task's tests in a prepared folder, and gathering the result of each."""
 
 import os
+import re
 import shlex
 import shutil
 import tempfile
@@ -22,6 +23,11 @@ EXIT_STATUS = "the command's exit status"
 KEPT_OUTPUT_BYTES = 200_000
 _LONGEST_ARGUMENT = 100_000
 _NEVER_HOLDS_REPORTS = (".git", "node_modules", ".venv", ".tox", "__pycache__")
+_TOO_LITTLE_COVERAGE = re.compile(
+    r"FAIL Required test coverage|Coverage failure: total|"
+    r"[Cc]overage (threshold )?for \w+ \(.*\) (not met|does not meet)"
+)
+"""As pytest-cov, coverage.py, Jest and Vitest say it."""
 
 
 class Stage(Struct, frozen=True):
@@ -85,6 +91,9 @@ def run_stage(task: Task, stage: Stage, folder: Path, environment: Mapping[str, 
         found = [read_junit(path) for path in sorted(_xml_files_since(started_at, folder))]
     output = "\n".join(filter(None, [*(report.printed for report in found), shell.output]))
     exits = {EXIT_STATUS: shell.ending.exit_status}
+    outcomes = {case.outcome for report in found for case in report.cases}
+    if outcomes and outcomes <= {"passed", "skipped"} and _TOO_LITTLE_COVERAGE.search(output):
+        exits = {EXIT_STATUS: 0}  # which no attempt could raise, as its new tests are discarded
     if stage.one_by_one:
         lines = statuses.read_text(errors="replace").split() if statuses.is_file() else []
         exits = {file: int(line != "0") for file, line in zip(stage.files, lines, strict=False)}

@@ -3,6 +3,7 @@
 A task that passes unsolved, or fails solved, would make any two arms look equal.
 """
 
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,6 +27,8 @@ from effortgate.tracking.basics.text_files import write_atomically
 
 Unfitness = Literal["passes_on_parent", "fails_on_commit", "flaky", "timed_out", "cannot_start", "lost_in_route"]
 _SHOWN_OUTPUT = 8000
+_CASE_OF_A_TEST = re.compile(r"\[.*|(::Test\w*)/.*")
+"""What follows a test's name in pytest's parameters and Go's subtests."""
 _Runs = list[tuple[Stage, StageRun]]
 
 
@@ -95,7 +98,7 @@ class _Trial(NamedTuple):
         if unsolved.reward == 1 and task.must_fail_first:
             raise self._passes_unsolved(unsolved.output)
         if task.solution and not task.score:
-            solved = grade(task, self._solution_as_an_attempt(), environment, executor, standard)
+            solved = grade(task, self._solution_as_an_attempt(), environment, executor, standard, is_the_solution=True)
             if solved.reward != 1:
                 raise self._fails_solved(solved.output, solved.status)
         elif unsolved.lacked_a_program and task.must_fail_first:
@@ -120,29 +123,36 @@ class _Trial(NamedTuple):
         task, solution = self.task, self._solution_as_an_attempt()
         first = self._run_solved(solution, None)
         own_run = first[0][1]
-        code = [change.path for change in sift(task, solution).kept]
-        stages = [replace(stage, required=_required(stage, run, code)) for stage, run in first]
+        stages = [replace(stage, required=_required(stage, run)) for stage, run in first]
         own = [stage for stage in stages if stage.is_own]
         if not any(stage.required for stage in own):
             raise self._fails_solved(own_run.shell.output, own_run.exits[EXIT_STATUS], solution)
 
-        failing, output = self._failing_unsolved(own)
+        code = [change.path for change in sift(task, solution).kept]
+        unsolved = self._run([], own)
+        failing = _unpassed(unsolved) - _brought_by_the_solution(task, first, unsolved, code)
         if task.must_fail_first and not failing and own_run.exits[EXIT_STATUS]:
             raise self._fails_solved(own_run.shell.output, own_run.exits[EXIT_STATUS], solution)
         if task.must_fail_first and not failing:
-            raise self._passes_unsolved(output)
+            raise self._passes_unsolved(unsolved[0][1].shell.output)
 
         second = self._run_solved(solution, stages)
         stages = [replace(stage, required=stage.required & run.passed) for stage, run in second]
-        failing &= self._failing_unsolved([stage for stage in stages if stage.is_own])[0]
+        overran = any(run.overran for _, run in unsolved)
+        unsolved = self._run([], [stage for stage in stages if stage.is_own or not overran])
+        brought = _brought_by_the_solution(task, second, unsolved, code)
+        stages = [replace(stage, required=stage.required - brought) for stage in stages]
+        failing &= _unpassed([(stage, run) for stage, run in unsolved if stage.is_own]) - brought
         if not any(stage.required for stage in stages if stage.is_own) or (task.must_fail_first and not failing):
             message = f"the tests of task {task.id} gave two different results"
             raise UnfitTask(message, second[0][1].shell.output, "flaky")
 
         required = tuple(stage for stage in stages if stage.required)
-        standard = Standard(required, _way_of_grading(first), _failed([*first, *second]), task.must_fail_first)
+        unshown = tuple(sorted(_unshown(unsolved) - brought))
+        way, set_aside = _way_of_grading(first), _failed([*first, *second])
+        standard = Standard(required, way, set_aside, task.must_fail_first, frozenset(failing), unshown)
         if any(changes_the_build(task, change) for change in solution):
-            solved = grade(task, solution, self.environment, self.executor, standard)
+            solved = grade(task, solution, self.environment, self.executor, standard, is_the_solution=True)
             if solved.reward != 1:
                 why = "its change to a build file passes the tests by itself. List that file under `unprotect`"
                 raise UnfitTask(f"task {task.id} cannot be graded: {why}", solved.output, "lost_in_route")
@@ -202,13 +212,6 @@ class _Trial(NamedTuple):
                 return [*runs, (stage, run)]
         return [*runs, self._run_in(folder, replace(rest, one_by_one=True))] if rest.files else runs
 
-    def _failing_unsolved(self, stages: Sequence[Stage]) -> tuple[set[str], str]:
-        """The required tests that do not pass before any work is done, and what was printed."""
-        if not self.task.must_fail_first:
-            return set(), ""
-        runs = self._run([], stages)
-        return {name for stage, run in runs for name in stage.required - run.passed}, runs[0][1].shell.output
-
     def _passes_unsolved(self, output: str) -> UnfitTask:
         advice = self._wrong_import() or "If that is meant, give it `must_fail_first = false`."
         return UnfitTask(f"task {self.task.id} passes before any work is done. {advice}", output, "passes_on_parent")
@@ -247,14 +250,44 @@ def _other_tests(task: Task, folder: Path) -> tuple[str, ...]:
     return tuple(sorted(set(files) - set(task.tests)))
 
 
-def _required(stage: Stage, run: StageRun, code: Iterable[str]) -> frozenset[str]:
-    """A test that lies in the solution's own code, as a doctest does, is none that another right answer need have."""
+def _required(stage: Stage, run: StageRun) -> frozenset[str]:
+    """The rest of the suite is judged by its tests alone: the task's own run has judged the command's other steps."""
+    return run.passed - {EXIT_STATUS} if run.cases and not stage.is_own else run.passed
+
+
+def _unpassed(runs: _Runs) -> set[str]:
+    return {name for stage, run in runs for name in stage.required - run.passed}
+
+
+def _brought_by_the_solution(task: Task, solved: _Runs, unsolved: _Runs, code: Iterable[str]) -> set[str]:
+    """Tests that another right answer need not have, since they come from the solution's code and not from its tests.
+
+    Such are its new doctests, and the new cases of an old test that goes through all files, or all functions.
+    """
+    cases = {name: case for _, run in solved for name, case in run.cases.items()}
+    before = {name: case for _, run in unsolved for name, case in run.cases.items()}
+    passed = {name for name, case in before.items() if case.outcome == "passed"}
     ends = tuple(f"/{path}" for path in code)
-    files = {case.file for case in run.cases.values() if case.file}
+    files = {case.file for case in cases.values() if case.file}
     in_code = {file for file in files if any(end.endswith(f"/{file}") for end in ends)}
-    required = run.passed - {name for name, case in run.cases.items() if case.file in in_code}
-    # Over a whole suite the status may also judge coverage, which an attempt cannot raise with the tests frozen.
-    return required - {EXIT_STATUS} if run.cases and not stage.is_own else required
+    doctests = {name for name, case in cases.items() if case.file in in_code} - passed
+
+    asked = {name for stage, run in solved if stage.is_own and task.takes_tests for name in run.cases}
+    families = {_CASE_OF_A_TEST.sub(r"\1", name) for name in passed}
+    new = cases.keys() - before.keys() - asked
+    return doctests | {name for name in new if _CASE_OF_A_TEST.sub(r"\1", name) in families}
+
+
+def _unshown(unsolved: _Runs) -> set[str]:
+    """What an agent could not learn from the task's command: a test elsewhere that fails, or one that does not run."""
+    own = [(stage, run) for stage, run in unsolved if stage.is_own]
+    unshown = set() if any(run.exits.get(EXIT_STATUS) for _, run in own) else _unpassed(own)
+    shown = {name for stage, _ in own for name in stage.required}
+    for stage, run in unsolved:
+        ran = run.cases.keys() | run.exits.keys()  # not those that only a missing import kept from running
+        skipped = {name for name, case in run.cases.items() if case.outcome == "skipped"}
+        unshown |= (stage.required - run.passed) & (skipped if stage.is_own else ran - shown)
+    return unshown - {EXIT_STATUS}
 
 
 def _tests_that_ran(run: StageRun) -> frozenset[str]:

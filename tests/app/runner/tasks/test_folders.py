@@ -150,7 +150,7 @@ def test_submodules_and_ignored_files_are_there():
     git("project", "submodule", "--quiet", "add", str(Path("library").resolve()), "vendor")
     write("project/made.txt", "made")
     task = answer_task(copy=["made.*"], check="cat vendor/part.txt made.txt && sh {tests}")
-    assert graded(task, SOLVE)[::3] == (1, "partmade")
+    assert graded(task, SOLVE)[:4:3] == (1, "partmade")
     with pytest.raises(TaskError, match="git tracks it"):
         graded(task.model_copy(update={"copied": ("answer.txt",)}), "true")
 

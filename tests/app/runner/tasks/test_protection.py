@@ -6,7 +6,7 @@ import pytest
 
 from effortgate.experiments.replay.tasks import make_task
 from effortgate.runner.tasks.git import LINK, Change
-from effortgate.runner.tasks.protection import frozen_in, runnable_tests, sift
+from effortgate.runner.tasks.protection import frozen_in, runnable_tests, sift, with_what_tests_need
 from effortgate.runner.tasks.protection import tests_among as among
 from repositories import commit
 
@@ -124,3 +124,29 @@ def test_only_tests_are_handed_to_the_runner():
     assert runnable_tests([*beside, "tests/tools.py", "tests/test_a.py"]) == ["tests/test_a.py"]
     assert runnable_tests([*beside, "test/parse.js", "src/__tests__/b.js"]) == ["test/parse.js", "src/__tests__/b.js"]
     assert runnable_tests(beside) == []
+
+
+def test_new_source_is_kept_whatever_its_name_and_a_new_test_beside_it_is_not():
+    source = {"lib/ab_test.rb": b"class AbTest; end", "shop/spec/order.json": b"{}", "src/self_test.c": b"int f;"}
+    tests = {
+        "src/sum_test.c": b"int main() {}",
+        "spec/a.json": b"{}",
+        "src/test/a.txt": b"",
+        "pkg/a_test.go": b"package a",
+        "test_scratch.py": b"print(1)",
+    }
+    assert sift(task(), [Change(path, None, text) for path, text in (source | tests).items()]).discarded == [*tests]
+
+
+def test_a_rust_module_that_becomes_a_folder_takes_its_tests_along():
+    tests = b"#[test]\nfn a() { f() }"
+    moved = [Change("src/a.rs", b"fn f() {}\n" + tests, None), Change("src/a/mod.rs", None, b"fn f() { g() }\n")]
+    assert tests in sift(task(), moved).kept[1].after
+
+
+def test_an_attempt_may_add_a_development_package_and_gets_those_of_hidden_tests():
+    start, hidden = b'{"devDependencies": {}}', b'{"devDependencies": {"nock": "1"}}'
+    added = Change("package.json", start, b'{"main": "b.js", "devDependencies": {"@types/a": "1"}}')
+    assert sift(task(), [added]) == ([added], []) and with_what_tests_need(added, start) == added
+    assert json.loads(with_what_tests_need(added, hidden).after) == {"main": "b.js", "devDependencies": {"nock": "1"}}
+    assert json.loads(among(task(), [Change("package.json", start, hidden)])[0].after) == json.loads(hidden)

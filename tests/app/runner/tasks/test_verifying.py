@@ -8,6 +8,7 @@ import pytest
 
 from effortgate.experiments.replay.tasks import make_task
 from effortgate.runner.executor import Executor
+from effortgate.runner.tasks.git import TaskError
 from effortgate.runner.tasks.grading import grade
 from effortgate.runner.tasks.verifying import UnfitTask, Verifier, verify
 from repositories import answer_task, commit, git, task_from, writing
@@ -184,3 +185,85 @@ def test_a_later_run_keeps_the_first_runs_tests_and_refuses_where_they_no_longer
     (tmp_path / "early").unlink()
     with pytest.raises(UnfitTask, match="fails even with its own solution"):
         Verifier(Executor(), kept).verify(task, os.environ)
+
+
+def test_a_test_that_passed_before_is_another_test_and_may_flake_even_in_the_tasks_own_file(tmp_path):
+    old = f"import calc, os\ndef test_old():\n    assert calc.OLD\n    if os.path.exists('{tmp_path}/flake'): 1 / len(os.remove('{tmp_path}/flake'))\n"  # noqa: E501
+    after = {"calc.py": "OLD = NEW = 1", "test_calc.py": f"{old}def test_new(): assert calc.NEW\n"}
+    graded = verified(task_from({"calc.py": "OLD, NEW = 1, 0", "test_calc.py": old}, after, check=PYTEST))
+    assert outcome(graded({"calc.py": "OLD, NEW = 0, 1"})) == (0, "other_tests")
+    (tmp_path / "flake").touch()
+    assert outcome(graded({"calc.py": "OLD = NEW = 1"})) == (1, None)
+
+
+def test_what_has_stopped_working_for_the_solution_too_is_not_held_against_an_attempt(tmp_path):
+    service = {"tests/test_service.sh": f"test ! -e {tmp_path}/down || sleep $(cat {tmp_path}/down)\n"}
+    graded = verified(answer_task(before=OTHER | service, timeout=4))
+    write(tmp_path / "down", "never")
+    assert graded(RIGHT).reward == 1
+    assert graded(RIGHT | {"other.txt": ""}).unpassed == ["tests/test_other.sh"]
+    write(tmp_path / "down", "600")
+    with pytest.raises(TaskError, match="even with its solution"):
+        graded(RIGHT)
+
+
+def test_a_test_of_every_file_does_not_ask_for_the_solutions_own_files():
+    style = "import glob, pytest\n@pytest.mark.parametrize('file', sorted(glob.glob('calc*.py')))\n"
+    before = {
+        "calc.py": "X = 1\n",
+        "test_style.py": f"{style}def test_ends(file): assert open(file).read()[-1] == '\\n'",
+    }
+    after = {"calc.py": "from calc_x import X\n", "calc_x.py": "X = 2\n", "test_calc.py": case("assert calc.X == 2")}
+    graded = verified(task_from(before, after, tests=["test_calc.py"], check=f"{PYTEST} {{tests}}"))
+    assert graded({"calc.py": "X = 2\n"}).reward == 1
+    assert graded({"calc.py": "X = 2"}).unpassed == ["test_style::test_ends[calc.py]"]
+
+
+def test_an_old_doctest_in_a_file_that_the_solution_changes_must_keep_passing():
+    source = '"""\n>>> OLD\n1\n"""\nOLD, X = {}\n'
+    after = {"calc.py": source.format("1, 2"), "test_calc.py": case("assert calc.X == 2")}
+    check = f"{PYTEST} --doctest-modules {{tests}}"
+    graded = verified(task_from({"calc.py": source.format("1, 1")}, after, tests=["test_calc.py"], check=check))
+    assert graded({"calc.py": source.format("0, 2")}).unpassed == ["calc::calc"]
+
+
+def test_the_agent_is_told_of_a_failing_test_that_its_command_does_not_run():
+    graded = verified(answer_task(before=OTHER | {"tests/test_far.sh": "grep right answer.txt"}))
+    assert graded.standard.unshown == ("tests/test_far.sh",)
+
+
+def test_too_little_coverage_is_not_held_against_an_attempt_whose_tests_are_discarded():
+    complains = (
+        "if grep -q def calc.py; then echo 'Coverage failure: total of 90 is less than fail-under=100'; exit 2; fi"
+    )
+    after = {"calc.py": "X = 2\n", "test_calc.py": case("assert calc.X == 2")}
+    graded = verified(task_from({"calc.py": "X = 1"}, after, tests=["test_calc.py"], check=f"{UNITTEST}; {complains}"))
+    assert (graded({"calc.py": "X = 2\ndef a(): ..."}).reward, graded({"calc.py": "X = 1\ndef a(): ..."}).reward) == (
+        1,
+        0,
+    )
+
+
+LISTING = "test:\n\tcat main.txt{} > built\n\tsh tests/test_built.sh\n{}"
+
+
+def test_a_makefile_may_gain_the_attempts_own_test_but_not_lose_one_that_it_broke():
+    other, mine = "\tsh tests/test_other.sh\n", "\tsh tests/test_mine.sh\n"
+    before = OTHER | {"main.txt": "", "Makefile": LISTING.format("", other)}
+    graded = verified(task_from(before, {"main.txt": "right", "tests/test_built.sh": "grep right built"}, check="make"))
+    thorough = {"b.txt": "right", "tests/test_mine.sh": "true", "Makefile": LISTING.format(" b.txt", other + mine)}
+    assert graded(thorough)[:3] == (1, None, [])
+    for line in ("", other.replace("sh ", "-sh "), other.replace("\t", "#")):
+        hides = {"main.txt": "right", "other.txt": "", "Makefile": LISTING.format("", line)}
+        assert outcome(graded(hides)) == (0, "changed_the_check")
+
+
+@pytest.mark.parametrize("ending", ["", "raise SystemExit\n"])
+def test_where_only_an_exit_status_is_known_the_tests_must_be_seen_to_run(ending):
+    before = {"calc.py": "X = 1\n", "go.sh": f"{sys.executable} -S test_calc.py\n"}
+    after = {"calc.py": "X = 2\n", "test_calc.py": f"import calc\nassert calc.X == 2\n{ending}"}
+    graded = verified(task_from(before, after, check="sh go.sh"))
+    assert graded({"calc.py": "X = 2\n", "go.sh": f"echo Testing\n{before['go.sh']}"}).reward == 1
+    assert outcome(graded({"go.sh": "exit 0\n"})) == (0, "changed_the_check")
+    if not ending:
+        assert outcome(graded({"calc.py": "raise SystemExit\n"})) == (0, "changed_the_check")
