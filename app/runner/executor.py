@@ -86,6 +86,10 @@ class Executor:
         """Where a command finds a work folder."""
         return folder
 
+    def has_lent(self, folder: Path) -> bool:
+        """Whether a work folder's commands have found any of the checkout's dependency folders in it."""
+        return False
+
     def outside(self, folder: Path, path: Path) -> Path:
         """Where the file lies that a work folder's commands know by this path."""
         return path

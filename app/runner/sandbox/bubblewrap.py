@@ -147,15 +147,10 @@ class Bubblewrap(Room):
 
     def _dependencies(self) -> Iterator[Mount]:
         for folder in self.checkout.dependencies:
-            if folder in self._lent or not folder.is_relative_to(self.seen) or self.is_free(folder):
-                self._lent.add(folder)
+            if self.lend(folder) or not folder.is_relative_to(self.seen):
                 yield self._unchanging(folder, folder.resolve())
                 builds = (path for path in self.checkout.builds if folder in path.parents and path.exists())
                 yield from (Mount("hidden", path, path) for path in builds)
-
-    @cached_property
-    def _lent(self) -> set[Path]:
-        return set()
 
     def _unchanging(self, path: Path, source: Path) -> Mount:
         return Mount("layer" if self._can_layer(source) else "read-only", path, source)

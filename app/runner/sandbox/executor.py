@@ -94,6 +94,9 @@ class Sandbox(Executor):
     def seen(self, folder: Path) -> Path:
         return self._rooms[folder].seen
 
+    def has_lent(self, folder: Path) -> bool:
+        return bool(self._rooms[folder].lent)
+
     def outside(self, folder: Path, path: Path) -> Path:
         return self._rooms[folder].outside(path)
 

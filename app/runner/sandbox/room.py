@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from effortgate.runner.sandbox.places import Checkout
@@ -23,6 +23,8 @@ class Room(ABC):
     """The task's own, which may name a toolchain by its path."""
     logged_in: Sequence[Harness] = ()
     """The clients whose logins may be used."""
+    lent: set[Path] = field(default_factory=set)
+    """The checkout's dependency folders that have a place in the work folder."""
 
     @property
     def scratch(self) -> Path:
@@ -49,7 +51,10 @@ class Room(ABC):
     def share_logins(self) -> None:  # noqa: B027
         """Is called before, while and after an agent runs."""
 
-    def is_free(self, dependency: Path) -> bool:
-        """Whether the work folder has a place for this folder of the checkout's, and nothing of its own there."""
-        place = self.folder / dependency.relative_to(self.checkout.root)
-        return place.parent.is_dir() and not os.path.lexists(place)
+    def lend(self, dependency: Path) -> bool:
+        """Give a folder of the checkout's its place in the work folder, if it has one and nothing else is there."""
+        if dependency not in self.lent and dependency.is_relative_to(self.checkout.root):
+            place = self.folder / dependency.relative_to(self.checkout.root)
+            if place.parent.is_dir() and not os.path.lexists(place):
+                self.lent.add(dependency)
+        return dependency in self.lent

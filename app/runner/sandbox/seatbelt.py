@@ -30,7 +30,7 @@ class Seatbelt(Room):
 
     def wrapped(self, command: Sequence[str], allowed: Sequence[Path]) -> list[str]:
         for folder in self.checkout.dependencies:
-            if folder.is_relative_to(self.checkout.root) and self.is_free(folder):
+            if folder not in self.lent and self.lend(folder):
                 (self.folder / folder.relative_to(self.checkout.root)).symlink_to(folder)
 
         # Of two rules the later counts, so an outer folder goes first. Paths go in as parameters, and so stay text.

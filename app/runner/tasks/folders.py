@@ -49,6 +49,10 @@ class SetupError(TaskError):
     """The task's setup command failed in a folder that no agent had touched."""
 
 
+class _SetupErrorBesideLent(SetupError):
+    """It failed with some of the checkout's dependency folders in place."""
+
+
 class Interrupted(EffortgateError):
     """A stop was asked for while a setup, an agent or a check ran."""
 
@@ -87,7 +91,23 @@ def prepared_folder(
     for_installing: bool = False,
     overlay: Overlay | None = None,
 ) -> Iterator[Path]:
-    """The task's starting commit in a fresh repository, set up, and with the solution's tests if they are wanted."""
+    """The task's starting commit in a fresh repository, set up, and with the solution's tests if they are wanted.
+
+    A setup that makes its own `.venv` or `node_modules` may trip over the checkout's, and then gets a folder without.
+    """
+    made = partial(_prepared_folder, task, environment, executor, with_tests, for_installing)
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(made(lends=task.dependencies in (None, CHECKOUT) and not for_installing))
+        except _SetupErrorBesideLent:
+            folder = stack.enter_context(made(lends=False))
+        yield folder
+
+
+@contextmanager
+def _prepared_folder(
+    task: Task, environment: Mapping[str, str], executor: Executor, with_tests: bool, for_installing: bool, lends: bool
+) -> Iterator[Path]:
     source = Git(task.repository)
     start = _commit_of(task, task.start)
     with scratch_folder() as scratch, ExitStack() as held:
@@ -100,7 +120,6 @@ def prepared_folder(
                 _add_tests(fresh, tests_among(task, solution_of(task)))
             _copy_ignored(source, task.copied, folder)
             exchange_of(folder).mkdir()
-            lends = task.dependencies in (None, CHECKOUT) and not for_installing
             commands = f"{task.setup} {task.command}"
             held.enter_context(executor.holding(folder, task.repository, environment, commands, lends))
             if task.dependencies and not for_installing:
@@ -113,7 +132,8 @@ def prepared_folder(
             if ending.cause == "timeout":
                 raise SetupError(f"the setup of task {task.id} ran past {task.timeout:g} s", output)
             if ending.exit_status:
-                raise SetupError(f"the setup of task {task.id} exited with status {ending.exit_status}", output)
+                failure = _SetupErrorBesideLent if executor.has_lent(folder) else SetupError
+                raise failure(f"the setup of task {task.id} exited with status {ending.exit_status}", output)
         yield folder
 
 
