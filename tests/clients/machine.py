@@ -41,6 +41,10 @@ stream_max_retries = 0
 [notice.model_migrations]
 "gpt-5.5" = "gpt-6-sol"
 
+# A Codex that is killed leaves an empty .git in each folder that it may write, which would be the machine's /tmp.
+[sandbox_workspace_write]
+exclude_slash_tmp = true
+
 [analytics]
 enabled = false
 
