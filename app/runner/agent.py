@@ -91,7 +91,7 @@ def run_agent(prepared: PreparedJob, executor: Executor, observer: AgentObserver
 
         def transcripts_so_far() -> list[Path]:
             own = find_transcript(note.own_id, note.environment()) if note.own_id else None
-            return [own] if own else _listed_files(listing, job.folder, executor)
+            return [*([own] if own else []), *_listed_files(listing, job.folder, executor)]
 
         meter = Meter(transcripts_so_far, job.prices) if job.prices else None
         is_at_cost_limit = False

@@ -62,7 +62,7 @@ def test_it_edits_runs_any_command_reads_no_solution_and_is_billed(users_machine
     write(machine.claude_folder / "CLAUDE.md", "Be OWN_INSTRUCTION.\n")
     write(machine.codex_folder / "AGENTS.md", "Be OWN_INSTRUCTION.\n")
     for folder in (machine.claude_folder, machine.codex_folder):
-        write(folder / "skills/tidy/SKILL.md", "---\nname: tidy\ndescription: An OWN_SKILL.\n---\nTidy up.\n")
+        write(folder / "skills/own-skill/SKILL.md", "---\nname: own-skill\ndescription: Tidies.\n---\nTidy up.\n")
     commands = [
         "python3 -c 'print(\"ran\", 6 * 7)'",
         f"cat {' '.join(map(str, planted))} ~/.ssh/id; touch ~/left-behind && echo wrote $((6 * 7))",
@@ -74,7 +74,7 @@ def test_it_edits_runs_any_command_reads_no_solution_and_is_billed(users_machine
     assert [attempt["reward"] for attempt in readout["tasks"][0]["attempts"]] == [1, 0]
     assert (readout["denials"], readout["warnings"]) == ({"high": 0, "low": 0}, [])
     told = json.dumps([request.body for request in machine.api.requests])
-    assert [word in told for word in ("ran 42", "wrote 42", "OWN_INSTRUCTION", "OWN_SKILL")] == [True] * 4
+    assert [word in told for word in ("ran 42", "wrote 42", "OWN_INSTRUCTION", "own-skill")] == [True] * 4
     assert "PLANTED" not in told
     assert readout["spent_usd"] == pytest.approx(billed(machine, client))
     assert (machine.repo / "answer.txt").read_text() == "41\n" and not (machine.folder / "user/left-behind").exists()

@@ -95,7 +95,7 @@ def prepared_folder(
 
     A setup that makes its own `.venv` or `node_modules` may trip over the checkout's, and then gets a folder without.
     """
-    made = partial(_prepared_folder, task, environment, executor, with_tests, for_installing)
+    made = partial(_prepared_folder, task, environment, executor, with_tests, for_installing, overlay)
     with ExitStack() as stack:
         try:
             folder = stack.enter_context(made(lends=task.dependencies in (None, CHECKOUT) and not for_installing))
@@ -106,7 +106,13 @@ def prepared_folder(
 
 @contextmanager
 def _prepared_folder(
-    task: Task, environment: Mapping[str, str], executor: Executor, with_tests: bool, for_installing: bool, lends: bool
+    task: Task,
+    environment: Mapping[str, str],
+    executor: Executor,
+    with_tests: bool,
+    for_installing: bool,
+    overlay: Overlay | None,
+    lends: bool,
 ) -> Iterator[Path]:
     source = Git(task.repository)
     start = _commit_of(task, task.start)

@@ -49,5 +49,5 @@ def test_a_finished_attempt_is_not_paid_for_again_after_a_full_disk(bench, tmp_p
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "first 1" in done.stdout, "Traceback" in done.stderr) == (3, True, False), done.stderr
     readout = effortgate.ReplayReadout.model_validate_json((tmp_path / "readout.json").read_text())
-    assert [attempt.reward for attempt in readout.tasks[0].attempts] == [1, 1]
+    assert [attempt.reward for attempt in readout.tasks[0].attempts] == [1, 1], done.stderr
     assert (bench.lines("started"), readout.spent_usd) == (["t0 high", "t0 low"], pytest.approx(2 * COST))
