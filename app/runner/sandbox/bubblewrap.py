@@ -130,6 +130,7 @@ class Bubblewrap(Room):
         private = self.scratch / "tops" / digest(str(folder))
         private.mkdir(parents=True)
         yield Mount("shared", folder, private)
+        yield Mount("shared", private, private)  # Codex's own sandbox covers a folder in /tmp at each of its paths
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=_changed_at, reverse=True)[:_MOST_ENTRIES]
         for entry in entries:
