@@ -17,7 +17,7 @@ from effortgate.experiments.replay.tasks import Task
 from effortgate.runner.agent import AgentObserver, AgentRun, run_agent
 from effortgate.runner.executor import Executor
 from effortgate.runner.job import Job, PreparedJob, prepare
-from effortgate.runner.sandbox.clients import keep_logs
+from effortgate.runner.sandbox.clients import keep_logs, make_own_folders
 from effortgate.runner.tasks.folders import (
     Interrupted,
     WorkCopy,
@@ -96,6 +96,8 @@ class AttemptObserver:
 def run_attempt(job: AttemptJob, executor: Executor, observer: AttemptObserver) -> AttemptResult:
     """Raises `TaskError` for what is no agent's fault, and `Interrupted` once the executor is stopping."""
     task, environment = job.task, attempt_environment(job.assignment, job.replay_name)
+    if executor.confines:
+        make_own_folders(harness_named(job.assignment.harness), environment)
     with (
         prepared_folder(task, environment, executor, not task.hide_tests, overlay=job.overlay) as folder,
         scratch_folder() as scratch,

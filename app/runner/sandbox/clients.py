@@ -52,6 +52,14 @@ def private_folders(scratch: Path, environment: Mapping[str, str], layered: Sequ
         yield PrivateFolder(folder, private, shown)
 
 
+def make_own_folders(harness: Harness, environment: Mapping[str, str]) -> None:
+    """As the client would at its first start. Without layers, a private folder can lie only over one that exists."""
+    for number, files in enumerate(harness.own_files(environment)):
+        if number == 0 or files.variable:
+            with suppress(OSError):
+                files.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
 def _private(scratch: Path, path: Path) -> Path:
     return scratch.joinpath("clients", *Path(os.path.abspath(path)).parts[1:])
 
