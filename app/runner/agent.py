@@ -100,9 +100,9 @@ def run_agent(prepared: PreparedJob, executor: Executor, observer: AgentObserver
             nonlocal is_at_cost_limit
             if meter is None:
                 return observer.must_halt()
-            dollars = meter.dollars()
-            is_at_cost_limit = job.cost_limit is not None and dollars > job.cost_limit
-            return not observer.may_go_on(dollars) or is_at_cost_limit or observer.must_halt()
+            spent = meter.read()
+            is_at_cost_limit = job.cost_limit is not None and spent.priced > job.cost_limit
+            return not observer.may_go_on(spent.likely) or is_at_cost_limit or observer.must_halt()
 
         started = now()
         ending = _launch(prepared, environment, executor, observer, must_halt, leftovers)

@@ -3,6 +3,9 @@
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from effortgate.tracking.basics.databases import write_ahead_log
 from effortgate.tracking.basics.times import now
@@ -12,11 +15,21 @@ from effortgate.tracking.importing.files import transcript_findings
 from effortgate.tracking.importing.inputs import with_companions
 from effortgate.tracking.ledger.billing import summarise
 from effortgate.tracking.ledger.seen_files import state_of
+from effortgate.tracking.sessions.prices import likely_price
 from effortgate.tracking.sessions.settings import Settings
 from effortgate.tracking.sessions.spending import spending_of
 
 _SHARE_OF_TIME = 0.1
 """A long log is read less often, so that only so much of the time goes to it; but at least every second."""
+
+
+class Reading(NamedTuple):
+    """In dollars. Neither figure ever falls, even if the log is cut."""
+
+    priced: float = 0.0
+    """Without what has no price."""
+    likely: float = 0.0
+    """With a guess for that. A client may know a new model's price, and state its bill only at its end."""
 
 
 class Meter:
@@ -26,16 +39,15 @@ class Meter:
         self._find, self._settings = find, settings
         self._read: dict[Path, tuple[object, list[ThreadLog]]] = {}
         self._not_before = 0.0
-        self._dollars = 0.0
+        self._reading = Reading()
 
-    def dollars(self) -> float:
-        """Without what has no price. It never falls, even if the log is cut."""
+    def read(self) -> Reading:
         if time.monotonic() >= self._not_before:
             began = time.thread_time()
             if self._read_what_has_grown():
-                self._dollars = max(self._dollars, self._price())
+                self._reading = Reading(*map(max, self._reading, self._price()))
             self._not_before = time.monotonic() + min(1.0, (time.thread_time() - began) / _SHARE_OF_TIME)
-        return self._dollars
+        return self._reading
 
     def _read_what_has_grown(self) -> bool:
         states = {path: _state(path) for transcript in self._find() for path in with_companions(transcript)}
@@ -44,10 +56,14 @@ class Meter:
             self._read[path] = states[path], [log for log in transcript_findings(path) if isinstance(log, ThreadLog)]
         return bool(grown)
 
-    def _price(self) -> float:
+    def _price(self) -> Reading:
         logs = [log for _, in_file in self._read.values() for log in in_file]
         threads = [summarise(log, [other for other in logs if _is_relative(log, other)]) for log in logs]
-        return spending_of({}, threads, None, now(), self._settings)["cost_usd"] or 0.0
+        known = likely = spending_of({}, threads, None, now(), self._settings)
+        if guesses := {model: price for model in known["unpriced_models"] if (price := likely_price(model))}:
+            guessing = replace(self._settings, prices=guesses | self._settings.prices)
+            likely = spending_of({}, threads, None, now(), guessing)
+        return Reading(known["cost_usd"] or 0.0, likely["cost_usd"] or 0.0)
 
 
 def _state(transcript: Path) -> object:

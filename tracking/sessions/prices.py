@@ -10,6 +10,7 @@ from datetime import date, datetime, time
 from decimal import Decimal
 from functools import cache, lru_cache
 from importlib.util import find_spec
+from itertools import groupby, takewhile
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -137,6 +138,22 @@ def list_price(model: str | None, at: datetime | None, variant: str | None = Non
     moment = at or now()
     # Some providers are cheaper at certain hours, which begin on the hour or the half hour.
     return _list_price(model, moment.date(), time(moment.hour, moment.minute // 30 * 30, tzinfo=moment.tzinfo), variant)
+
+
+@cache
+def likely_price(model: str) -> Price | None:
+    """For a model that is too new to be listed: that of the dearest among those whose names begin most like it."""
+    from genai_prices.data import providers
+
+    def words_in_common(other: str) -> int:
+        pairs = zip(re.split(r"[-.]", model), re.split(r"[-.]", other), strict=False)
+        return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+    names = {info.id for provider in providers for info in provider.models if words_in_common(info.id)}
+    for _, alike in groupby(sorted(names, key=words_in_common, reverse=True), words_in_common):
+        if rates := [price.tiers[0] for name in alike if (price := list_price(name, None))]:
+            return Price(*max(rates, key=lambda each: (each.output, each))[1:])
+    return None
 
 
 @lru_cache(maxsize=2**16)

@@ -26,6 +26,14 @@ def test_the_budget_ends_attempts_whose_costs_jump_and_none_of_them_is_graded(be
     assert not work_folders()
 
 
+def test_the_budget_ends_an_attempt_on_a_model_that_has_no_list_price_yet(bench):
+    bench.tasks(1)
+    bench.run("reply; sleep 3; reply; sleep 20", model="claude-sonnet-4-99", budget=1.5 * COST, cost_limit=COST / 2)
+    (session,) = effortgate.sessions()
+    assert (session.output_tokens, session.status, session.cost_usd) == (2000, "interrupted", None)
+    assert not bench.lines("finished")
+
+
 @pytest.mark.parametrize("sandbox", [True, False])
 def test_an_attempt_is_ended_at_its_cost_limit_and_graded_as_far_as_it_got(bench, sandbox):
     bench.tasks(1)
