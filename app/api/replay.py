@@ -184,7 +184,8 @@ def replay_run(
     overlay: str | Iterable[str] = (),
     category: str | None = None,
     margin: float = 0.10,
-    jobs: int = 1,
+    jobs: int | None = 1,
+    cluster: str | None = None,
     repeats: int | str = 1,
     seed: int | None = None,
     timeout: float | None = None,
@@ -216,7 +217,8 @@ def replay_run(
         overlay: Files or folders to take from git refs, which `control` and `treatments` then name. `vary` is a tag.
         category: The category of its sessions. By default `replay`.
         margin: The loss of reward that still counts as no worse.
-        jobs: How many attempts run at once.
+        jobs: How many attempts run at once. None is one, or on a cluster as many as its workers have threads.
+        cluster: The address of a Dask scheduler, whose workers then run the attempts.
         repeats: The most rounds, or `auto` to go on until a verdict or the budget. It may be raised later.
         seed: Fixes the order of tasks and of arms. By default one is drawn.
         timeout: The seconds that an attempt may take. By default 1800.
@@ -242,7 +244,7 @@ def replay_run(
         raise InputError("the command must be a list: the program, and then its arguments")
     limits = Limits(
         budget=values.number(budget, "--budget", 1e-6, 1e9),
-        jobs=values.count(values.number(jobs, "--jobs", 1, MAX_JOBS), "--jobs"),
+        jobs=values.count(values.number(1 if jobs is None else jobs, "--jobs", 1, MAX_JOBS), "--jobs"),
         retry_wait=values.number(retry_wait, "--retry-wait", 0, 3600),
     )
     treatments = [treatments] if isinstance(treatments, str) else list(treatments)

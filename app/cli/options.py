@@ -133,6 +133,12 @@ sandbox_options = options(
         "--allow", multiple=True, type=FILE, metavar="PATH", help="Let them read and write this file or folder too."
     ),
 )
+jobs_options = options(
+    click.option(
+        "--jobs", type=int, metavar="N", help="How many attempts run at once. By default 1, or a cluster's threads."
+    ),
+    click.option("--cluster", metavar="ADDRESS", help="Run the attempts on the workers of this Dask scheduler."),
+)
 filter_options = options(
     *(click.option(f"--{name}", help=f"Only this {name}.") for name in ("harness", "model", "effort", "category")),
     click.option("--since", metavar="TIME", help="Only sessions that ended at or after this time."),

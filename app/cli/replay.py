@@ -17,6 +17,7 @@ from effortgate.cli.options import (
     example,
     exit_status,
     experiment_names,
+    jobs_options,
     require_option,
     sandbox_options,
     vary_option,
@@ -162,7 +163,7 @@ def _rejections(result: "MineResult") -> Iterator[Block]:
 @click.option(
     "--margin", type=float, default=0.10, show_default=True, help="The loss of reward that counts as no worse."
 )
-@click.option("--jobs", type=int, default=1, show_default=True, help="How many attempts run at once.")
+@jobs_options
 @click.option("--repeats", default="1", show_default=True, metavar="N|auto", help="The most rounds. It may be raised.")
 @click.option("--seed", type=int, help="Fix the order of tasks and of arms.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="An attempt's time limit. By default 1800.")
