@@ -48,7 +48,7 @@ def attempt(task: Task) -> float:
 
 def main() -> None:
     checkout = checkout_root(Path(sys.argv[1] if len(sys.argv) > 1 else "."))
-    commit = next(commits_with_tests(Git(checkout)))
+    [commit] = commits_with_tests(Git(checkout), limit=1)
     task = Task(id="timed", repository=checkout, start=commit.parent, solution=commit.hash, prompt="-", check="true")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["EFFORTGATE_WORK_DIR"] = scratch

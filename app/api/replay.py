@@ -1,6 +1,5 @@
 """`replay mine` and `replay run`."""
 
-import itertools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -129,7 +128,7 @@ def replay_mine(
             raise InputError(f"{name} must be at least 1, not {number}")
     if test is not None and not test.strip():
         raise InputError("test must be a command, such as 'pytest {tests}'")
-    jobs = min(os.cpu_count() or 1, MAX_JOBS) if jobs is None else jobs
+    jobs = min(_cores(), MAX_JOBS) if jobs is None else jobs
     jobs = values.count(values.number(jobs, "--jobs", 1, MAX_JOBS), "--jobs")
     place, path = Path(repo).expanduser().resolve(), Path(output).expanduser().absolute()
     git = Git(checkout_root(place))
@@ -138,8 +137,7 @@ def replay_mine(
     pattern = pattern_task(git.folder, settings)
     ignored_files(git, pattern.copied)
     earlier = earlier_tasks(path)
-    newest_first = commits_with_tests(git, pattern.folder, parse_time(since, "--since") if since else None)
-    commits = list(itertools.islice(newest_first, limit))
+    commits = commits_with_tests(git, pattern.folder, parse_time(since, "--since") if since else None, limit)
 
     executor = executor_for(sandbox, allow, [git.folder], Home.find(home))
 
@@ -168,6 +166,11 @@ def replay_mine(
         backup=backup,
         interrupted=bool(signals),
     )
+
+
+def _cores() -> int:
+    """Those that this process may use, which in a container are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def replay_run(

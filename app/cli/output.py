@@ -84,17 +84,20 @@ class _ProgressDisplay:
         """The steps that have moved since the last line."""
         self._on_terminal = sys.stderr.isatty()
         self._seconds_between = 0.2 if self._on_terminal else 2
-        self._shown_at = time.monotonic()
+        self._began = time.monotonic()
+        self._shown_at: dict[str, float] = {}
         self._bars: Progress | None = None
 
     def advance(self, step: str, more: int, total: int | None) -> None:
         self._done[step] += more
         self._totals[step] = total
         self._changed[step] = None
-        done = self._done[step]
-        if not done or time.monotonic() - self._shown_at < self._seconds_between:
+        # Each bar keeps its own pace, or the second of two that move together would always be behind.
+        pace = step if self._on_terminal else ""
+        is_due = time.monotonic() - self._shown_at.get(pace, self._began) >= self._seconds_between
+        if not is_due or not (self._done[step] or self._on_terminal):
             return
-        self._shown_at = time.monotonic()
+        self._shown_at[pace] = time.monotonic()
         if self._on_terminal:
             for name, count in self._done.items():
                 self._draw_bar(name, count, self._totals[name])

@@ -67,7 +67,7 @@ def simulate_replay(home: Home, folder: Path, seed: int, progress: Progress) -> 
 
 def _mined_tasks(repository: Path, progress: Progress) -> list[Task]:
     generate_repository(repository)
-    commits = list(commits_with_tests(Git(repository)))
+    commits = commits_with_tests(Git(repository))
     pattern = pattern_task(repository, {"check": f"PYTHONPATH=. {shlex.quote(sys.executable)} -S {TESTS}"})
 
     def show(step: str, more: int, total: int | None) -> None:

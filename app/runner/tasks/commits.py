@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from effortgate.runner.tasks import rust_tests
 from effortgate.runner.tasks.git import Git, TaskError, changes_between
+from effortgate.runner.tasks.memory import notes_on
 from effortgate.runner.tasks.protection import is_code, is_test, runnable_tests
 
 LONGEST_BRANCH = 20
 """A branch with more commits is no single piece of work, and is taken apart."""
-_PAGE = 300
+_PAGE = 100
 _PULL = re.compile(r"Merge (remote-tracking )?branch '(origin/|upstream/)?(main|master|trunk|develop)'|Merge tag ")
 """The subject of a merge that brings in everybody's work."""
 _NOT_PROSE = re.compile(
@@ -35,6 +36,11 @@ class Commit(NamedTuple):
     def day(self) -> date:
         return datetime.fromtimestamp(self.time, UTC).date()
 
+    @property
+    def pair(self) -> str:
+        """As `diff-tree --stdin` takes it."""
+        return f"{self.hash} {self.parent}"
+
 
 class _Node(NamedTuple):
     time: int
@@ -42,23 +48,38 @@ class _Node(NamedTuple):
     subject: str
 
 
-def commits_with_tests(git: Git, folder: str = "", since: datetime | None = None) -> Iterator[Commit]:
+def commits_with_tests(
+    git: Git, folder: str = "", since: datetime | None = None, limit: int | None = None
+) -> list[Commit]:
     """The changes to both the code and the tests in a folder, the newest first. No commit is part of two."""
     if git.commits(["HEAD"]) == [None]:
         raise TaskError(f"{git.folder} has no commits")
     changes = [change for change in _changes(_history(git)) if not since or change.time >= since.timestamp()]
     changes.sort(key=lambda change: -change.time)
     _refuse_partial_clone(git, changes)
+    found: list[Commit] = []
+    with notes_on("tests", bytes(git.folder), folder) as notes:
+        for first in range(0, len(changes), _PAGE):
+            page = changes[first : first + _PAGE]
+            notes.update(_tests_of(git, [change for change in page if change.pair not in notes], folder))
+            for change in page:
+                if (tests := notes[change.pair]) is not None:
+                    found.append(change._replace(tests=tuple(tests)))
+            if limit and len(found) >= limit:
+                break
+    return found[:limit]
+
+
+def _tests_of(git: Git, changes: list[Commit], folder: str) -> Iterator[tuple[str, list[str] | None]]:
+    """For each change its tests, or None unless it changes both code and tests."""
     inside = f"{folder}/" if folder else ""
-    for first in range(0, len(changes), _PAGE):
-        page = changes[first : first + _PAGE]
-        changed = _changed_files(git, page, folder)
-        for change in page:
-            # By their place in the folder, whose own name may be one such as `api-tests`.
-            statuses = {path.removeprefix(inside): status for path, status in changed.get(change.hash, {}).items()}
-            if _changes_code_and_tests(git, change, statuses, folder):
-                tests = runnable_tests(path for path, status in statuses.items() if status != "D")
-                yield change._replace(tests=tuple(inside + path for path in tests))
+    changed = _changed_files(git, changes, folder) if changes else {}
+    for change in changes:
+        # By their place in the folder, whose own name may be one such as `api-tests`.
+        statuses = {path.removeprefix(inside): status for path, status in changed.get(change.hash, {}).items()}
+        tests = runnable_tests(path for path, status in statuses.items() if status != "D")
+        is_wanted = _changes_code_and_tests(git, change, statuses, folder)
+        yield change.pair, [inside + path for path in tests] if is_wanted else None
 
 
 def _history(git: Git) -> dict[str, _Node]:
@@ -128,8 +149,7 @@ def _refuse_partial_clone(git: Git, changes: Sequence[Commit]) -> None:
 
 
 def _pairs(changes: Iterable[Commit]) -> bytes:
-    """As `diff-tree --stdin` takes them."""
-    return "".join(f"{change.hash} {change.parent}\n" for change in changes).encode()
+    return "".join(f"{change.pair}\n" for change in changes).encode()
 
 
 def _changed_files(git: Git, changes: list[Commit], folder: str) -> dict[str, dict[str, str]]:
@@ -177,8 +197,15 @@ def message_of(git: Git, change: Commit) -> str:
 
 def patch_ids(git: Git, changes: Sequence[Commit]) -> dict[str, set[str]]:
     """For each change, ids that a cherry-pick of it, or of any commit on its branch, has too."""
-    members = "".join(f"{commit}\n" for change in changes for commit in change.branch).encode()
-    patches = git.run("diff-tree", "--stdin", "--patch", "--no-renames", given=_pairs(changes) + members)
-    lines = git.run("patch-id", "--stable", given=patches).decode().splitlines()
-    ids = {commit: patch for patch, commit in map(str.split, lines)}
-    return {change.hash: {ids[one] for one in (change.hash, *change.branch) if one in ids} for change in changes}
+
+    def key(change: Commit) -> str:
+        return " ".join([change.pair, *change.branch])
+
+    with notes_on("patches", bytes(git.folder)) as notes:
+        if new := [change for change in changes if key(change) not in notes]:
+            members = "".join(f"{commit}\n" for change in new for commit in change.branch).encode()
+            patches = git.run("diff-tree", "--stdin", "--patch", "--no-renames", given=_pairs(new) + members)
+            lines = git.run("patch-id", "--stable", given=patches).decode().splitlines()
+            ids = {commit: patch for patch, commit in map(str.split, lines)}
+            notes |= {key(change): [ids[one] for one in (change.hash, *change.branch) if one in ids] for change in new}
+    return {change.hash: set(notes[key(change)] or ()) for change in changes}

@@ -19,19 +19,16 @@ from effortgate.runner.executor import NOT_EXECUTABLE, NOT_FOUND, Executor
 from effortgate.runner.tasks.commits import Commit, commit_at, message_of, patch_ids
 from effortgate.runner.tasks.folders import Interrupted, SetupError, prepared_folder, remove_abandoned
 from effortgate.runner.tasks.git import Git, TaskError
+from effortgate.runner.tasks.memory import memory_of
 from effortgate.runner.tasks.protection import is_test, lists_dependencies, runnable_tests
 from effortgate.runner.tasks.rejections import REASONS, Rejection
 from effortgate.runner.tasks.stages import EXIT_STATUS, Stage, run_stage
 from effortgate.runner.tasks.toolchains.registry import TOOLCHAINS, toolchain_for
 from effortgate.runner.tasks.toolchains.toolchain import InstallError, Project, Toolchain
-from effortgate.runner.tasks.verifying import UnfitTask, verify
-from effortgate.tracking.basics.digests import digest
+from effortgate.runner.tasks.verifying import UnfitTask, verify, verify_whole
 from effortgate.tracking.basics.errors import InputError
-from effortgate.tracking.basics.home import cache_folder
 from effortgate.tracking.basics.text_files import write_atomically
 
-RULES = 2
-"""Raise this when the same commit could come out otherwise: what is remembered is then passed over."""
 TRYING, KEPT = "Trying commits", "Tasks kept"
 """The steps that progress is told of."""
 _TO_BE_CHOSEN = "(the project's own)"
@@ -111,8 +108,7 @@ class Miner:
         latest = self._project(self._head)
         self._installed = {toolchain: toolchain.installed(latest) for toolchain in TOOLCHAINS}
         circumstances = [pattern.model_dump(mode="json"), list(self._installed.values()), install, executor.confines]
-        self._memory = cache_folder() / "mined" / digest([RULES, *circumstances])
-        self._memory.mkdir(parents=True, exist_ok=True)
+        self._memory = memory_of(*circumstances)
         remove_abandoned()
 
     def mine(
@@ -127,6 +123,7 @@ class Miner:
         report = progress or (lambda *_: None)
         mined = Mined([], [])
         with suppress(Interrupted):
+            report(TRYING, 0, len(commits))
             trial = self._try_latest(commits)
             mined = mined._replace(trial=trial)
             if trial.failure and trial.chosen_because:
@@ -135,12 +132,12 @@ class Miner:
                 return mined._replace(rejections=[trial.failure])
             with closing(self._outcomes(commits, earlier, jobs)) as outcomes:
                 for outcome in outcomes:
+                    report(TRYING, 1, len(commits))
                     if isinstance(outcome, Task):
                         mined.tasks.append(outcome)
                         report(KEPT, 1, enough)
                     else:
                         mined.rejections.append(outcome)
-                    report(TRYING, 1, len(commits))
                     if len(mined.tasks) == enough:
                         break
             if not mined.tasks:  # the fault is likelier the machine's than the commits'
@@ -205,7 +202,7 @@ class Miner:
         if found and found.task:
             outcome: Outcome = make_task(found.task)
         else:
-            outcome = self._first_that_works(commit, self._rejection)
+            outcome = self._best_way(commit)
             if isinstance(outcome, Rejection):
                 self._remember(commit.hash, rejection=outcome)
             else:
@@ -221,13 +218,31 @@ class Miner:
         same_check = self._chooses or task.check in checks
         return same_check and task.model_dump(include=_GIVEN) == self._pattern.model_dump(include=_GIVEN)
 
-    def _first_that_works(self, commit: Commit, fault_of: Callable[[Task, str], Rejection | None]) -> Outcome:
+    def _best_way(self, commit: Commit) -> Outcome:
+        """Tests that the user's dependencies break may be the ones that matter, so those of the day are preferred."""
+        passed_over: list[Task] = []
+
+        def rejection_of(task: Task, is_last: bool) -> Rejection | None:
+            rejection = self._rejection(task, commit.hash, verify if is_last else verify_whole)
+            if rejection and not is_last:
+                passed_over.append(task)
+            return rejection
+
+        outcome = self._first_that_works(commit, rejection_of)
+        if isinstance(outcome, Rejection) and outcome.reason in (*_OTHER_DEPENDENCIES_MAY_HELP, "install_failed"):
+            with suppress(TaskError):
+                return next((task for task in passed_over if not self._rejection(task, commit.hash, verify)), outcome)
+        return outcome
+
+    def _first_that_works(self, commit: Commit, fault_of: Callable[[Task, bool], Rejection | None]) -> Outcome:
+        """`fault_of` is also told whether it has the last way to run the commit."""
         rejection = None
         try:
-            for task in self._ways_to_run(commit):
+            ways = list(self._ways_to_run(commit))
+            for task in ways:
                 if isinstance(task, Rejection):
                     return task
-                rejection = fault_of(task, commit.hash)
+                rejection = fault_of(task, task is ways[-1])
                 if rejection is None:
                     return task
                 if rejection.reason not in _OTHER_DEPENDENCIES_MAY_HELP:
@@ -276,10 +291,10 @@ class Miner:
                 dated = {"dependencies": commit.day, "python": toolchain.interpreter_for(commit.day)}
                 yield make_task(fields | dated | {"check": check if self._chooses else _using(toolchain, check)})
 
-    def _rejection(self, task: Task, commit: str) -> Rejection | None:
+    def _rejection(self, task: Task, commit: str, verifying: Callable[..., object]) -> Rejection | None:
         """Only its own tests run, since they decide. A replay finds the rest of the suite before the first attempt."""
         try:
-            verify(self._quickest(task), os.environ, self._executor)
+            verifying(self._quickest(task), os.environ, self._executor)
         except UnfitTask as unfit:
             return Rejection(commit, unfit.reason, str(unfit) if unfit.reason == "lost_in_route" else unfit.output)
         return None
@@ -307,8 +322,8 @@ class Miner:
             command, because = chosen
         failures: list[Rejection] = []
 
-        def failure_of(task: Task, commit: str) -> Rejection | None:
-            failure = self._failure(task, commit)
+        def failure_of(task: Task, _: bool) -> Rejection | None:
+            failure = self._failure(task, self._head.hash)
             failures.extend(filter(None, [failure]))
             return failure
 

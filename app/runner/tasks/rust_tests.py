@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import tree_sitter_rust
@@ -49,6 +50,7 @@ def _tree(content: bytes) -> Node:
     return Parser(_RUST).parse(content).root_node
 
 
+@lru_cache(maxsize=32)  # one commit's file is the next one's too
 def _parts(content: bytes) -> _Parts:
     if b"test" not in content:
         return _Parts(content, {})

@@ -48,6 +48,11 @@ def verify(task: Task, environment: Mapping[str, str], executor: Executor, earli
     return standard
 
 
+def verify_whole(task: Task, environment: Mapping[str, str], executor: Executor) -> Standard:
+    """As `verify`, but it gives up after one run if any of the task's own tests fails with the solution."""
+    return _Trial(task, environment, executor).standard_from_the_solution(sets_aside=False)
+
+
 class Verifier:
     """Each task is verified once, so all of its arms get the same answer. Any number of threads may share one.
 
@@ -118,14 +123,14 @@ class _Trial(NamedTuple):
         stage = replace(stage, reporting=bool(names), required=names | {EXIT_STATUS})
         return Standard((stage,), "each_test" if names else "exit_status", build_may_change=task.must_fail_first)
 
-    def standard_from_the_solution(self) -> Standard:
+    def standard_from_the_solution(self, sets_aside: bool = True) -> Standard:
         """The tests that pass twice with the solution are required, and one of them must fail twice without it."""
         task, solution = self.task, self._solution_as_an_attempt()
         first = self._run_solved(solution, None)
         own_run = first[0][1]
         stages = [replace(stage, required=_required(stage, run)) for stage, run in first]
         own = [stage for stage in stages if stage.is_own]
-        if not any(stage.required for stage in own):
+        if not any(stage.required for stage in own) or (_failed(first) and not sets_aside):
             raise self._fails_solved(own_run.shell.output, own_run.exits[EXIT_STATUS], solution)
 
         code = [change.path for change in sift(task, solution).kept]

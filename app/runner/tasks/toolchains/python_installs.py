@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tomllib
 from collections.abc import Iterator, Sequence
 from datetime import date
@@ -51,7 +52,7 @@ class Base(NamedTuple):
 
 def python_of_the_day(day: date) -> str:
     """The newest on this machine that packages had caught up with: Python 3.N came out in October of 2011 + N."""
-    minors = sorted(_interpreters())
+    minors = sorted(_interpreters()) or [sys.version_info.minor]
     return f"3.{max((minor for minor in minors if date(2012 + minor, 4, 1) <= day), default=minors[0])}"
 
 
@@ -62,16 +63,13 @@ def _interpreters() -> dict[int, Path]:
     path = os.pathsep.join([*map(str, sorted(pyenv)), os.environ.get("PATH", "")])
     command = [find_uv_bin(), "python", "list", "--only-installed", "--offline", "--output-format=json"]
     done = subprocess.run(command, env=os.environ | _settings() | {"PATH": path}, cwd="/", capture_output=True)
-    found = {
+    return {
         python["version_parts"]["minor"]: Path(python["path"]).resolve()
         for python in reversed(json.loads(done.stdout or "[]"))
         if (python["implementation"], python["variant"]) == ("cpython", "default")
         and python["version_parts"]["major"] == 3
         and python["version_parts"]["minor"] >= _OLDEST
     }
-    if not found:
-        raise InstallError(f"uv finds no Python of 3.{_OLDEST} or later", done.stderr.decode(errors="replace"))
-    return found
 
 
 def environments_of(provision: Provision, day: date) -> list[Base]:

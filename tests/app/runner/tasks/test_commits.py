@@ -72,7 +72,7 @@ def test_a_commit_picked_from_a_branch_is_known_as_part_of_it():
     merge("both", "Both")
     commit("project", {"a.py": None, "tests/test_a.py": None})
     feature("a"), feature("c")
-    other, picked, branch = changes = list(commits_with_tests(PROJECT))
+    other, picked, branch = changes = commits_with_tests(PROJECT)
     ids = patch_ids(PROJECT, changes)
     assert ids[picked.hash] < ids[branch.hash] and not ids[other.hash] & ids[branch.hash]
 
@@ -83,13 +83,13 @@ def test_a_folder_has_its_own_commits_whatever_it_is_called():
     ours = feature("b", "packages/api-tests/")
     commit("project", {"web/c.py": "c", "packages/api-tests/tests/test_c.py": "c", "packages/api-tests/setup.cfg": "x"})
     commit("project", {"web/d.py": "d", "packages/api-tests/tests/test_d.py": "d"})
-    changes = list(commits_with_tests(PROJECT, "packages/api-tests"))
+    changes = commits_with_tests(PROJECT, "packages/api-tests")
     assert (len(changes), changes[1].hash, changes[1].tests) == (2, ours, ("packages/api-tests/tests/test_b.py",))
 
     top = Git(Path("project").resolve())
     places = {"": "", "src": "", "web": "web", "web/tests": "web", "packages/api-tests": "packages/api-tests"}
     assert {place: project_folder(top, top.folder / place) for place in places} == places
-    assert list(commits_with_tests(PROJECT, since=datetime(2999, 1, 1, tzinfo=UTC))) == []
+    assert commits_with_tests(PROJECT, since=datetime(2999, 1, 1, tzinfo=UTC)) == []
 
 
 def test_a_rust_commit_needs_a_change_to_its_code_and_to_the_tests_beside_it():
@@ -111,10 +111,29 @@ def test_a_partial_clone_is_refused_and_not_fetched_into():
     before, partial = all_bytes("partial"), Git(Path("partial"))
 
     with pytest.raises(TaskError, match="is a partial clone"):
-        list(commits_with_tests(partial))
+        commits_with_tests(partial)
     with pytest.raises(TaskError):
         partial.run("cat-file", "blob", "HEAD~:a.py")
     assert all_bytes("partial") == before
 
     git("partial", "fetch", "--refetch", "--no-filter")
-    assert len(list(commits_with_tests(partial))) == 1
+    assert len(commits_with_tests(partial)) == 1
+
+
+def test_only_new_changes_are_read_a_second_time(monkeypatch):
+    commit("project", {"README.md": "x"})
+    old = feature("a")
+    ids = patch_ids(PROJECT, commits_with_tests(PROJECT))
+    new = feature("b")
+    compared, run = [], Git.run
+
+    def noting(self, *arguments, given=b"", **options):
+        compared.extend(line.split()[0] for line in given.decode().splitlines() if arguments[0] == "diff-tree")
+        return run(self, *arguments, given=given, **options)
+
+    monkeypatch.setattr(Git, "run", noting)
+    changes = commits_with_tests(PROJECT)
+
+    assert [(one.hash, one.tests) for one in changes] == [(new, ("tests/test_b.py",)), (old, ("tests/test_a.py",))]
+    assert patch_ids(PROJECT, changes)[old] == ids[old] != set()
+    assert set(compared) == {new}

@@ -105,6 +105,19 @@ def test_an_old_python_commit_gets_the_dependencies_of_its_day(mine, asked):
     assert all_bytes("project") == before
 
 
+def test_a_test_is_set_aside_only_where_the_dependencies_of_the_day_cannot_run_it(asked):
+    tests = unit_test("shop, money", "shop.X == 2") + "    def test_cents(self): assert money.CENTS\n"
+    commit("project", {".gitignore": ".venv", "requirements.txt": "money", "shop.py": "X = 1"}, day="2021-02-01")
+    commit("project", {"shop.py": "X = 2", "test_shop.py": tests}, day="2021-03-01")
+    users_venv("project", {"money.py": "PER_UNIT = 100"})
+
+    effortgate.replay_mine("project", output="installed.toml", install=False)
+    effortgate.replay_mine("project", output=FILE)
+
+    assert [task.dependencies for task in read_tasks(Path("installed.toml"))] == ["checkout"]
+    assert [task.dependencies for task in read_tasks(FILE)] == ["2021-03-01"]
+
+
 def test_an_old_node_commit_gets_the_dependencies_of_its_day(mine, asked):
     def price(name, amount, day):
         code = f"exports.price = {amount} * require('money').{name}"
@@ -151,9 +164,11 @@ def test_a_project_in_an_unknown_language_is_asked_for_its_command():
         effortgate.replay_mine("project", output=FILE)
 
 
-def test_a_go_package_is_mined():
+def test_a_go_package_is_mined_by_the_tests_of_the_changed_files():
     test = 'package price\nimport "testing"\nfunc TestPrice(t *testing.T) { if Price != 2 { t.Fail() } }\n'
-    commit("project", {"go.mod": "module shop\n", "price/price.go": "package price\nconst Price = 1\n"})
+    endless = 'package price\nimport ("testing"; "time")\nfunc TestOther(t *testing.T) { time.Sleep(time.Hour) }\n'
+    start = {"go.mod": "module shop\n", "price/price.go": "package price\nconst Price = 1\n"}
+    commit("project", start | {"price/other_test.go": endless})
     commit("project", {"price/price.go": "package price\nconst Price = 2\n", "price/price_test.go": test})
     assert effortgate.replay_mine("project", output=FILE).tasks == 1
     assert read_tasks(FILE)[0].command == "go test ./price"
