@@ -25,7 +25,8 @@ class Bench:
         self.folder = folder
         self.rows: list[list[str]] = []
         self.checks: list[tuple[bool, str]] = []
-        ignored = ("EFFORTGATE_", "MLFLOW_", "GPTME_", "XDG_", "PYTHONDONTWRITEBYTECODE")
+        ignored = ("EFFORTGATE_", "MLFLOW_", "XDG_", "PYTHONDONTWRITEBYTECODE")
+        ignored += ("GPTME_", "PI_", "OPENCODE_", "COPILOT_")
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith(ignored)}
         self.environment |= {
             name: str(folder / name) for name in ("HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "EFFORTGATE_HOME")

@@ -55,6 +55,7 @@ class Expense(Struct, gc=False):
     cache_write_tokens: int | None = None
     branch: str | None = None
     assignment: str | None = None
+    cost_uncertain: bool = False
     timeline: Sequence[Quarter] = ()
     """When it was spent. Without one, that was as it ended."""
 
@@ -119,6 +120,8 @@ class SpendGroup(Result):
     """Those of unknown cost, which the figures below leave out. Their tokens count."""
     partial: int
     """Those whose cost lacks a part."""
+    uncertain: int = 0
+    """Those whose log cannot settle their cost, which may be too low."""
     cost_usd: float | None
     share: float | None
     """Of the total cost."""
@@ -168,6 +171,10 @@ class Spend(Result):
     """Sessions of unknown cost, which the total leaves out."""
     partial: int
     """Sessions whose cost lacks a part."""
+    uncertain: int = 0
+    """Sessions whose log cannot settle their cost, which may be too low."""
+    cost_notes: list[str] = []  # noqa: RUF012
+    """What to know of the costs of a harness whose maker bills in another way."""
     unpriced_models: dict[str, int]
     """Each model that lacks a price, with its number of sessions. `[prices."MODEL"]` in the settings gives it one."""
     by: list[str]
@@ -191,12 +198,16 @@ def add_up(expenses: Sequence[Expense], keys: Sequence[str], worth_trying: Worth
         groups.sort(key=lambda group: getattr(group, key) or "")
     unpriced = sum([expense.cost_usd is None for expense in expenses])
     partial = sum([expense.cost_source == "partial" for expense in expenses])
+    uncertain = sum([expense.cost_uncertain for expense in expenses])
+    harnesses = map(harness_named, sorted({expense.harness or "" for expense in expenses if expense.cost_usd}))
     return Spend(
-        summary=_summary(expenses, total, unpriced, partial),
+        summary=_summary(expenses, total, unpriced, bool(partial or uncertain)),
         total_usd=total,
         sessions=len(expenses),
         unpriced=unpriced,
         partial=partial,
+        uncertain=uncertain,
+        cost_notes=[f"For a session of {each.title}, {each.cost_note}." for each in harnesses if each.cost_note],
         unpriced_models=dict(Counter(name for expense in expenses for name in expense.unpriced_models).most_common()),
         by=list(keys),
         groups=groups,
@@ -239,6 +250,7 @@ def _group(values: dict[str, str | None], members: list[Expense], total: float) 
         "sessions": len(members),
         "unpriced": len(members) - len(costs),
         "partial": sum(expense.cost_source == "partial" for expense in members),
+        "uncertain": sum(expense.cost_uncertain for expense in members),
         "cost_usd": cost,
         "share": cost / total if cost is not None and total else None,
         "median_cost_usd": median(costs) if costs else None,
@@ -250,14 +262,14 @@ def _group(values: dict[str, str | None], members: list[Expense], total: float) 
     return SpendGroup.model_validate(values | figures)
 
 
-def _summary(expenses: Sequence[Expense], total: float, unpriced: int, partial: int) -> str:
+def _summary(expenses: Sequence[Expense], total: float, unpriced: int, may_be_more: bool) -> str:
     sessions = plural(len(expenses), "session")
     if not expenses:
         return "There are no sessions."
     if unpriced == len(expenses):
         return f"The cost of {sessions} is unknown."
     amount = f"${total:,.2f}" if total >= 0.1 else dollars(total)
-    if unpriced or partial:
+    if unpriced or may_be_more:
         amount = f"at least {amount}"
     times = [at for expense in expenses for at in expense.times]
     if not times:

@@ -19,12 +19,13 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "samples"
+CLIENTS_VARIABLES = ("CLAUDE_", "CODEX_", "GPTME_", "PI_", "OPENCODE_", "COPILOT_")
 
 
 @pytest.fixture(autouse=True)
 def home(tmp_path, tmp_path_factory, monkeypatch):
     for name in list(os.environ):
-        if name.startswith(("EFFORTGATE_", "MLFLOW_TRACKING", "CLAUDE_", "CODEX_", "GPTME_", "XDG_")):
+        if name.startswith(("EFFORTGATE_", "MLFLOW_TRACKING", "XDG_", *CLIENTS_VARIABLES)):
             monkeypatch.delenv(name)
     for name, folder in {
         "HOME": "user",

@@ -54,7 +54,11 @@ def as_claude_code():
     effort = plan.get("effort", os.environ.get("CLAUDE_CODE_EFFORT_LEVEL") or flag("--effort"))
     folder = os.path.abspath(plan.get("works_in", "."))
     row = {"type": "assistant", "sessionId": session, "timestamp": stamp, "cwd": folder, "isSidechain": False}
-    message = {"id": f"msg_{session}", "model": flag("--model"), "usage": {"input_tokens": 9, "output_tokens": 50}}
+    message = {
+        "id": f"msg_{session}",
+        "model": plan.get("model") or flag("--model"),
+        "usage": {"input_tokens": 9, "output_tokens": 50},
+    }
     rows = [row | {"message": message} | ({"effort": effort} if effort else {})]
     if plan.get("denied"):
         result = {"content": [{"type": "tool_result", "tool_use_id": "edit"}]}

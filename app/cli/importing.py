@@ -31,7 +31,7 @@ NOTICES_SHOWN = 20
 def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None:
     """Import transcripts, tables of results and journals.
 
-    With no PATH it reads the usual folders of Claude Code, Codex and gptme. The exit status is 1 if a record or a
+    With no PATH it reads the usual folders of every client that it knows. The exit status is 1 if a record or a
     named file was refused. The other records land, unless that would bias their table.
     """
     from effortgate.api.importing import sync_after_import

@@ -73,11 +73,15 @@ def show_spend(spent: "Spend", most_groups: int | None = None) -> None:
     if most_groups is None:
         note = "Tokens are in and out; those in include the cache. Costs are at API prices, whatever your plan charges."
         evidence.append(Paragraph(note))
+    evidence += map(Paragraph, spent.cost_notes)
+    if spent.uncertain:
+        doubt = f"The cost of {plural(spent.uncertain, 'session')} may be too low, as the log cannot settle it."
+        evidence.append(Paragraph(f"{doubt} `effortgate sessions --json` gives the reason in `notes`."))
     show(Headline(spent.summary), *(Section("", part) for part in (worth_trying, evidence, _unpriced(spent))))
 
 
 def _spend_row(group: "SpendGroup", keys: list[str]) -> list[str]:
-    lacks_some = group.cost_usd is not None and (group.unpriced or group.partial)
+    lacks_some = group.cost_usd is not None and (group.unpriced or group.partial or group.uncertain)
     return [
         *(getattr(group, key) or UNKNOWN for key in keys),
         f"{group.sessions:,}",

@@ -75,13 +75,18 @@ def about_costs(sessions: Sequence[SessionBrief], by_task: bool) -> Iterator[str
             f"A cost of 0 is counted for {plural(free, 'session')}. If that stands for a cost that was not recorded, "
             "the cost ratio and the break-even are wrong: leave such cells empty."
         )
-    if partial := sum(session.cost_source == "partial" for session in sessions):
+    if uncertain := sum(session.cost_uncertain for session in sessions):
+        yield (
+            f"The cost of {plural(uncertain, 'session')} may be too low, as the log cannot settle it, so the cost "
+            "ratio may be off. `effortgate sessions --json` gives the reason in `notes`."
+        )
+    if partial := sum(session.cost_source == "partial" and not session.cost_uncertain for session in sessions):
         yield (
             f"The cost of {plural(partial, 'session')} is partial: it leaves out calls that have no price, so the "
             "cost ratio may be off. Add their model to [prices] in the settings."
         )
     if split := sum(OTHER_SESSIONS in session.tags for session in sessions):
         yield (
-            f"The cost of {plural(split, 'session')} is partial: `run`'s command also worked in other sessions, as it "
-            f"does after /clear, so the cost ratio may be off. They have the tag {OTHER_SESSIONS}."
+            f"The cost of {plural(split, 'session')} is partial: `run`'s command also worked in other sessions, such "
+            f"as one that it resumed, so the cost ratio may be off. They have the tag {OTHER_SESSIONS}."
         )

@@ -80,3 +80,4 @@ def assert_billed(machine, session, requests=None, usd=None):
     assert usd > 0
     assert session.cost_usd == pytest.approx(usd)
     assert session.cost_source != "partial"
+    assert not session.cost_uncertain, session.notes

@@ -136,7 +136,7 @@ def effort_of(body):
 def cases_named(body):
     """The script names in the prompts, oldest first. A request for a title quotes the prompt but is no part of it."""
     asks_for_title = body.get("output_config", {}).get("format") or (body.get("text") or {}).get("format")
-    if asks_for_title:
+    if asks_for_title or "Generate concise conversation titles" in json.dumps(body.get("system")):
         return []
     prompts = [item for item in conversation(body) if item.get("role") == "user" or item.get("type") == "agent_message"]
     return re.findall(r"CASE:(\w+)", json.dumps(prompts))
@@ -180,6 +180,9 @@ class Handler(BaseHTTPRequestHandler):
         try:
             self.send_response(status)
             self.send_header("content-type", content_type)
+            if status == 429 or status >= 500:  # so that a client which must try again does not wait long
+                self.send_header("retry-after-ms", "1")
+                self.send_header("retry-after", "1")
             self.end_headers()
             self.wfile.write(text.encode())
         except OSError:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import effortgate
-from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, GPTME
+from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, COPILOT, GPTME, OPENCODE, PI
 from support import at, history, start, write
 
 
@@ -26,11 +26,20 @@ def next_session(machine, client, folder=None):
 @pytest.mark.parametrize("scope", [[], ["--user"]], ids=["project", "user"])
 @pytest.mark.parametrize("client", CLIENTS, ids=str)
 def test_the_next_session_sends_the_pick(client, scope, machine):
-    model = "claude-opus-4-7" if client in (CLAUDE_CODE, GPTME) else client.model
+    model = client.model if client is CODEX else "claude-opus-4-7"
     pick(client, model, "high")
     if client is CODEX:
         config = machine.codex_folder / "config.toml"
         config.write_text(f'{config.read_text()}\n[projects."{machine.repo}"]\ntrust_level = "trusted"\n')
+    elif client is PI:
+        write(machine.pi_folder / "trust.json", json.dumps({str(machine.repo): True}))
+    elif client is OPENCODE:  # or it would ask another model for a title
+        write(machine.folder / "user/.config/opencode/opencode.json", '{"agent": {"title": {"disable": true}}}')
+    elif client is COPILOT:  # with a key of one's own it has no default
+        write(machine.copilot_folder / "settings.json", json.dumps({"model": client.model}))
+        write(
+            machine.copilot_folder / "config.json", "// Managed\n" + json.dumps({"trustedFolders": [str(machine.repo)]})
+        )
     before = next_session(machine, client)
     assert before[0] != model and before[1] != "high"
 

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 import effortgate
 from clients.bills import assert_billed
 from clients.mock_api import Step
-from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, GPTME
+from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, COPILOT, GPTME, OPENCODE
 from support import only_session
 
 ROOT = Path(__file__).parents[2]
@@ -124,3 +124,11 @@ def test_the_check_does_not_follow_the_agent_into_a_subfolder(machine, api):
     prompt = api.prompt("fix", *CLAUDE_CODE.fix(), CLAUDE_CODE.shell("cd src"), Step())
     machine.effortgate(*CLAUDE_CODE.run(*CHECK), *CLAUDE_CODE.command(prompt))
     assert only_session().reward == 1
+
+
+@pytest.mark.parametrize("client", [OPENCODE, COPILOT], ids=str)
+def test_an_edit_that_nobody_could_allow_is_called_out(client, machine, api):
+    command = [word for word in client.command(api.prompt("fix", *client.fix(), Step())) if word != "--allow-all-tools"]
+    done = machine.effortgate(*client.run(), *command, env={"OPENCODE_PERMISSION": '{"edit": "ask"}'}, status=None)
+    assert (only_session().denied_edits, (machine.repo / "answer.txt").read_text()) == (1, "41\n")
+    assert "was denied 1 edit" in done.stderr

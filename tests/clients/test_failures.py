@@ -7,7 +7,7 @@ import pytest
 import effortgate
 from clients.bills import assert_billed
 from clients.mock_api import Step
-from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, GPTME, PROMPT_TOO_LONG
+from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, COPILOT, GPTME, OPENCODE, PI, PROMPT_TOO_LONG
 from support import only_session
 
 CHECK = ("--check", "touch checked; make test")
@@ -70,6 +70,7 @@ def test_a_client_that_refuses_to_start_is_left_out(client, machine, api):
 
 
 ARMS_OWN = {
+    **{f"{client}-context": (client, PROMPT_TOO_LONG, [], "context") for client in (PI, OPENCODE, COPILOT)},
     "claude-code-context": (CLAUDE_CODE, PROMPT_TOO_LONG, [], "context"),
     "claude-code-output": (CLAUDE_CODE, Step(stop="max_tokens"), [], "output_limit"),
     "claude-code-refusal": (CLAUDE_CODE, Step(stop="refusal"), [], "refusal"),

@@ -1,6 +1,8 @@
 """The clients' SessionEnd hooks, and their terminal UIs under `run`."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -8,7 +10,7 @@ import effortgate
 from clients.bills import assert_billed, claude_code_total
 from clients.machine import PATIENCE
 from clients.mock_api import Step, Tokens
-from clients.pinned import CLAUDE_CODE, CODEX
+from clients.pinned import CLAUDE_CODE, CODEX, COPILOT, OPENCODE, PI
 from clients.terminal import ENTER, Terminal
 from effortgate.tracking.basics.home import Home
 from support import eventually, only_session
@@ -171,3 +173,23 @@ def test_the_work_after_a_clear_is_billed_to_the_run(machine, api):
     assert_billed(machine, session, usd=both_bills)
     machine.effortgate("import")
     assert only_session() == session
+
+
+@pytest.mark.parametrize("client", [PI, OPENCODE, COPILOT], ids=str)
+def test_a_hook_logs_a_session_alone_and_agrees_with_run(client, machine, api):
+    settings = Path(
+        json.loads(machine.effortgate("hook", "install", "--harness", client.harness, "--json").stdout)["settings"]
+    )
+    flags = ["-m", f"anthropic/{client.model}", "--title", "Alone"] if client is OPENCODE else ["--model", client.model]
+    machine.call(*client.command(api.prompt("alone"), *flags), env={"EFFORTGATE_CATEGORY": "triage"}).check_returncode()
+    eventually(lambda: hooks_have_finished(machine), PATIENCE)
+    assert_billed(machine, only_session(category="triage"))
+
+    machine.effortgate(*client.run(*CHECK), *client.command(api.prompt("fix", *client.fix(), Step())))
+    eventually(lambda: hooks_have_finished(machine), PATIENCE)
+    assert (len(effortgate.sessions()), only_session(category="code").reward) == (2, 1)
+    assert_billed(machine, only_session(category="code"), api.requests_of("fix"))
+    assert not Home(machine.folder / "home").hook_failures.exists()
+
+    machine.effortgate("hook", "uninstall", "--harness", client.harness)
+    assert not settings.exists() or "effortgate" not in settings.read_text()

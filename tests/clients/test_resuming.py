@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import effortgate
-from clients.bills import assert_billed, claude_code_total, gptme_total
+from clients.bills import assert_billed, claude_code_total, gptme_total, list_price_of_sonnet_4_6
 from clients.mock_api import Step, Tokens
 from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, COPILOT, GPTME, OPENCODE, PI
 from support import only_session
@@ -133,3 +133,15 @@ def test_a_copy_of_gptmes_folder_is_billed_for_its_own_calls(machine, api):
     assert_billed(machine, only_session(session_id="parent"), api.requests_of("first"))
     copys_own = gptme_total(machine, "copy") - gptme_total(machine, "parent")
     assert_billed(machine, only_session(session_id="copy"), api.requests_of("second"), copys_own)
+
+
+@pytest.mark.parametrize("client", [PI, OPENCODE], ids=str)
+def test_a_fork_under_run_costs_only_its_own_calls(client, machine, api):
+    machine.effortgate(*client.run(), *client.command(dear_prompt(api, client, "first")))
+    parent = only_session().session_id
+    flags = ["--fork", parent] if client is PI else ["--session", parent, "--fork", "--format", "json"]
+    machine.effortgate(*client.run(effort="high"), *client.command(api.prompt("second"), *flags))
+    machine.effortgate("import")
+    assert_billed(machine, only_session(effort="low"), api.requests_of("first"))
+    own = api.requests_of("second")
+    assert_billed(machine, only_session(effort="high"), own, usd=list_price_of_sonnet_4_6(own))

@@ -14,6 +14,8 @@ READERS = 3
 """Raise this when a reader finds something else in the same file: the next import then reads every file again."""
 LONG_PAUSE = timedelta(hours=1)
 """After this long with nothing written, whatever follows is a new turn."""
+UNLOGGED_COMPACTION = "its context was compacted, and the client did not log what the summary cost"
+"""A `cost_doubt`. That request holds the whole conversation, so it is among the dearest."""
 _EMPTY_HASH = hashlib.blake2b(digest_size=8)
 
 Count = Annotated[int, Meta(ge=0, le=10**12)] | None

@@ -78,6 +78,7 @@ class SessionBrief(Struct, gc=False):
     denied_edits: int = 0
     resumed: ResumptionBrief | None = None
     client_version: str | None = None
+    cost_uncertain: bool = False
 
     def __post_init__(self) -> None:
         if self.resumed is not None:

@@ -194,3 +194,10 @@ def test_an_alias_that_is_added_during_a_run_applies(run, configure, home):
     session = run(arms="claude-code:nickname@low", plan={"shell": add_alias}, check="true")
     assert session.model == SONNET
     assert [each.arm for each in effortgate.sessions()] == [LOW, LOW]
+
+
+@pytest.mark.parametrize("model", [SONNET, "claude-opus-4-7"])
+def test_a_fallback_model_is_called_out(run, caplog, model):
+    session = run(arms=f"claude-code:{model}@low", plan={"model": SONNET}, check="true")
+    assert (session.model, session.selected_model) == (SONNET, model)
+    assert (f"{SONNET} is credited" in caplog.text) == (model != SONNET)

@@ -1,6 +1,7 @@
 """A Harbor trial is one session. Every input here is simulated."""
 
 import json
+from itertools import permutations
 
 import pytest
 
@@ -300,3 +301,25 @@ def test_a_step_that_the_client_made_up_names_no_model():
     atif = of_agent("claude-code", step(100, 0), step(0, 0, model_name="<synthetic>"))
     effortgate.import_(write("t.json", atif))
     assert only_session().model == SONNET
+
+
+def graded(name, reward, minute, source=None):
+    """A trial's folder, or that of a regrade of the trial `source`."""
+    result = {"id": name, "task_name": "sort", "finished_at": at(minute).isoformat()}
+    if reward is None:
+        result["exception_info"] = {"exception_type": "VerifierTimeoutError"}
+    else:
+        result["verifier_result"] = {"rewards": {"reward": reward}}
+    if source:
+        result["config"] = {"source_trial": {"action": "regrade", "trial_id": source}}
+    write(f"{name}/agent/trajectory.json", trajectory(STEP, session_id="s"))
+    return write(f"{name}/result.json", json.dumps(result)).parent
+
+
+@pytest.mark.parametrize("order", list(permutations(range(4)))[::5])
+def test_the_latest_grade_wins_whichever_file_was_saved_last_and_a_failed_one_changes_nothing(order):
+    trials = [("first", 0, 1), ("second", 0.25, 2, "first"), ("third", 0.5, 3, "first"), ("failed", None, 4, "first")]
+    for index in order:
+        effortgate.import_(graded(*trials[index]))
+    session = only_session()
+    assert (session.reward, session.status, session.ended_at, session.output_tokens) == (0.5, "completed", at(1), 10)

@@ -10,7 +10,7 @@ from support import at, journal, only_session, reply, write
 
 def test_gptme_adds_old_and_new_rows_and_reads_local_time(tmp_path, monkeypatch):
     counts = {"input_tokens": 10, "output_tokens": 5, "cache_read_tokens": 100, "cache_creation_tokens": 7}
-    meta = {"model": "anthropic/claude-sonnet-4-5-20250929", "cost": 0.25, "reasoning_effort": "low"}
+    meta = {"model": "anthropic/claude-sonnet-4-5-20250929", "cost": 0.00016125, "reasoning_effort": "low"}
     row = {"role": "assistant", "content": "text", "timestamp": "2026-03-01T09:00:00"}
     write(
         tmp_path / "gptme/red-fox/conversation.jsonl",
@@ -28,7 +28,8 @@ def test_gptme_adds_old_and_new_rows_and_reads_local_time(tmp_path, monkeypatch)
         "claude-sonnet-4-5",
         "low",
     )
-    assert (session.input_tokens, session.cache_write_tokens, session.cost_usd, session.ended_at) == (20, 14, 0.5, at())
+    assert (session.input_tokens, session.cache_write_tokens, session.ended_at) == (20, 14, at())
+    assert (session.cost_usd, session.cost_source) == (0.0003225, "reported")
 
 
 @pytest.mark.parametrize(
@@ -44,14 +45,16 @@ def test_gptmes_project_is_the_workspace_in_the_settings_beside_its_log(config, 
 @pytest.mark.parametrize(
     ("model", "cost"),
     [
-        ("anthropic/claude-sonnet-4-6", (0.5, "reported")),
+        ("anthropic/claude-haiku-4-5", (1.0, "priced")),
+        ("openrouter/maker/mine", (3.0, "priced")),
         ("openrouter/maker/new", (0.5, "reported")),
         ("anthropic/claude-sonnet-99", (None, None)),
         ("anthropic/claude-opus-99", (2.0, "priced")),
     ],
 )
-def test_gptmes_guess_at_the_cost_of_an_unlisted_model_is_not_used(home, model, cost):
-    write(home / "effortgate.toml", "[prices.claude-opus-99]\ninput = 2\noutput = 10")
+def test_gptmes_guess_yields_to_the_list_and_any_of_its_costs_to_the_users_price(home, model, cost):
+    prices = '[prices.claude-opus-99]\ninput = 2\noutput = 10\n[prices."openrouter/maker/mine"]\ninput = 3\noutput = 9'
+    write(home / "effortgate.toml", prices)
     meta = {"model": model, "cost": 0.5, "usage": {"input_tokens": 1_000_000, "output_tokens": 0}}
     row = {"role": "assistant", "content": "text", "timestamp": "2026-03-01T09:00:00", "metadata": meta}
     session = effortgate.log(transcript=write("fox/conversation.jsonl", [row]))
@@ -64,9 +67,9 @@ def gptme_reply(model, cost):
 
 
 def test_gptmes_cost_at_openrouter_is_used_beside_another_providers_model():
-    rows = [gptme_reply("anthropic/claude-sonnet-4-6", 0.5), gptme_reply("openrouter/maker/new", 0.25)]
+    rows = [gptme_reply("anthropic/claude-haiku-4-5", 1.0), gptme_reply("openrouter/maker/new", 0.25)]
     session = effortgate.log(transcript=write("fox/conversation.jsonl", rows))
-    assert (session.cost_usd, session.cost_source) == (0.75, "reported")
+    assert (session.cost_usd, session.cost_source) == (1.25, "reported")
 
 
 @pytest.mark.parametrize("is_log_gone", [False, True])
@@ -74,7 +77,7 @@ def test_a_guess_of_gptmes_that_an_earlier_version_stored_is_dropped_by_the_next
     path = write("logs/fox/conversation.jsonl", [gptme_reply("anthropic/claude-sonnet-99", 0.5)])
     with monkeypatch.context() as earlier:
         earlier.setattr("effortgate.tracking.ledger.billing.READERS", 1)
-        earlier.setattr("effortgate.tracking.ledger.billing._is_guessed", lambda total, log: False)
+        earlier.setattr("effortgate.tracking.harnesses.gptme.Gptme.may_guess_cost", lambda self, model: False)
         effortgate.import_("logs")
     assert effortgate.sessions()[0].cost_usd == 0.5
     if is_log_gone:

@@ -21,6 +21,11 @@ def harness_of(command):
         ("/opt/gptme -n go", "/opt/gptme -m anthropic/claude-sonnet-5-6 --name ID -n go"),
         ("gptme -m {model} --name {session_id}", "gptme -m anthropic/claude-sonnet-5-6 --name ID"),
         ("gptme --model=local/{model} --name=a-{session_id}", "gptme --model=local/claude-sonnet-5-6 --name=a-ID"),
+        ("codex review go", "codex -m claude-sonnet-5-6 -c model_reasoning_effort=low review go"),
+        ("pi -p go", "pi --model claude-sonnet-5-6 --thinking low --session-id ID -p go"),
+        ("opencode run go", "opencode run -m anthropic/claude-sonnet-5-6 --variant low --title 'effortgate ID' go"),
+        ("opencode run --title a go", "opencode run -m anthropic/claude-sonnet-5-6 --variant low '--title=a ID' go"),
+        ("copilot -p go", "copilot --model claude-sonnet-5-6 --reasoning-effort low --session-id ID -p go"),
         ("other {category} {prompt}", "other code {prompt}"),
     ],
 )
@@ -35,6 +40,13 @@ def test_a_command_gets_the_flags_that_it_lacks(typed, launched):
     [
         ("codex exec -mgpt-5.5", "sets the model or effort"),
         ("gptme -m openai/gpt-5.5", "sets the model or effort"),
+        ("pi --thinking high", "sets the model or effort"),
+        ("opencode run --variant high", "sets the model or effort"),
+        ("copilot --effort high", "sets the model or effort"),
+        ("pi -c", "new session"),
+        ("opencode run -s ses_1", "new session"),
+        ("copilot --continue", "new session"),
+        ("opencode", "use `opencode run`"),
         ("gptme -r", "new session"),
         ("codex resume --last", "new session"),
         ("claude --from-pr 7", "new session"),
@@ -47,16 +59,21 @@ def test_refused_flags(typed, words):
         harness_of(typed.split()).check_command(typed.split())
 
 
-@pytest.mark.parametrize("name", ["claude-code", "codex", "gptme"])
+@pytest.mark.parametrize("name", ["claude-code", "codex", "gptme", "pi", "opencode", "copilot"])
 @pytest.mark.parametrize("prompt", ["--resume {model}", "resume", "--model=x"])
 def test_an_unattended_prompt_stays_text(name, prompt):
     own = harness_named(name)
     command = own.unattended_command("{prompt}", ["make test"], cost_limit=2)
     own.check_command(command)
     arguments = own.build_command(command, ORDER._replace(prompt=prompt)).arguments
-    assert arguments[-2:] == ["--", prompt]
-    assert own.permission_flags in shlex.join(arguments)
-    assert ("2" in arguments) == own.has_cost_limit
+    assert arguments[-1] == f"--prompt={prompt}" if name == "copilot" else arguments[-2:] == ["--", prompt]
+    assert ("2" in arguments) == (name == "claude-code")
+
+
+@pytest.mark.parametrize("name", ["claude-code", "codex", "gptme"])
+def test_an_unattended_command_has_the_permissions_that_the_advice_names(name):
+    own = harness_named(name)
+    assert own.permission_flags in shlex.join(own.unattended_command("go", ["make test"]))
 
 
 def test_claude_code_may_run_each_part_of_the_tests_and_nothing_else():

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ from effortgate.tracking.harnesses import registry
 from effortgate.tracking.harnesses.commands import ReadyCommand
 from effortgate.tracking.harnesses.harness import Harness, Hook
 from effortgate.tracking.harnesses.threads import Call, ThreadLog
-from support import only_session, write
+from support import cli, only_session, write
 
 
 class Toy(Harness):
@@ -93,3 +94,34 @@ def test_the_hooks_quick_path_imports_nothing_heavy():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "effortgate.tracking.harnesses.codex" in loaded
     assert not {"msgspec", "pydantic", "click", "sqlite3", "bs4"} & set(loaded)
+
+
+PLUGIN = """
+from effortgate.tracking.harnesses.harness import Harness
+from effortgate.tracking.harnesses.threads import Call, ThreadLog
+
+
+class Toy(Harness):
+    name = "toy"
+
+    def recognises(self, row):
+        return "toy" in row
+
+    def read(self, path):
+        yield ThreadLog("toy", path.stem, calls=[Call("big", "low", input=3, output=7)])
+
+
+class Impostor(Harness):
+    name = "codex"
+"""
+
+
+def test_another_package_adds_a_harness_and_its_broken_ones_are_left_out(tmp_path):
+    write(tmp_path / "site/toys.py", PLUGIN)
+    write(tmp_path / "site/toys-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: toys\nVersion: 1.0\n")
+    entries = "[effortgate.harnesses]\ntoy = toys:Toy\nimpostor = toys:Impostor\nlost = toys:Missing\n"
+    write(tmp_path / "site/toys-1.0.dist-info/entry_points.txt", entries)
+    done = cli("import", write("s.jsonl", [{"toy": 1}]), env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
+    assert "toys:Impostor of another package is left out: its name 'codex'" in done.stderr
+    assert "toys:Missing of another package is left out" in done.stderr
+    assert (only_session().harness, only_session().output_tokens) == ("toy", 7)

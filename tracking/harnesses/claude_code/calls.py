@@ -79,12 +79,12 @@ class Replies:
         return 0 < earlier.prompt_size != call.prompt_size > 0
 
     def calls(self) -> list[Call]:
-        """Each with its key. Where an id repeats, the time tells its replies apart, here and in any copy."""
+        """Each with its key. Where an id repeats, or is so short that another session's may, the time is part of it."""
         calls = [call for same_id in self._calls.values() for call in same_id]
         identities: Iterable[str] = self._calls.keys()
-        if len(calls) > len(self._calls):
+        if len(calls) > len(self._calls) or (calls and min(map(len, identities)) < _SHORTEST_UNIQUE_ID):
             identities = [
-                identity if len(same_id) == 1 else f"{identity} {call.at}"
+                identity if len(same_id) == 1 and len(identity) >= _SHORTEST_UNIQUE_ID else f"{identity} {call.at}"
                 for identity, same_id in self._calls.items()
                 for call in same_id
             ]

@@ -31,7 +31,7 @@ from effortgate.tracking.harnesses.endings import (
     own_failure_in,
     quota_in,
 )
-from effortgate.tracking.harnesses.threads import LONG_PAUSE, Bill, ThreadLog
+from effortgate.tracking.harnesses.threads import LONG_PAUSE, UNLOGGED_COMPACTION, Bill, ThreadLog
 
 _UNDATED_BUT_READ = ("cost-state", "worktree-state")
 _SHOWN = "progress"
@@ -59,6 +59,8 @@ def read(path: Path) -> Iterator[ThreadLog | Notice]:
     for log in _threads_in(path, notices):
         if log.inherited_until and log.bills:
             log.parents_bills = _parents_bills(path, log)
+        if log.cost_doubt and any((path.parent / path.stem).glob("subagents/agent-acompact*")):
+            log.cost_doubt = None  # some versions logged a compaction as a subagent
         yield log
     yield from notices
 
@@ -209,7 +211,10 @@ class _ThreadRows:
             if self._log.status != "infra_failure":
                 self._log.end_with(INTERRUPTED)
             return
-        elif not (row.is_meta or row.is_compact_summary):
+        elif row.is_compact_summary:
+            if self._log.main and self._last_reply.id:  # a resumed session may begin with its parent's summary
+                self._log.cost_doubt = UNLOGGED_COMPACTION
+        elif not row.is_meta:
             self._replies.prompts += 1
             self._log.note_pause(self._last_message_at, row.timestamp)
             self._permission_mode = row.permission_mode or self._permission_mode
@@ -226,6 +231,7 @@ class _ThreadRows:
                 self._unanswered = row
         elif row.total_cost_usd is not None and row.type == "cost-state":
             self._log.bills.append(bill_of(row, row.total_cost_usd, self._last_message_at))
+            self._log.cost_doubt = None
             wants_a_tool = self._last_reply.stop_reason == "tool_use"
             if wants_a_tool and self._budget is not None and row.total_cost_usd >= self._budget:
                 self._log.end_with(CAP)

@@ -17,7 +17,7 @@ from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import parse_time, utc
 from effortgate.tracking.harnesses import endings
 from effortgate.tracking.harnesses.codex.rows import ROW_KINDS, dig, is_row
-from effortgate.tracking.harnesses.threads import LONG_PAUSE, Call, Count, ThreadLog, call_key
+from effortgate.tracking.harnesses.threads import LONG_PAUSE, UNLOGGED_COMPACTION, Call, Count, ThreadLog, call_key
 
 _CANNOT_WRITE = re.compile(rb"Read-only file system|Operation not permitted")
 _STANDARD_TIERS = (None, "default", "auto", "standard")
@@ -96,6 +96,7 @@ class _Payload(Struct, gc=False):
     action: Any = None
     sandbox_policy: Any = None
     output: Raw = Raw()
+    message: Raw = Raw()
     item: _Item | None = None
 
 
@@ -226,6 +227,8 @@ class _Rollout:
             meter.effort = canonical_effort(_text_at(payload.effort) or nested)
         elif kind == "token_usage_record" and payload.usage:
             meter.take_record(payload, payload.usage, at)
+        elif kind == "compacted" and bytes(payload.message) == b'""' and not meter.has_records:
+            self._log.cost_doubt = UNLOGGED_COMPACTION  # the provider made it, as it has no text
         elif kind == "event_msg":
             self._take_event(payload, at)
         elif payload.type == "web_search_call" and dig(payload.action, "type") in (None, "search"):
@@ -265,7 +268,7 @@ class _Rollout:
         if meter.began_at_a_dearer_tier:
             log.missing_spend = _TIER_CAME_LATE
         elif meter.calls_before_a_tier and _has_tiers(log.client_version):
-            log.cost_doubt = _TIER_UNKNOWN
+            log.cost_doubt = f"{log.cost_doubt}; {_TIER_UNKNOWN}" if log.cost_doubt else _TIER_UNKNOWN
         if not meter.calls and meter.model:  # nothing was spent, but the turn says what was to run
             meter.add_call((0, 0, 0, 0), f"no usage in {log.name}", log.ended)
         log.calls = meter.calls
@@ -291,6 +294,11 @@ class _Meter:
         self._response_ids: set[str] = set()
         self._only_recorded: dict[_Counts, Call] = {}
         self._only_counted: _Counts | None = None
+
+    @property
+    def has_records(self) -> bool:
+        """Versions that write none do not count a compaction that the provider makes."""
+        return bool(self._response_ids)
 
     def take_tier(self, tier: str | None) -> None:
         if not self._knows_tier and self.calls_before_a_tier:

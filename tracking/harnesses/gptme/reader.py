@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from effortgate.tracking.basics.errors import InputError
-from effortgate.tracking.basics.json_lines import loads, typed_rows
+from effortgate.tracking.basics.json_lines import first_object, loads, typed_rows
 from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import utc
@@ -28,7 +28,15 @@ from effortgate.tracking.harnesses.endings import (
     own_failure_in,
     quota_in,
 )
-from effortgate.tracking.harnesses.threads import LONG_PAUSE, Call, Cost, Count, ThreadLog, call_key
+from effortgate.tracking.harnesses.threads import (
+    LONG_PAUSE,
+    UNLOGGED_COMPACTION,
+    Call,
+    Cost,
+    Count,
+    ThreadLog,
+    call_key,
+)
 
 _OTHER_HISTORIES = ("lossless.jsonl", "branches/*.jsonl", "views/*.jsonl")
 _LESSONS_HEADING = re.compile(r"^(?:<[\w-]+>\s*)?# Relevant Lessons")
@@ -85,6 +93,8 @@ def read(path: Path, log_name: str) -> Iterator[ThreadLog | Notice]:
     log.lessons = sorted(set(log.lessons))
     if is_the_log:
         _add_dropped_replies(log, folder)
+        if (events := folder / "compaction.jsonl").is_file() and first_object(events, _is_unlogged_summary, 10_000):
+            log.cost_doubt = UNLOGGED_COMPACTION
         if parent := _parent_of(folder):
             log.session_id, log.name, log.main, log.parent = parent, folder.name, False, parent
     yield log
@@ -127,6 +137,12 @@ def _add_dropped_replies(log: ThreadLog, folder: Path) -> None:
                 log.calls.append(call)
                 log.metered = True
                 log.saw(call.at)
+
+
+def _is_unlogged_summary(event: dict[str, Any]) -> bool:
+    """An automatic summary is a reply like any other, unless the provider made it or it was made in parts."""
+    method = event.get("method")
+    return method in ("native", "chunked") or (method == "summarize" and event.get("trigger") == "manual")
 
 
 def _workspace(folder: Path) -> str | None:

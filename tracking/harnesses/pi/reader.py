@@ -14,7 +14,15 @@ from effortgate.tracking.basics.names import canonical_effort
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.times import utc
 from effortgate.tracking.harnesses import endings
-from effortgate.tracking.harnesses.threads import LONG_PAUSE, Call, Cost, Count, ThreadLog, call_key
+from effortgate.tracking.harnesses.threads import (
+    LONG_PAUSE,
+    UNLOGGED_COMPACTION,
+    Call,
+    Cost,
+    Count,
+    ThreadLog,
+    call_key,
+)
 
 _BY_STOP_REASON = {"aborted": endings.INTERRUPTED, "length": endings.OUTPUT_LIMIT}
 
@@ -114,6 +122,8 @@ class _Session:
             self._add(row, at, None, message.usage).aside = True
         elif row.usage:
             self._add(row, at, _routed(row.provider, row.model) if row.model else self._model, row.usage).aside = True
+        elif row.type in ("compaction", "branch_summary"):
+            log.cost_doubt = UNLOGGED_COMPACTION
 
     def _add(self, row: _Row, at: datetime | None, model: str | None, usage: _Usage) -> Call:
         written = usage.cache_write or 0
