@@ -103,9 +103,9 @@ def expenses_of(
 
     first, last = since.timestamp() if since else -inf, until.timestamp() if until else inf
     return [
-        expense.part([quarter for quarter in expense.timeline if first <= quarter.at <= last])
+        expense.part([quarter for quarter in expense.timeline if first <= quarter.at < last])
         for expense in expenses
-        if any(first <= at <= last for at in expense.times)
+        if any(first <= at < last for at in expense.times)
     ]
 
 

@@ -32,7 +32,7 @@ def spend(
         by: What to group by: `model`, `effort`, `project`, `branch`, `category`, `harness`, `day`, `week` or `month`,
             or several. By default, model and effort. Money counts on the day that it was spent, in local time.
         since: Only what was spent at or after this time. Without a zone, it is local time.
-        until: Only what was spent by this time.
+        until: Only what was spent before this time.
         home: The home to use.
 
     Example:

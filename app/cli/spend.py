@@ -43,7 +43,7 @@ _LONG_NAME = 30
     help="model, effort, project, branch, category, harness, day, week or month. By default, model and effort.",
 )
 @click.option("--since", metavar="TIME", help="Only what was spent at or after this local time.")
-@click.option("--until", metavar="TIME", help="Only what was spent by this local time. A date is its start.")
+@click.option("--until", metavar="TIME", help="Only what was spent before this local time. A date is its start.")
 def spend(home: str | None, as_json: bool, by: tuple[str, ...], since: str | None, until: str | None) -> None:
     """Show where the money goes, and what is worth testing."""
     spent = effortgate.spend(by=by, since=since, until=until, home=home)

@@ -21,6 +21,10 @@ from support import EFFORTGATE, log, only_session, prompt, reply, runs_in, write
 FIXTURES = sorted((Path(__file__).parents[1] / "fixtures").glob("format-*"))
 MAPPINGS = (".tags", ".rewards", ".excluded")
 """Their keys are data, so none may be added."""
+WORTH_TRYING = {"command": "effortgate tune --control codex:gpt-5.5@low --budget 100", "cost_usd": 0.008}
+"""0.2.0 advised testing what its own replay had tested. Only this arm is left, if all its experiments are read."""
+BEST_GUESS = "The best guess, which is no verdict, is high, whatever a failure costs you."
+"""0.2.0 made none for the replay that ran out of money."""
 
 
 @pytest.fixture(params=FIXTURES, ids=lambda folder: folder.name)
@@ -28,7 +32,13 @@ def expected(request, home):
     shutil.copytree(request.param, home)
     for packed in home.glob("mlruns/*.gz"):
         packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
-    return json.loads((home / "expected.json").read_text())
+    answered = json.loads((home / "expected.json").read_text())
+    for spent in answered.get("spend", ()):
+        spent["worth_trying"] = WORTH_TRYING
+    for readout in answered["gates"]:
+        if "--budget" in readout.get("next_step", ""):
+            readout["next_step"] = f"{BEST_GUESS} {readout['next_step']}"
+    return answered
 
 
 def answers(at):

@@ -113,6 +113,18 @@ def test_a_subagent_whose_file_is_missing_costs_what_its_progress_shows():
     assert (only_session().input_tokens, only_session().output_tokens) == (200, 5010)
 
 
+@pytest.mark.parametrize("order", list(permutations(["original", "copy"])))
+def test_a_copy_of_a_session_is_not_billed_for_the_progress_of_its_subagents(order):
+    def history(session):
+        shown = {"type": "progress", "sessionId": session, "data": {"message": reply(session, "sub", 2, output=500)}}
+        return [prompt(session), reply(session, "m1"), shown, reply(session, "m2", 4)]
+
+    rows = {"original": history("original"), "copy": [*history("copy"), reply("copy", "m3", 30)]}
+    for name in order:
+        effortgate.import_(write(f"{name}.jsonl", rows[name]))
+    assert {s.session_id: s.output_tokens for s in effortgate.sessions()} == {"original": 520, "copy": 10}
+
+
 @pytest.mark.parametrize("chunk", [64, 2**21])
 def test_cut_lines_cost_only_themselves(chunk, monkeypatch):
     monkeypatch.setattr(json_lines, "CHUNK_BYTES", chunk)

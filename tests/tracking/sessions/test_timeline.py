@@ -67,7 +67,7 @@ def test_days_and_periods_turn_at_local_midnight(zone, name, midnight):
     zone(name)
     assert costs() == {"2026-02-28": 15, "2026-03-01": 30}
     assert costs(since="2026-03-01") == costs(since=at(midnight).isoformat()) == {"2026-03-01": 30}
-    assert costs(until="2026-02-28T23:59:59") == {"2026-02-28": 15}
+    assert costs(until="2026-02-28T23:59:59") == costs(until="2026-03-01") == {"2026-02-28": 15}
 
 
 def test_a_day_follows_the_change_to_summer_time(zone):
@@ -82,7 +82,7 @@ def test_a_date_without_a_time_stays_that_date(zone, name):
     effortgate.import_(write_csv("t.csv", rows))
     zone(name)
     assert costs() == {"2026-03-01": 1, "2026-03-02": 2}
-    assert (costs(since="2026-03-02"), costs(until="2026-03-01")) == ({"2026-03-02": 2}, {"2026-03-01": 1})
+    assert (costs(since="2026-03-02"), costs(until="2026-03-02")) == ({"2026-03-02": 2}, {"2026-03-01": 1})
 
 
 def test_each_day_is_priced_by_its_own_models(configure):

@@ -82,7 +82,11 @@ def _threads_in(path: Path, notices: list[Notice]) -> list[ThreadLog]:
             if key not in threads:
                 threads[key] = _ThreadRows(*key)
             threads[key].take(rows)
-    return [thread.finish() for thread in threads.values() if thread.holds_a_session]
+    logs = {key: thread.finish() for key, thread in threads.items() if thread.holds_a_session}
+    for (session_id, name), log in logs.items():
+        if name == _SHOWN:  # it yields each call to the subagent's own file, and to a session that ended earlier
+            log.opened, log.inherited_until = logs.get((session_id, "main"), log).ended, EARLIEST
+    return list(logs.values())
 
 
 def _by_thread(path: Path, blocks: Iterable[list[Row]]) -> Iterator[dict[_ThreadKey, list[Row]]]:
@@ -258,8 +262,6 @@ class _ThreadRows:
             log.ended = utc(max(self._times))
         if not self._has_requests:  # no request is logged here at all, so the lack of one shows nothing
             log.inherited_until = None
-        if log.name == _SHOWN:  # it is a copy, and yields each call to any thread that has it too
-            log.opened, log.inherited_until = None, EARLIEST
         log.status = log.status or COMPLETED.status
         return log
 
