@@ -31,9 +31,8 @@ _SOURCE = (
 _TEST_NAME = re.compile(rf"(tests?|test[_-].*|.*[_.-](tests?|spec|unittest)|.*[a-z0-9]Tests?){_SOURCE}")
 _TEST_FOLDER = re.compile(r"(?i)tests?|specs?|__(tests|snapshots|mocks|fixtures)__|test[_-]?data|.+[._-]tests")
 _TOP_TEST_FOLDERS = ("t", "testing", "e2e", "testsuite")
-_SUPPORT = re.compile(
-    r"(?i)_.*(?<!__tests__)|(test[_-]?|spec_)?(data|fixtures?|helpers?|support|utils?|common|setup|resources)|conftest|mod"
-)
+_DATA = re.compile(r"(?i)_.*(?<!__tests__)|(test[_-]?|spec_)?(data|fixtures?|resources)")
+_SUPPORT = re.compile(rf"{_DATA.pattern}|(test[_-]?|spec_)?(helpers?|support|utils?|common|setup)|conftest|mod")
 _TEST_CONFIGURATION = (
     *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "tox.toml", "noxfile.py"),
     *(".coveragerc", "jest.config.*", "jest.setup.*", "vitest.config.*", "vitest.workspace.*", "vitest.setup.*"),
@@ -327,13 +326,17 @@ def is_code(path: str) -> bool:
 
 def runnable_tests(paths: Iterable[str]) -> list[str]:
     """The files to hand to a test runner: those named as tests, or else the other programs in a folder of tests."""
-    programs = []
-    for path in map(PurePosixPath, filter(is_test, paths)):
-        is_support = any(map(_SUPPORT.fullmatch, path.parent.parts))
-        if re.fullmatch(_SOURCE, path.suffix) and not is_support:
-            programs.append(path)
-    named = [path for path in programs if _TEST_NAME.fullmatch(path.name)]
-    return [str(path) for path in named or programs if named or not _SUPPORT.fullmatch(path.stem)]
+    programs = [path for path in map(PurePosixPath, filter(is_test, paths)) if re.fullmatch(_SOURCE, path.suffix)]
+    named = [path for path in programs if _TEST_NAME.fullmatch(path.name) and not _lies_in(_DATA, path)]
+    others = (path for path in programs if not _lies_in(_SUPPORT, path) and not _SUPPORT.fullmatch(path.stem))
+    return list(map(str, named or others))
+
+
+def _lies_in(kind: re.Pattern[str], path: PurePosixPath) -> bool:
+    """Only from a folder of tests on do names tell: src/data may have tests, and tests/data has none."""
+    folders = path.parent.parts
+    first = next((index for index in range(len(folders)) if is_test("/".join([*folders[: index + 1], "-"]))), None)
+    return first is not None and any(map(kind.fullmatch, folders[first:]))
 
 
 Document = dict[str, Any]

@@ -150,3 +150,10 @@ def test_an_attempt_may_add_a_development_package_and_gets_those_of_hidden_tests
     assert sift(task(), [added]) == ([added], []) and with_what_tests_need(added, start) == added
     assert json.loads(with_what_tests_need(added, hidden).after) == {"main": "b.js", "devDependencies": {"nock": "1"}}
     assert json.loads(among(task(), [Change("package.json", start, hidden)])[0].after) == json.loads(hidden)
+
+
+def test_a_test_of_utilities_is_run_and_data_named_like_a_test_is_not():
+    tests = ["tests/test_utils/test_style.py", "src/utils/a.test.ts", "pkg/data/a_test.go", "a/_core/tests/test_a.py"]
+    others = ["tests/fixtures/test_a.py", "pkg/testdata/a_test.go", "tests/utils/make.py"]
+    assert runnable_tests([*tests, *others]) == tests
+    assert runnable_tests(others) == []
