@@ -80,10 +80,11 @@ def _end_descendants(first_signal: int, spared: int | None) -> None:
     import psutil
 
     # Where orphans are not adopted, one whose parent ends first is known only from an earlier look.
-    seen: set[psutil.Process] = set()
+    # Parents come first: an agent that saw its tool end would make another request.
+    seen: dict[psutil.Process, None] = {}
 
     def descendants() -> list[psutil.Process]:
-        seen.update(psutil.Process().children(recursive=True))
+        seen.update(dict.fromkeys(psutil.Process().children(recursive=True)))
         return [process for process in seen if process.pid != spared and not _is_logging(process)]
 
     end_all(descendants, GRACE_SECONDS, first_signal)
