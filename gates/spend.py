@@ -115,7 +115,7 @@ class SpendGroup(Result):
     model_config = ConfigDict(extra="allow")
 
     sessions: int
-    """One that spent on several days counts on each, with what it spent then."""
+    """One that spent on several days or branches counts on each, with what it spent there."""
     unpriced: int
     """Those of unknown cost, which the figures below leave out. Their tokens count."""
     partial: int
@@ -188,6 +188,8 @@ def add_up(expenses: Sequence[Expense], keys: Sequence[str], worth_trying: Worth
     by_values: defaultdict[tuple[str | None, ...], list[Expense]] = defaultdict(list)
     periods = [_TIME_KEYS[key] for key in keys if key in _TIME_KEYS]
     parts = [part for expense in expenses for part in _by_period(expense, periods)] if periods else expenses
+    if "branch" in keys:
+        parts = [part for expense in parts for part in _by_branch(expense)]
     columns = [_values_of(parts, key) for key in keys]
     for part, values in zip(parts, zip(*columns, strict=True), strict=True):
         by_values[values].append(part)
@@ -224,6 +226,13 @@ def _by_period(expense: Expense, periods: Sequence[str]) -> list[Expense]:
     for quarter in expense.timeline:
         by_period[_period_of(_local_day(quarter.at), whole_format)].append(quarter)
     return list(map(expense.part, by_period.values()))
+
+
+def _by_branch(expense: Expense) -> list[Expense]:
+    by_branch = defaultdict(list)
+    for quarter in expense.timeline:
+        by_branch[quarter.branch or expense.branch].append(quarter)
+    return [replace(expense.part(quarters), branch=branch) for branch, quarters in by_branch.items()] or [expense]
 
 
 def _local_day(at: float) -> date:

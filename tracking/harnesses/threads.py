@@ -153,6 +153,8 @@ class ThreadLog(Struct, tag="ThreadLog"):
     """Why its calls cost more than they show, if they do."""
     cost_doubt: str | None = None
     """Why they may, if its log cannot settle that."""
+    branches: list[tuple[int, str]] = []
+    """Each git branch that its calls were made on, after the Unix time from which they were."""
 
     @property
     def ending(self) -> Ending:
@@ -165,6 +167,10 @@ class ThreadLog(Struct, tag="ThreadLog"):
         """A new turn begins. Call it before the turn changes how the thread stands."""
         if ended and resumed and ended < resumed:
             self.pauses.append(Pause(ended, resumed, self.ending, self.denied_edits))
+
+    def note_branch(self, since: datetime | None, branch: str | None) -> None:
+        if since and branch and not (self.branches and self.branches[-1][1] == branch):
+            self.branches.append((int(since.timestamp()), branch))
 
     def saw(self, moment: datetime) -> None:
         if self.started is None or moment < self.started:

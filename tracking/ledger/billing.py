@@ -4,6 +4,7 @@ A resumed or forked session repeats calls that another session made. The ledger 
 change bills anew all the threads that it touches, so the totals depend on the files alone and not on their order.
 """
 
+from bisect import bisect
 from datetime import datetime
 from itertools import pairwise
 from math import isclose
@@ -185,6 +186,7 @@ def summarise(log: ThreadLog, relatives: list[ThreadLog], cut: datetime | None =
     bill = own_bill(log, calls, relatives)
     billed_until = max((bill.at for bill in log.bills if bill.at), default=None) if bill else None
     cannot_tell_inherited = log.copied and not (relatives or has_inherited or log.only_own_calls)
+    has_moved = log.main and any(branch != log.branch for _, branch in log.branches)
     thread = Thread(
         version=ThreadVersion(len(log.calls), token_count(log.calls), _milliseconds(log.ended), 0),
         main=log.main,
@@ -206,6 +208,7 @@ def summarise(log: ThreadLog, relatives: list[ThreadLog], cut: datetime | None =
         lessons=log.lessons,
         missing_spend=log.missing_spend,
         cost_doubt=log.cost_doubt,
+        branches=sorted(log.branches) if has_moved else [],
     )
     if cut and (pause := _first_pause_after(log, cut)):
         thread.at_cut = summarise(_until(log, pause, cut), relatives)
@@ -235,13 +238,15 @@ def _milliseconds(moment: datetime | None) -> int:
 
 
 def _usage(calls: list[Call], log: ThreadLog, billed_until: datetime | None) -> list[Usage]:
-    """One sum for each kind of call that is attributed or priced differently, in each quarter of an hour."""
-    groups: dict[tuple[int, str, str, bool, str, bool, bool], list[Call]] = {}
+    """One sum for each kind of call that is attributed or priced differently, by quarter of an hour and branch."""
+    moves = sorted(since for since, _ in log.branches)[1:]
+    groups: dict[tuple[tuple[int, int], str, str, bool, str, bool, bool], list[Call]] = {}
     for call in calls:
         after_bill = billed_until is not None and call.at is not None and call.at > billed_until
         unreported = call.reported_cost is None
-        quarter = int(call.at.timestamp()) // QUARTER_SECONDS if call.at else -1
-        kind = quarter, call.model or "", call.effort or "", unreported, call.variant or "", call.aside, after_bill
+        at = int(call.at.timestamp()) if call.at else -1
+        period = at // QUARTER_SECONDS, bisect(moves, at)
+        kind = period, call.model or "", call.effort or "", unreported, call.variant or "", call.aside, after_bill
         groups.setdefault(kind, []).append(call)
     usage = []
     for (*_, after_bill), group in sorted(groups.items()):

@@ -54,6 +54,7 @@ def combine(stored: ThreadLog, new: ThreadLog) -> ThreadLog:
         missing_spend=last.missing_spend,
         cost_doubt=last.cost_doubt,
         branch=last.branch or first.branch,
+        branches=sorted({*stored.branches, *new.branches}),
         client_version=last.client_version or first.client_version,
         copied=stored.copied or new.copied,
         bills=sorted(bills.values(), key=lambda bill: (bill.at or EARLIEST, token_count(bill.by_model))),

@@ -194,7 +194,7 @@ class ThreadTable:
     def keep_only_calls(self, key: SessionKey) -> None:
         """For a forgotten session. Without its calls, a fork of it would be billed for them."""
         for thread_id, log in self.of_session(*key).items():
-            self.update(thread_id, replace(log, project=None, branch=None, workdir=None, lessons=[]))
+            self.update(thread_id, replace(log, project=None, branch=None, branches=[], workdir=None, lessons=[]))
 
     def note_calls(self, thread_id: int, log: ThreadLog) -> None:
         """Let `sharing_calls` find this thread."""

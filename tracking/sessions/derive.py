@@ -33,7 +33,7 @@ from effortgate.tracking.sessions.record import (
 from effortgate.tracking.sessions.settings import CategoryRule, Settings
 from effortgate.tracking.sessions.spending import spending_of
 
-DERIVATION = 4
+DERIVATION = 5
 """Raise this when a rule in this package changes: every ledger then derives its sessions anew."""
 _TAG = "tag."
 _NOT_TAGS = frozenset({*Stated.__annotations__, *REWARD_FIELDS.values()})

@@ -124,7 +124,7 @@ class Claims(NamedTuple):
 
 
 class Usage(Struct, array_like=True, gc=False):
-    """The tokens that one thread spent on one model at one effort, in one quarter of an hour.
+    """The tokens that one thread spent on one model at one effort, on one branch in one quarter of an hour.
 
     Records store its fields by position, so a new one goes last, with a default.
     """
@@ -205,6 +205,8 @@ class Thread(Struct, omit_defaults=True):
     """Why its usage cost more than it shows, if it did."""
     cost_doubt: str | None = None
     """Why it may have, if its log cannot settle that."""
+    branches: list[tuple[int, str]] = []
+    """Where not all was spent on `branch`: each one, after the Unix time from which it was worked on."""
 
 
 class SessionKey(NamedTuple):

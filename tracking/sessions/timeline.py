@@ -1,8 +1,11 @@
 """When a session's tokens and money were spent, to the quarter of an hour, so that any time zone's days can be told."""
 
+from bisect import bisect
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from math import fsum
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
@@ -18,7 +21,7 @@ _TOKENS = ("input", "output", "cache_read", "cache_write")
 
 
 class Quarter(Struct, array_like=True, gc=False):
-    """What a session spent in one quarter of an hour. A session's quarters add up to its tokens and its cost."""
+    """What a session spent on one branch in one quarter of an hour. Its quarters add up to its tokens and its cost."""
 
     at: int
     """The Unix time of the last call."""
@@ -27,6 +30,8 @@ class Quarter(Struct, array_like=True, gc=False):
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+    branch: str | None = None
+    """None for the session's own, which is its last."""
 
 
 encode_timeline = msgspec.msgpack.Encoder().encode
@@ -45,26 +50,37 @@ def timeline_of(record: Record, session: Mapping[str, Any], settings: Settings) 
     if last_call is None:
         return []
 
-    quarters: dict[int, Quarter] = {}
-    unpriced: dict[int, int] = {}
+    branches = _branches(threads)
+    quarters: dict[tuple[int, str | None], Quarter] = {}
+    unpriced: Counter[tuple[int, str | None]] = Counter()
     """The tokens that have no price."""
     for thread, part in spent:
         at = part.at if part.at is not None else _seconds(thread.ended_at) or last_call
-        number = at // QUARTER_SECONDS
-        _add(quarters.setdefault(number, Quarter(at)), part, at)
+        branch = branches[max(0, bisect(branches, at, key=itemgetter(0)) - 1)][1] if branches else None
+        key = at // QUARTER_SECONDS, None if branch == session["branch"] else branch
+        _add(quarters.setdefault(key, Quarter(at, branch=key[1])), part, at)
         if cost := cost_of(part, session["ended_at"], settings):
-            quarters[number].usd += cost.usd
+            quarters[key].usd += cost.usd
         else:
-            unpriced[number] = unpriced.get(number, 0) + _size(part)
-    if session["ended_at"] and quarters.keys() == {session["ended_at"].timestamp() // QUARTER_SECONDS}:
+            unpriced[key] += _size(part)
+    if session["ended_at"] and quarters.keys() == {(session["ended_at"].timestamp() // QUARTER_SECONDS, None)}:
         return []
 
-    timeline = [quarters[number] for number in sorted(quarters)]
+    timeline = sorted(quarters.values(), key=attrgetter("at"))
     covered = _billed(timeline, threads) or timeline
     _share_tokens(session, timeline, covered)
     if session["cost_usd"] is not None:
-        _share_cost(session["cost_usd"], timeline, covered, unpriced)
+        _share_cost(session["cost_usd"], timeline, covered, {quarters[key].at: size for key, size in unpriced.items()})
     return timeline
+
+
+def _branches(threads: Sequence[Thread]) -> list[tuple[int, str]]:
+    """Each branch that the main conversation was on, after the time from which it was. Subagents follow it."""
+    branches = []
+    for thread in threads:
+        if thread.main and thread.branch:
+            branches += thread.branches or [(_seconds(thread.started_at) or 0, thread.branch)]
+    return sorted(branches)
 
 
 def _add(quarter: Quarter, part: Usage, at: int) -> None:
@@ -105,7 +121,7 @@ def _share_cost(total: float, timeline: list[Quarter], covered: list[Quarter], u
     missing = total - fsum(quarter.usd for quarter in timeline)
     if missing + fsum(quarter.usd for quarter in covered) < 0:  # a stated cost, below that of the calls after the bill
         covered = timeline
-    weights: Sequence[float] = [unpriced.get(quarter.at // QUARTER_SECONDS, 0) for quarter in covered]
+    weights: Sequence[float] = [unpriced.get(quarter.at, 0) for quarter in covered]
     if missing < 0 or not any(weights):
         weights = [quarter.usd for quarter in covered]
     if not any(weights):

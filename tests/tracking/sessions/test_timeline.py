@@ -130,3 +130,16 @@ def test_spending_by_branch():
     store(*turn(0, gitBranch="fix"))
     log(cost=1)
     assert costs("branch") == {"fix": 15, None: 1}
+
+
+def test_money_counts_on_the_branch_that_it_was_spent_on():
+    store(*turn(0, gitBranch="fix"), prompt("s", 1) | {"gitBranch": "main"})
+    assert (costs("branch"), effortgate.sessions()[0].branch) == ({"fix": 15}, "main")
+    moves = [(0, 1, "fix"), (2, 2, "docs"), (4, 4, "fix"), (DAY, 8, "main")]
+    store(*(row for minute, size, branch in moves for row in turn(minute, size * MILLION, gitBranch=branch)))
+    helper = reply("s", "sub", 3, output=MILLION, input=0, isSidechain=True, agentId="1", gitBranch="its-work-tree")
+    effortgate.import_(write("agent-1.jsonl", [helper]))
+    assert costs("branch") == {"fix": 75, "docs": 45, "main": 120}
+    assert costs("branch", until="2026-03-02") == {"fix": 75, "docs": 45}
+    assert [group.cost_usd for group in effortgate.spend(by="day,branch").groups] == [75, 45, 120]
+    assert costs() == {"2026-03-01": 120, "2026-03-02": 120}

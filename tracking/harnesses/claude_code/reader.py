@@ -147,6 +147,7 @@ class _ThreadRows:
         self._permission_mode: str | None = None
         self._unanswered: Row | None = None
         self._has_requests = False
+        self._branch: str | None = None
         self._budget: float | None = None
         self._last_reply = Message()
         self._quiet_until = EARLIEST
@@ -200,6 +201,9 @@ class _ThreadRows:
             return
         if self._log.status != "completed" or self._log.failure is not None:
             self._log.end_with(COMPLETED)
+        if row.git_branch != self._branch and message.id != self._last_reply.id:
+            self._branch = row.git_branch
+            self._log.note_branch(row.timestamp, row.git_branch)
         self._unanswered = None
         self._last_reply = message
         self._latest_contents.append(message.content)

@@ -156,6 +156,7 @@ class _Session:
             log.denied_edits += is_denied and self._requests.get(str(data.request_id)) == "write"
         elif not is_subagents:
             self._take_event(kind, data)
+            log.note_branch(at, log.branch)
 
     def _take_event(self, kind: str | None, data: _Data) -> None:
         log = self._log
