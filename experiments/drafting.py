@@ -43,7 +43,7 @@ _OPTION_OF = {
 }
 """What is fixed at the start, and the option that sets each."""
 _FAMILIES = {"claude", "sonnet", "opus", "opusplan", "haiku", "fable", "gpt", "gemini"}
-_MAKERS_HARNESSES = {"claude": "claude-code", "gpt": "codex"}
+_MAKERS_HARNESSES = dict.fromkeys(_FAMILIES - {"gemini"}, "claude-code") | {"gpt": "codex"}
 _SIZES = {"pro", "flash", "lite", "mini", "nano", "latest"}
 
 
@@ -294,7 +294,7 @@ def typed_arm(text: str, given: str | None, usual: str | None) -> Arm:
     arm = Arm.parse(f"{usual or UNKNOWN}:{text}")
     harness = usual or harness_of_maker(arm.model)
     if harness is None:
-        raise InputError(f"{quoted(text)} names no harness; give --harness, or write it as HARNESS:{text}")
+        raise InputError(f"{quoted(text)} names no harness; write it as HARNESS:{text}")
     return arm._replace(harness=harness)
 
 

@@ -65,8 +65,8 @@ def only_loopback_is_up():
     return [name for name, interface in psutil.net_if_stats().items() if interface.isup] == ["lo"]
 
 
-def finish(process):
-    stdout, stderr = process.communicate(timeout=PATIENCE)
+def finish(process, patience=PATIENCE):
+    stdout, stderr = process.communicate(timeout=patience)
     return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
 
@@ -170,9 +170,9 @@ class Machine:
         self._started.append(process)
         return process
 
-    def call(self, *command, **options):
+    def call(self, *command, patience=PATIENCE, **options):
         """Run a command in the repository, to its end."""
-        return finish(self.start(*command, **options))
+        return finish(self.start(*command, **options), patience)
 
     def effortgate(self, *arguments, status=0, **options):
         """Run the installed command. With `status=None`, any exit status will do."""

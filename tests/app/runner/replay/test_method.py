@@ -23,13 +23,13 @@ def replay(control="high", treatment="low", **more):
 )
 def test_a_mistyped_effort_is_refused(mistyped, meant):
     with pytest.raises(InputError, match=f"did you mean '{meant}'"):
-        Method().check_efforts(mistyped, [])
+        Method().check_names(mistyped, [])
 
 
 def test_an_effort_that_may_be_meant_gets_a_warning_until_it_has_run(caplog):
     ran = SessionBrief("s", "codex", effort="xxhigh", effort_source="transcript")
-    Method().check_efforts(replay(treatment="xxhigh"), [ran])
+    Method().check_names(replay(treatment="xxhigh"), [ran])
     assert not caplog.messages
-    Method().check_efforts(replay(treatment="ultra"), [])
-    Method(["my-agent", "{effort}"]).check_efforts(replay(treatment="lower"), [])
+    Method().check_names(replay(treatment="ultra"), [])
+    Method(["my-agent", "{effort}"]).check_names(replay(treatment="lower"), [])
     assert [message.split()[0] for message in caplog.messages] == ["'ultra'", "'lower'"]
