@@ -18,7 +18,7 @@ from effortgate.tracking.harnesses.registry import hooked_harnesses
 @command("demo", "effortgate demo")
 @click.option("--seed", type=int, default=1, show_default=True, help="Another seed gives another history.")
 def demo(home: str | None, sync: bool, as_json: bool, seed: int) -> None:
-    """Run a simulated history and replay through the real pipeline.
+    """Run a simulated history, replay and search through the real pipeline.
 
     It gets a home of its own, and never touches a real one or a tracking server.
     """
@@ -36,6 +36,11 @@ def demo(home: str | None, sync: bool, as_json: bool, seed: int) -> None:
         say(f"A simulated agent replayed a generated repository, whose commits made {tasks}.")
         show_gates([made.replay])
         say()
+    arms, tasks = plural(len(made.search.cells) + 1, "arm"), plural(made.search.total_tasks, "task")
+    say(f"A simulated search, such as `tune` runs, of {arms} on {tasks}.")
+    show_gates([made.search])
+    say(made.search.next_step, "  ")
+    say()
     show_lessons(made.lessons)
     say()
     flagged = [judged for judged in made.checkpoints if judged.action != "PROCEED"]
@@ -47,6 +52,7 @@ def demo(home: str | None, sync: bool, as_json: bool, seed: int) -> None:
         say()
     say("Look closer:")
     shown_home = home or made.home
+    suggest("report", made.search.experiment, home=shown_home)
     suggest("gate", made.gates[0].experiment, home=shown_home)
     if made.replay:
         suggest("report", made.replay.experiment, home=shown_home)

@@ -3,10 +3,12 @@
 import math
 import shlex
 from collections.abc import Iterable, Sequence
+from itertools import groupby
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 
-from effortgate.experiments.definition import POOLED, Experiment
+from effortgate.experiments.definition import ARM, POOLED, Experiment
 from effortgate.gates.arms import frontier
 from effortgate.gates.saving import savings_in
 from effortgate.gates.verdict.advice import advise, sections
@@ -150,10 +152,12 @@ def answer_blocks(readout: ReplayReadout, home: str | None) -> list[Block]:
     """The least that a search can end on, with the answer last, where a terminal leaves the eye."""
     named = [readout.experiment, *(["--home", home] if home else [])]
     spent = f"It has spent {dollars(readout.spent_usd)}. `{_command('report', *named)}` has the evidence."
+    is_all_said = readout.state == "conclusive" and readout.pick and not readout.stale
+    way_on = [] if is_all_said else [Paragraph(readout.next_step_now)]
     return [
         *_verdicts(readout.cells, readout.margin, fewest=1),
         Section("", [*map(Caution, readout.warnings), Paragraph(spent, "quiet")]),
-        Section("", [Headline(headline(readout)), Paragraph(readout.next_step_now), *_applying(readout, named)]),
+        Section("", [Headline(headline(readout)), *way_on, *_applying(readout, named)]),
     ]
 
 
@@ -245,33 +249,35 @@ def _verdicts(cells: Sequence[CellResult], margin: float, fewest: int = 2) -> li
     works = [work_of(cell).split(" · ") for cell in cells]
     shared = set(works[0]).intersection(*works)
     names = [" · ".join(part for part in work if part not in shared) for work in works]
+    is_search = len({cell.control for cell in cells}) == 1 and all(cell.work.vary == ARM for cell in cells)
     rows: list[list[Text]] = [
         [
             name or "all work",
-            f"{cell.treatment} against {cell.control}",
+            cell.treatment if is_search else f"{cell.treatment} against {cell.control}",
             _verdict(cell, margin),
             times(cell.cost_ratio) if cell.cost_ratio else NOTHING,
         ]
         for name, cell in zip(names, cells, strict=True)
     ]
     first = 0 if any(names) else 1
-    table = Table(("For", "Arms", "Verdict", ">Cost")[first:], [row[first:] for row in rows])
+    headers = ("For", f"Against {cells[0].control}" if is_search else "Arms", "Verdict", ">Cost")
+    table = Table(headers[first:], [row[first:] for row in rows])
     return [Section("", [table], "verdicts")]
 
 
 def _next_step(result: Readout | Findings, savings: Sequence[str]) -> Section:
     blocks: list[Block] = [Paragraph(result.next_step_now), *map(Paragraph, savings)]
-    for setting in result.client_settings:
-        blocks += [Paragraph(setting.instruction), Code([setting.line])]
     if isinstance(result, Readout):
         blocks += _applying(result, [result.experiment])
+    for instruction, settings in groupby(result.client_settings, attrgetter("instruction")):
+        blocks += [Paragraph(instruction), *(Code([setting.line]) for setting in settings)]
     return Section("What to do next", blocks, "next")
 
 
 def _applying(readout: Readout, named: Sequence[str]) -> list[Block]:
     if not (readout.pick and readout.client_settings) or readout.stale:
         return []
-    return [Paragraph("To have that set for the project that you are in:"), Code([_command("apply", *named)])]
+    return [Paragraph("To set that for the project that you are in:"), Code([_command("apply", *named)])]
 
 
 def _command(*arguments: str) -> str:

@@ -10,6 +10,7 @@ from effortgate.gates.lessons.effects import LessonReport
 from effortgate.gates.verdict.results import Readout, ReplayReadout
 from effortgate.runner.tasks.git import TaskError
 from effortgate.simulation.replay import simulate_replay
+from effortgate.simulation.search import simulate_search
 from effortgate.simulation.work import HARNESS, SimulatedWork
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import Home
@@ -42,6 +43,8 @@ class Demo(Result):
     """Those of the session that games them."""
     replay: ReplayReadout | None
     """Of a generated repository, by a simulated agent. Null where that cannot run, as without git."""
+    search: ReplayReadout
+    """What `tune` would find, from simulated attempts."""
 
 
 def build_demo(home: Home, seed: int, progress: Progress | None) -> Demo:
@@ -54,8 +57,10 @@ def build_demo(home: Home, seed: int, progress: Progress | None) -> Demo:
         imported = import_into(workspace.ledger, files, Options(), progress=progress)
         with workspace.ledger.transaction():
             _store_experiments(workspace, work)
+            search = simulate_search(workspace.ledger, work.now, seed)
             judgements = {session_id: _guard(workspace, work, session_id) for session_id in work.checkpoints}
         library = library_of(workspace, None, required=False)
+        replays = [replay for replay in load_replays(workspace) if replay.id != search.id]
         return Demo(
             home=str(home.folder),
             imported=imported,
@@ -63,7 +68,8 @@ def build_demo(home: Home, seed: int, progress: Progress | None) -> Demo:
             lessons=report_in(workspace, workspace.ledger.briefs(), library),
             gaming_session=work.gaming_session,
             checkpoints=judgements[work.gaming_session],
-            replay=next((evaluate_replay(workspace, replay) for replay in load_replays(workspace)), None),
+            replay=next((evaluate_replay(workspace, replay) for replay in replays), None),
+            search=evaluate_replay(workspace, search),
         )
 
 

@@ -1,6 +1,7 @@
 """What the logged sessions say about each lesson, allowing for the categories that it fires in."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtr, ndtri
 
+from effortgate.experiments.assignment import is_replayed
 from effortgate.experiments.normalisation import Baselines
 from effortgate.gates.stats.intervals import PRIOR_SQUARES
 from effortgate.tracking.basics.result import Result
@@ -125,12 +127,15 @@ def _measured(matrices: _Matrices, statuses: Mapping[str, LessonStatus]) -> list
     normalised_means = matrices.sum_by_lesson(np.array(normalised)) / n
     means_of_their_categories = raw_means - matrices.sum_by_lesson(matrices.residuals) / n
 
+    daily = [session.reward or 0.0 for session in matrices.sessions if not is_replayed(session)]
+    usual = fmean(daily) if daily else baselines.overall  # a search's hundreds of attempts get no lesson
+
     reports = []
     for index, (name, effect) in enumerate(zip(matrices.lessons, _effects(matrices), strict=True)):
         notes = []
         if n[index] >= MIN_SESSIONS:
-            apparent = raw_means[index] - baselines.overall
-            from_categories = means_of_their_categories[index] - baselines.overall
+            apparent = raw_means[index] - usual
+            from_categories = means_of_their_categories[index] - usual
             notes = _category_notes(apparent, from_categories, effect) + _overlap_notes(matrices, index, effect)
         reports.append(
             LessonReport(

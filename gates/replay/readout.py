@@ -141,7 +141,7 @@ def _cell(history: History, search: Search, ruling: Ruling, why_undecided: str |
     if ruling.is_decided:
         added["sessions_needed"] = 0
     elif rung.state == "no_saving":
-        added["reason"] = "neither it nor a lower effort would save a tenth of the cost"
+        added["reason"] = "neither it nor a lower effort would cost a tenth less than the pick so far"
     elif why_undecided:
         added["reason"] = f"{why_undecided}, and {ruling.reason}" if ruling.objection else why_undecided
     else:
