@@ -1,5 +1,6 @@
 """`tune`: `replay mine` and then `replay run --vary arm --repeats auto`, with arms from the user's own logs."""
 
+import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
@@ -43,6 +44,7 @@ def tune(
     test: str | None = None,
     margin: float | None = None,
     jobs: int | None = None,
+    cluster: str | None = None,
     install: bool = True,
     command: Sequence[str] = (),
     sandbox: bool = True,
@@ -67,7 +69,8 @@ def tune(
         treatments: The arms to try. By default the control's lower efforts, and its maker's next cheaper model.
         test: The shell command that runs tests, with `{tests}` for a task's test files. By default the project's own.
         margin: The loss of reward that still counts as no worse. By default 0.10.
-        jobs: How many attempts run at once, and how many commits are tried. By default one attempt, and every core.
+        jobs: How many attempts run at once. By default one, or all of a cluster's threads. Mining uses no more.
+        cluster: The address of a Dask scheduler, whose workers then run the attempts.
         install: Whether to fetch an old commit's dependencies from your package registry, where yours cannot run it.
         command: Your own agent's program and arguments, as in `replay_run`.
         sandbox: False runs agents, setups and checks unconfined.
@@ -107,7 +110,7 @@ def tune(
             output=task_file,
             test=test,
             enough=ENOUGH_TASKS,
-            jobs=jobs,
+            jobs=jobs and min(jobs, os.cpu_count() or 1),
             install=install,
             sandbox=sandbox,
             allow=allow,
@@ -129,7 +132,8 @@ def tune(
         treatments=treatments,
         budget=budget,
         margin=margin or (started.margin if started else DEFAULT_MARGIN),
-        jobs=1 if jobs is None else jobs,
+        jobs=jobs,
+        cluster=cluster,
         command=command,
         sandbox=sandbox,
         allow=allow,

@@ -215,7 +215,7 @@ class _WithAgent(click.Command):
 )
 @_test_option
 @click.option("--margin", type=float, help="The loss of reward that counts as no worse. By default 0.10.")
-@click.option("--jobs", type=int, metavar="N", help="How many attempts run at once. By default 1.")
+@jobs_options
 @_install_option
 @sandbox_options
 @click.option("--dry-run", is_flag=True, help="Mine the tasks and show the plan, but start no agent.")

@@ -62,6 +62,8 @@ def answers(at):
 
 def differences(was, now, path=""):
     """Fields may have been added since, and another machine's sums may differ in their last digits."""
+    if path.endswith(".worth_trying") or (path.endswith(".next_step") and was and now.endswith(was)):
+        return  # spending now leads to `tune`, and a best guess may come before a replay's way on
     if isinstance(was, dict) and isinstance(now, dict) and not path.endswith(MAPPINGS):
         for name in was:
             yield from differences(was[name], now.get(name, "missing"), f"{path}.{name}")
