@@ -46,17 +46,17 @@ def postgresql():
 
 
 @contextmanager
-def mlflow_server(backend, folder):
+def mlflow_server(backend, folder, *options, **variables):
     port = free_port()
     command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    command += ["--backend-store-uri", backend, "--artifacts-destination", str(folder / "artifacts")]
+    command += ["--backend-store-uri", backend, "--artifacts-destination", str(folder / "artifacts"), *options]
     quiet = QUIET_MLFLOW | {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_ENABLE_AI_GATEWAY": "false",
         "HOME": str(folder),
     }
     with (folder / "server.log").open("w") as log:
-        process = subprocess.Popen(command, env=os.environ | quiet, cwd=folder, stdout=log, stderr=log)
+        process = subprocess.Popen(command, env=os.environ | quiet | variables, cwd=folder, stdout=log, stderr=log)
     try:
         eventually(lambda: process.poll() is not None or answers(port), 180)
         assert process.poll() is None, (folder / "server.log").read_text()

@@ -86,7 +86,7 @@ def _find_links(workspace: Workspace, uri: str, port: int, experiment_id: str | 
             first = next(filter(None, found.values()), "/")
         elif not is_shared:
             first = pages.report(next(each.name for each in all_experiments(workspace) if each.id == experiment_id))
-        elif report := report_link(store, experiment_id):
+        elif report := report_link(store, experiment_id) or pages.readout(experiment_id):
             first = report
         else:
             raise EffortgateError("the experiment is not in MLflow yet; run `effortgate sync`")

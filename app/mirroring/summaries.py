@@ -15,17 +15,18 @@ from effortgate.reports.building import mirrored_page, overview_page
 from effortgate.reports.html import to_html
 from effortgate.reports.markdown import to_markdown
 from effortgate.tracking.basics.digests import digest
-from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.basics.times import iso
 from effortgate.tracking.mirror import views
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.runs import (
     ARMS,
+    CONTENT,
     LESSONS,
     OVERVIEW,
     READOUTS,
     SESSIONS,
     TAG_LIMIT,
+    WITHOUT_FILES,
     Run,
     RunSpec,
     milliseconds,
@@ -47,11 +48,11 @@ _REPORT_FILE = "report.html"
 _NOT_YET = "not yet"
 
 
-def publish_summaries(workspace: Workspace, store: ClientStore) -> list[StoreError]:
-    """Bring all summaries up to date. Errors are returned, since a deleted summary must not hold up the sessions."""
+def publish_summaries(workspace: Workspace, store: ClientStore) -> list[Exception]:
+    """Bring all summaries up to date. Errors are returned, whatever they are: no summary may hold up the sessions."""
     all_sessions = workspace.ledger.briefs(deleted=True)
     live_sessions = [session for session in all_sessions if not session.deleted]
-    jobs: list[Callable[[], None]] = [
+    jobs: list[Callable[[], object]] = [
         partial(_publish_arms, workspace, store, live_sessions),
         partial(_publish_readouts, workspace, store, all_sessions),
         partial(_publish_lessons, workspace, store, live_sessions),
@@ -59,19 +60,20 @@ def publish_summaries(workspace: Workspace, store: ClientStore) -> list[StoreErr
     ]
     if is_server(store.uri):  # any other store is shown by `ui`, which makes the overview at each visit
         jobs.append(partial(_publish_overview, workspace, store, all_sessions))
+        jobs.append(partial(store.experiment, LESSONS))  # so that one user owns them all, and can grant them at once
     jobs.append(partial(_describe_experiments, store, workspace.home.simulated))
     errors = []
     with store.remembering_experiments():
         for job in jobs:
             try:
                 job()
-            except StoreError as error:
+            except Exception as error:
                 errors.append(error)
     return errors
 
 
 def overview_link(store: ClientStore) -> str | None:
-    """The overview on a shared server. None until a sync has published it."""
+    """The overview on a shared server. None until a sync has published it, and where the server takes no files."""
     return _file_link(store, OVERVIEW, _OVERVIEW_KEY, _OVERVIEW_FILE)
 
 
@@ -83,7 +85,9 @@ def report_link(store: ClientStore, experiment_id: str) -> str | None:
 def _file_link(store: ClientStore, name: str, key: str, file: str) -> str | None:
     experiment = store.experiment(name)
     run = run_to_keep(store.runs_of(experiment, key, "active"))
-    return views.artifact_link(experiment.id, run.id, file) if run else None
+    if run is None or run.tags.get(CONTENT) == WITHOUT_FILES:
+        return None
+    return views.artifact_link(experiment.id, run.id, file)
 
 
 def _publish(

@@ -11,6 +11,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from effortgate.tracking.basics.errors import StoreError
+from effortgate.tracking.basics.notices import logger
+from effortgate.tracking.mirror.failures import cause_of, http_status
+from effortgate.tracking.mirror.paging import run_pages
 from effortgate.tracking.mirror.runs import (
     BATCH,
     BEING_WRITTEN,
@@ -18,6 +21,7 @@ from effortgate.tracking.mirror.runs import (
     KEY,
     STATE,
     SUPERSEDED,
+    WITHOUT_FILES,
     MlflowExperiment,
     Run,
     RunSpec,
@@ -25,7 +29,6 @@ from effortgate.tracking.mirror.runs import (
 from effortgate.tracking.mirror.target import is_remote, is_server, uri_path, without_secrets
 
 View = Literal["active", "deleted", "all"]
-PAGE = 1000
 _IDS_PER_FILTER = 200
 _RESENDS = 3
 _TAGS_AT_CREATION = 90  # MLflow takes 100 in one call, and adds some of its own
@@ -60,6 +63,8 @@ class ClientStore:
         self.prefix = prefix
         self.artifacts = artifacts
         self._remembered: dict[str, MlflowExperiment] | None = None
+        self._may_delete = self._takes_files = True
+        """Until the store has once refused."""
 
     @cached_property
     def client(self) -> Any:
@@ -149,13 +154,8 @@ class ClientStore:
         from mlflow.entities import ViewType
 
         view_type = {"active": ViewType.ACTIVE_ONLY, "deleted": ViewType.DELETED_ONLY, "all": ViewType.ALL}[view]
-        token = None
-        while True:
-            page = self.client.search_runs([experiment.id], condition, view_type, PAGE, page_token=token)
+        for page in run_pages(self.client, experiment.id, view_type, condition):
             yield [_as_run(found) for found in page]
-            token = page.token
-            if not token:
-                return
 
     def runs_of(self, experiment: MlflowExperiment, key: str, view: View = "all") -> list[Run]:
         """The runs that stand for one thing."""
@@ -175,31 +175,50 @@ class ClientStore:
 
     def supersede(self, run: Run) -> None:
         """Remove a run that another has replaced."""
-        if not run.deleted:
+        if not run.deleted and (self._may_delete or not run.superseded):
             self.supersede_id(run.id)
 
     def supersede_id(self, run_id: str) -> None:
-        """Remove an active run, marked first so that no machine takes that for a user's deletion."""
+        """Remove an active run, marked first so that no machine takes that for a user's deletion.
+
+        Under MLflow's login, deleting takes more than EDIT. The mark is then enough, and the owner's sync deletes it.
+        """
         from mlflow.exceptions import MlflowException
 
         try:
             self.client.set_tag(run_id, STATE, SUPERSEDED)
-            self.client.delete_run(run_id)
+            if not self._if_permitted(self.client.delete_run, run_id):
+                self.client.set_tag(run_id, "scope", SUPERSEDED)  # which takes it out of the arms' views
+                self.client.set_tag(run_id, "mlflow.runName", SUPERSEDED)
         except MlflowException:
             if self.client.get_run(run_id).info.lifecycle_stage == "active":  # else another machine was first
                 raise
 
     def delete(self, run_id: str) -> None:
-        self.client.delete_run(run_id)
+        if not self._if_permitted(self.client.delete_run, run_id):
+            logger.warning("the MLflow run %s of a deleted session stays, as deleting it needs MANAGE", run_id)
+
+    def _if_permitted(self, delete_or_restore: Callable[[str], object], run_id: str) -> bool:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            delete_or_restore(run_id)
+        except MlflowException as error:
+            if http_status(error) != 403:
+                raise
+            self._may_delete = False
+            return False
+        return True
 
     def erase(self, experiment: MlflowExperiment, runs: Sequence[Run]) -> None:
         """Remove runs with all that can be removed. MLflow keeps their metrics and files until `mlflow gc`."""
         from mlflow.entities import RunTag
 
         for run in runs:
-            if run.deleted:
-                self.client.restore_run(run.id)  # a deleted run takes no writes
-            # The batch's tag stays, or a search that is paging through that batch would skip other runs.
+            if run.deleted and not self._if_permitted(self.client.restore_run, run.id):  # or it takes no writes
+                logger.warning("the deleted MLflow run %s is not erased, as that needs MANAGE", run.id)
+                continue
+            # The batch's tag stays, or an older effortgate that is paging through that batch would skip other runs.
             tags = dict.fromkeys(run.tags.keys() - {BATCH}, "") | {"mlflow.runName": "forgotten", STATE: SUPERSEDED}
             self.client.log_batch(run.id, tags=[RunTag(*tag) for tag in tags.items()], synchronous=True)
             self.supersede_id(run.id)
@@ -250,13 +269,12 @@ class ClientStore:
         """Write what a run still lacks, and last the tag that says it is complete."""
         from mlflow.entities import Metric, RunTag
 
-        if spec.artifacts:
-            self._log_artifacts(run_id, spec.artifacts())
+        has_files = not spec.artifacts or (self._takes_files and self._log_artifacts(run_id, spec.artifacts()))
         metrics = [Metric(point.metric, point.value, now_ms(), point.step) for point in points]
         run_tags = [RunTag(name, value) for name, value in tags.items()]
         self.client.log_batch(run_id, metrics=metrics, tags=run_tags, synchronous=True)
         self.client.set_terminated(run_id, spec.status, spec.end)
-        self.client.set_tag(run_id, CONTENT, spec.content)
+        self.client.set_tag(run_id, CONTENT, spec.content if has_files else WITHOUT_FILES)
 
     def _new_points(self, spec: RunSpec, run: Run) -> list[Point] | None:
         """The metric values to add to a run, or None if adding cannot make it right."""
@@ -278,11 +296,23 @@ class ClientStore:
                 points.append(Point(name, latest[name].step + 1, value))
         return points
 
-    def _log_artifacts(self, run_id: str, files: Mapping[str, str]) -> None:
+    def _log_artifacts(self, run_id: str, files: Mapping[str, str]) -> bool:
+        """Returns whether the store took them. They only show what the tags hold, so a run can do without."""
         with tempfile.TemporaryDirectory() as folder:
             for name, text in files.items():
                 Path(folder, name).write_text(text, encoding="utf-8")
-            self.client.log_artifacts(run_id, folder)
+            try:
+                self.client.log_artifacts(run_id, folder)
+            except Exception as error:  # unless the server takes them, any cloud's library may be writing them
+                if self._takes_files:
+                    logger.warning(
+                        "MLflow's artifact store cannot be written from here (%s), so it gets no overview, reports or "
+                        "receipts. Start the server with --serve-artifacts, or give this machine access",
+                        cause_of(error, self.uri, "this user may not write there"),
+                    )
+                self._takes_files = False
+                return False
+        return True
 
 
 def _send_checking(send: Callable[[], T], outcome: Callable[[], T | None]) -> T:

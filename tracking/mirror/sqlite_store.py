@@ -15,8 +15,9 @@ from itertools import chain
 
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.text_files import write_atomically
-from effortgate.tracking.mirror.client_store import PAGE, ClientStore, View, now_ms
+from effortgate.tracking.mirror.client_store import ClientStore, View, now_ms
 from effortgate.tracking.mirror.databases import BUSY_SECONDS, prepare_own_database
+from effortgate.tracking.mirror.paging import PAGE
 from effortgate.tracking.mirror.runs import CONTENT, MlflowExperiment, Run, RunSpec
 from effortgate.tracking.mirror.target import own_uri
 

@@ -90,7 +90,7 @@ class SessionSync:
 
     def _erase_superseded(self) -> None:
         """A run that another has replaced is only marked as deleted, and still tells of its session."""
-        pages = self._store.search(self._experiment, "deleted", (STATE, SUPERSEDED))
+        pages = self._store.search(self._experiment, "all", (STATE, SUPERSEDED))
         self._store.erase(
             self._experiment, [run for page in pages for run in page if self._tells_of_the_forgotten(run)]
         )

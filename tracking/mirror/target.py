@@ -40,6 +40,11 @@ def tracking_uri(home: Home, settings: Settings) -> str:
     return named.strip().rstrip("/") if named else own_uri(home)
 
 
+def workspace_name() -> str | None:
+    """The workspace that MLflow's client works in, on a server that has several."""
+    return os.environ.get("MLFLOW_WORKSPACE", "").strip() or None
+
+
 def is_server(uri: str) -> bool:
     return uri.startswith(("http://", "https://"))
 

@@ -11,6 +11,7 @@ from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.names import UNKNOWN, effort_order, is_known
 from effortgate.tracking.mirror.client_store import ClientStore
 from effortgate.tracking.mirror.runs import ARMS, KEY, READOUTS, SESSIONS
+from effortgate.tracking.mirror.target import workspace_name
 from effortgate.tracking.sessions.brief import SessionBrief
 
 OVERVIEW_PATH = "/effortgate"
@@ -205,12 +206,17 @@ class Pages(NamedTuple):
 
 
 def view_link(experiment_id: str, view: str, condition: str = "") -> str:
-    link = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey={view}"
+    link = f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning&viewStateShareKey={view}{_workspace()}"
     return f"{link}&searchFilter={quote(condition, safe='', errors='replace')}" if condition else link
 
 
 def artifact_link(experiment_id: str, run_id: str, name: str) -> str:
-    return f"/#/experiments/{experiment_id}/runs/{run_id}/artifacts/{name}?workflowType=machine_learning"
+    return f"/#/experiments/{experiment_id}/runs/{run_id}/artifacts/{name}?workflowType=machine_learning{_workspace()}"
+
+
+def _workspace() -> str:
+    name = workspace_name()
+    return f"&workspace={quote(name, safe='')}" if name else ""
 
 
 def _tag_is(name: str, value: str) -> str:

@@ -411,7 +411,8 @@ def test_a_server_that_is_busy_now_and_then_gets_each_run_once(store, proxy, sta
         (503, b"{}", "Fri, 31 Dec 2100 23:59:59 GMT", [15, 15, 15], "busy or failing"),
         (502, b"<h1>Bad gateway</h1>", None, [2, 4], "busy or failing.*502"),
         (None, b"", None, [2, 4], "it kept dropping the connection"),
-        (403, b'{"error_code": "PERMISSION_DENIED"}', None, [], "cannot sync"),
+        (403, b'{"error_code": "PERMISSION_DENIED"}', None, [], "needs EDIT"),
+        (401, b'{"message": "Unauthorized"}', None, [], r"\d: the login was refused \(401\)"),
     ],
 )
 def test_a_server_that_stays_busy_is_waited_for_within_reason(
