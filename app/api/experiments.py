@@ -67,7 +67,7 @@ def experiment_start(
         per_cell: The sessions that each arm needs for the first look.
         margin: The loss of reward that still counts as no worse.
         trust_hint: Count sessions whose effort was selected but not confirmed.
-        reward_source: Count only `explicit`, `check`, `checkpoints` or `journal` rewards.
+        reward_source: Count only `explicit`, `human`, `check`, `checkpoints`, `judge` or `journal` rewards.
         assigned_only: Count only the sessions that `select` or `run` assigned.
         dry_run: Give the plan, and start nothing.
         sync: Copy the definition to MLflow in the background.

@@ -1,19 +1,21 @@
 """`import`: transcripts, tables and journals, in bulk."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from effortgate.tracking.basics.errors import StoreError
 from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.importing.batch import ImportResult, Progress, import_into
-from effortgate.tracking.importing.inputs import Inputs, as_inputs, reading_options
+from effortgate.tracking.importing.inputs import Inputs, as_inputs, reading_options, with_experiments
+from effortgate.tracking.mirror.target import tracking_uri
 from effortgate.workspace.opening import open_workspace, syncing
 
 
 def import_(
     paths: Inputs = (),
     *,
+    mlflow_experiments: str | Iterable[str] | None = None,
     category: str | None = None,
     harness: str | None = None,
     columns: Mapping[str, str] | None = None,
@@ -28,10 +30,12 @@ def import_(
     progress: Progress | None = None,
     home: HomeLike = None,
 ) -> ImportResult:
-    """Import transcripts, tables and journals. What is refused is listed in the result, and the rest lands.
+    """Import transcripts, tables, journals and MLflow experiments. What is refused is listed, and the rest lands.
 
     Args:
-        paths: A file, a folder or a pandas DataFrame, or several. By default, the harnesses' usual folders.
+        paths: A file, a folder, an MLflow URI or a pandas DataFrame, or several. By default, the harnesses' usual
+            folders.
+        mlflow_experiments: The experiments to read, in the MLflow store among `paths` or else on the tracking server.
         category: For sessions that have none. Importing the same path again corrects it.
         harness: For rows that name none.
         columns: Which column holds a field, as in `{"reward": "tests_ok"}`; or `{"notes": "tag"}` or `"ignore"`.
@@ -64,6 +68,7 @@ def import_(
     )
     with open_workspace(home, scratch=dry_run) as workspace:
         workspace.home.refuse_demo()
+        inputs = with_experiments(inputs, mlflow_experiments, tracking_uri(workspace.home, workspace.settings))
         result = import_into(workspace.ledger, inputs, options, progress)
     if sync and not dry_run:
         sync_after_import(progress, home)

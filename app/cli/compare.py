@@ -31,7 +31,8 @@ def compare(
 ) -> None:
     """Compare arms by task, in one look at finished results.
 
-    It reads tables, transcripts and Harbor job folders, and stores nothing. With no PATH it uses the home's sessions.
+    It reads tables, transcripts, Harbor job folders and MLflow experiments, and stores nothing. With none of these it
+    uses the home's sessions.
     The exit status is 0 if every comparison has a verdict, and 3 if not.
     """
     from effortgate.reports.result import result_page

@@ -29,7 +29,7 @@ NOTICES_SHOWN = 20
 @click.option("--replace", is_flag=True, help="Remove what a table no longer has, and bring back forgotten sessions.")
 @click.option("--dry-run", is_flag=True, help="Say what would happen, and store nothing.")
 def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None:
-    """Import transcripts, tables of results and journals.
+    """Import transcripts, tables of results, journals and MLflow experiments.
 
     With no PATH it reads the usual folders of every client that it knows. The exit status is 1 if a record or a
     named file was refused. The other records land, unless that would bias their table.
@@ -49,7 +49,7 @@ def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None
         _say_what_is_usable(result, total)
     elif not (result.refused or result.forgotten or result.removed):
         titles = ", ".join(harness.title for harness in known_harnesses() if harness.has_transcripts)
-        where = "" if options["paths"] else f" in the usual folders of {titles}"
+        where = "" if options["paths"] or options["mlflow_experiments"] else f" in the usual folders of {titles}"
         say(f"No session was found{where}.")
     if result.removed and not as_json:
         sessions = plural(result.removed, "session whose row is", "sessions whose rows are")

@@ -146,6 +146,13 @@ filter_options = options(
 )
 table_options = options(
     click.option(
+        "--mlflow-experiment",
+        "mlflow_experiments",
+        multiple=True,
+        metavar="NAME",
+        help="Read this MLflow experiment, from the PATH that is a URI or an mlflow.db, or else the tracking server.",
+    ),
+    click.option(
         "--column",
         "columns",
         multiple=True,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from effortgate.tracking.basics.errors import StoreError
+from effortgate.tracking.basics.errors import EffortgateError, StoreError
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.result import Result
 from effortgate.workspace.opening import SYNC_ERROR, Workspace
@@ -133,7 +133,12 @@ def _round(workspace: Workspace, full: bool, progress: "Progress", counts: _Coun
         events = EventSync(store, ledger, use_event)
         counts.pulled += events.pull(full)
         counts.pulled += sessions.pull(full, lambda done: progress("Pulling", done, None))
-        summary_errors = publish_summaries(workspace, store)
+        errors: list[Exception] = []
+        try:
+            counts.pulled += _read_followed(workspace, full)
+        except EffortgateError as error:
+            errors.append(StoreError(f"the experiments of the setting [mlflow]: {error}"))
+        errors += publish_summaries(workspace, store)
         events.push()
         total = ledger.pushed.count_pending()
 
@@ -142,5 +147,18 @@ def _round(workspace: Workspace, full: bool, progress: "Progress", counts: _Coun
             progress("Pushing", done, total)
 
         sessions.push(note_pushed)
-    if summary_errors:
-        raise summary_errors[0]
+        if errors:
+            raise errors[0]
+
+
+def _read_followed(workspace: Workspace, full: bool) -> int:
+    """Read what is new in the experiments that the settings name. Returns how many sessions changed."""
+    from effortgate.tracking.mirror.target import tracking_uri
+
+    followed = workspace.settings.mlflow
+    if not followed.experiments or workspace.home.simulated:
+        return 0
+    from effortgate.tracking.importing.from_experiments import follow
+
+    uri = followed.uri.strip().rstrip("/") or tracking_uri(workspace.home, workspace.settings)
+    return follow(workspace.ledger, uri, followed, full)

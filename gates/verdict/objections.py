@@ -19,6 +19,7 @@ from effortgate.gates.verdict.evidence import TASK, Arms, ArmSessions, Evidence,
 from effortgate.gates.verdict.rules import Estimate, estimate_from
 from effortgate.gates.verdict.task_columns import columns_of_repeats
 from effortgate.tracking.basics.errors import quoted
+from effortgate.tracking.basics.rewards import SCORER_TAG
 from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.sessions.brief import SessionBrief
 
@@ -87,6 +88,15 @@ def mixed_reward_sources(evidence: Evidence, estimate: Estimate) -> str | None:
     if len(sources) < 2:
         return None
     return f"it mixes reward sources ({', '.join(sorted(sources))}); an experiment with --reward-source counts only one"
+
+
+def different_scorers(evidence: Evidence, estimate: Estimate) -> str | None:
+    sessions = [*estimate.control.sessions, *estimate.treatment.sessions]
+    scorers = {session.tags[SCORER_TAG] for session in sessions if SCORER_TAG in session.tags}
+    versioned = {scorer.rpartition(" ")[0] for scorer in scorers}
+    if len(scorers - versioned) < 2:  # a score without a version may be of any
+        return None
+    return f"its rewards are from different scorers ({', '.join(sorted(scorers))}); evaluate both arms with one"
 
 
 def different_category_mixes(evidence: Evidence, estimate: Estimate) -> str | None:
@@ -223,6 +233,7 @@ OBJECTIONS: Sequence[Objection] = (
     no_common_work,
     uneven_losses,
     mixed_reward_sources,
+    different_scorers,
     different_category_mixes,
     uneven_sample_ratio,
     rewarded_crashes,

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from datetime import datetime
 
     from effortgate.tracking.basics.notices import Notice
+    from effortgate.tracking.harnesses.spans import Span
     from effortgate.tracking.harnesses.threads import ThreadLog
 
 
@@ -178,6 +179,10 @@ class Harness:
     def read(self, path: Path) -> "Iterator[ThreadLog | Notice]":
         """The threads of a transcript that it recognises, and what is wrong with it."""
         return iter(())
+
+    def read_trace(self, spans: "Sequence[Span]") -> "ThreadLog | None":
+        """What one of its own OpenTelemetry traces shows, as a part of the thread `TRACES`. None for any other."""
+        return None
 
     def usual_files(self, session_id: str, environment: Mapping[str, str]) -> Iterable[Path]:
         """The files in its own folders for a session id, which is a glob pattern."""

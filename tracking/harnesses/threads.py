@@ -12,6 +12,8 @@ from effortgate.tracking.harnesses.endings import COMPLETED, Ending
 
 READERS = 3
 """Raise this when a reader finds something else in the same file: the next import then reads every file again."""
+TRACES = "traces"
+"""The name of the thread that holds all that a session's OpenTelemetry traces show."""
 LONG_PAUSE = timedelta(hours=1)
 """After this long with nothing written, whatever follows is a new turn."""
 UNLOGGED_COMPACTION = "its context was compacted, and the client did not log what the summary cost"

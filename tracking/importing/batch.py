@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError
@@ -18,6 +18,7 @@ from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.formats.findings import Finding, Options, Statement
 from effortgate.tracking.formats.other_logs import OtherLogError, refuse_log_in_markdown
 from effortgate.tracking.formats.tables.table import Table
+from effortgate.tracking.from_mlflow.source import MlflowSource
 from effortgate.tracking.importing import dropped_rows
 from effortgate.tracking.importing.files import Content, Notices, read_frames, reading_files
 from effortgate.tracking.importing.importer import Importer
@@ -32,6 +33,9 @@ from effortgate.tracking.ledger.seen_files import JOURNAL, TABLE, FileState, Kno
 from effortgate.tracking.ledger.session_rows import Entry
 from effortgate.tracking.sessions.record import stamp_now
 from effortgate.tracking.sessions.settings import Settings
+
+if TYPE_CHECKING:
+    from effortgate.tracking.from_mlflow.reading import Contents
 
 ROWS_PER_PART = 5000
 _FEW_FILES = 32
@@ -74,8 +78,8 @@ class ImportResult(Result):
 def import_into(
     ledger: Ledger, inputs: Sequence[Input], options: Options, progress: Progress | None = None
 ) -> ImportResult:
-    """Import files, folders and DataFrames; with none, the harnesses' usual folders."""
-    if options.replace and not (inputs and all(isinstance(item, Path) for item in inputs)):
+    """Import files, folders, DataFrames and MLflow experiments; with none, the harnesses' usual folders."""
+    if options.replace and not (inputs and all(isinstance(item, Path | MlflowSource) for item in inputs)):
         raise InputError("--replace needs the path of each file or folder that the home is to match")
     notices = Notices()
     batch = Batch(ledger, options, notices, progress)
@@ -87,6 +91,9 @@ def import_into(
         if notice := retire_harbor_phantoms(ledger, *harbor):
             notices.faults.append(notice)
     batch.import_changed(found, read_frames(inputs, options))
+    for source in inputs:
+        if isinstance(source, MlflowSource):
+            batch.import_experiments(source)
     return batch.result()
 
 
@@ -164,6 +171,30 @@ class Batch:
         """Store an input that was not imported before."""
         with self.ledger.transaction():
             self._take(_Pending.new(found), content)
+
+    def import_experiments(self, source: MlflowSource) -> None:
+        from effortgate.tracking.from_mlflow.reading import Memory, read_experiments
+        from effortgate.tracking.importing import from_experiments
+
+        def recall(key: str) -> Memory:
+            return Memory() if self._options.replace else from_experiments.recall(self.ledger, key)
+
+        contents = read_experiments(source, self._options, recall)
+        self._notices.add_all(Path(contents.name), contents.notices, contents.refusals)
+        with self.ledger.transaction():
+            self._removed += from_experiments.follow_removals(self.intake, contents)
+            if contents.table is not None:
+                state = FileState(f"MLflow {contents.key}".encode(), 0, time.time_ns(), 0)
+                found = Found(Path(contents.name), EVERYWHERE, is_named=True)
+                self._take(_Pending(found, state, self.ledger.files.named(state.name)), contents.table)
+            self.store_traced(contents)
+
+    def store_traced(self, contents: "Contents") -> None:
+        """Store the sessions that an experiment's traces show, and their feedback."""
+        from effortgate.tracking.importing.from_experiments import store_sessions
+
+        with self.ledger.transaction():
+            store_sessions(self._importer, contents, self._options)
 
     def store_journals(self, journals: Sequence[Found]) -> None:
         self._take_journals(list(map(_Pending.new, journals)), len(journals))

@@ -1,12 +1,12 @@
 """What a table said when it was last read, and no longer says. `--replace` takes that out of the home."""
 
+import os
 from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.wording import plural
-from effortgate.tracking.importing.inputs import DATAFRAME
 from effortgate.tracking.ledger.forgetting import forget, sessions_behind
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
@@ -44,7 +44,7 @@ def replace(intake: Intake, seen: Seen, is_export: bool) -> Replaced:
     ledger = intake.ledger
     others = _other_holders(ledger, seen)
     dropped = sessions_behind(ledger, seen.dropped)
-    shared = [entry for entry in dropped if entry.id in others or not _is_only_a_row(entry)]
+    shared = [entry for entry in dropped if entry.id in others or not is_only_a_row(entry)]
     removed = forget(ledger, {entry.id for entry in dropped} - {entry.id for entry in shared})
     if not is_export:
         for number, entry_id in enumerate([*(entry.id for entry in shared), *seen.rows], 1):
@@ -66,13 +66,13 @@ def _other_holders(ledger: Ledger, seen: Seen) -> dict[int, list[Seen]]:
     holders = defaultdict(list)
     for other in ledger.files.each():
         shared = own.intersection(other.rows) if other.name != seen.name and not other.is_journal else ()
-        if shared and (other.name.startswith(bytes(DATAFRAME.path)) or state_of(other.name).size >= 0):
+        if shared and (not os.path.isabs(other.name) or state_of(other.name).size >= 0):
             for entry_id in shared:
                 holders[entry_id].append(other)
     return holders
 
 
-def _is_only_a_row(entry: Entry) -> bool:
+def is_only_a_row(entry: Entry) -> bool:
     return not entry.record.threads and entry.record.origins <= _OF_A_TABLE
 
 

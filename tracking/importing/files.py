@@ -19,6 +19,7 @@ from effortgate.tracking.formats.other_logs import OtherLogError, refuse_convers
 from effortgate.tracking.formats.tables.grid import NOT_A_TABLE
 from effortgate.tracking.formats.tables.table import Table
 from effortgate.tracking.formats.tables.typed import read_dataframe
+from effortgate.tracking.from_mlflow.source import MlflowSource
 from effortgate.tracking.harnesses.threads import ThreadLog
 from effortgate.tracking.importing.inputs import Found, Input, with_companions
 from effortgate.tracking.importing.side_files import client_around
@@ -58,6 +59,12 @@ class Notices:
         else:
             self.passed_over.append(notice)
 
+    def add_all(self, path: Path, notices: Iterable[Notice], refusals: Iterable[Notice]) -> None:
+        """For an input of several parts, of which `refusals` leave out whole ones."""
+        self.faults += (notice.in_file(path) for notice in notices)
+        for refusal in refusals:
+            self.leave_out(path, refusal)
+
     @property
     def refusals(self) -> list[Notice]:
         return [notice for notice in dict.fromkeys(self.faults) if notice.refused]
@@ -90,7 +97,7 @@ def reading_files(files: Sequence[Found], sizes: Sequence[int], options: Options
 
 def read_frames(inputs: Sequence[Input], options: Options) -> Iterator[Table | Notice]:
     """Each DataFrame among the inputs as a table, or why it is refused."""
-    for frame in (item for item in inputs if not isinstance(item, Path)):
+    for frame in (item for item in inputs if not isinstance(item, Path | MlflowSource)):
         try:
             yield Table(read_dataframe(frame, options.columns), options)
         except InputError as error:

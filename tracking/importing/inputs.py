@@ -1,4 +1,4 @@
-"""What a user gives to be read: paths and DataFrames, the options for tables, and the files that the paths lead to."""
+"""What a user gives to be read: paths, DataFrames and MLflow stores; the options for tables; the files behind it."""
 
 import fnmatch
 import os
@@ -18,6 +18,7 @@ from effortgate.tracking.formats.findings import Options, Reader
 from effortgate.tracking.formats.harbor import layout
 from effortgate.tracking.formats.tables.columns import FIELDS, TAG, TAG_PREFIX, field_alone, usual_field
 from effortgate.tracking.formats.tables.fields import supplied_value
+from effortgate.tracking.from_mlflow.source import MlflowSource, uri_of
 from effortgate.tracking.harnesses.registry import canonical_harness, known_harnesses
 
 if TYPE_CHECKING:
@@ -36,9 +37,9 @@ _SIDE_FILES = ("._", "~$")
 _SETTABLE = [field for field in FIELDS if field != "session_id"]
 
 
-Input: TypeAlias = "Path | pandas.DataFrame"
+Input: TypeAlias = "Path | pandas.DataFrame | MlflowSource"
 Inputs: TypeAlias = "str | PathLike[str] | pandas.DataFrame | Iterable[str | PathLike[str] | pandas.DataFrame]"
-"""What a caller may pass: one path or DataFrame, or several."""
+"""What a caller may pass: one path, MLflow URI or DataFrame, or several."""
 
 
 class Found(NamedTuple):
@@ -72,9 +73,17 @@ def as_inputs(given: Inputs) -> list[Input]:
     return [_as_input(item) for item in given]
 
 
+def with_experiments(inputs: Sequence[Input], names: str | Iterable[str] | None, usual_uri: str) -> list[Input]:
+    """Name the MLflow experiments to read: in each store among the inputs, or else in the one at `usual_uri`."""
+    wanted = (names,) if isinstance(names, str) else tuple(map(str, names or ()))
+    if wanted and not any(isinstance(item, MlflowSource) for item in inputs):
+        inputs = [*inputs, MlflowSource(usual_uri)]
+    return [item._replace(experiments=wanted) if isinstance(item, MlflowSource) else item for item in inputs]
+
+
 def _as_input(item: object) -> Input:
     if isinstance(item, str | PathLike):
-        return Path(item)
+        return MlflowSource(uri) if (uri := uri_of(item)) else Path(item)
     if _is_dataframe(item):
         return item
     raise InputError(f"{quoted(item)} is neither a path nor a pandas DataFrame")

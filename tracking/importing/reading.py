@@ -1,4 +1,4 @@
-"""Reading files, folders and DataFrames into the sessions that `import` would store, with no home.
+"""Reading files, DataFrames and MLflow experiments into the sessions that `import` would store, with no home.
 
 A table's rows become sessions directly. Only inputs that bear on each other, as transcripts do that share calls, are
 joined up in a scratch ledger, by the code that stores an import.
@@ -21,8 +21,9 @@ from effortgate.tracking.basics.rewards import Rewards
 from effortgate.tracking.basics.values import TOKEN_FIELDS
 from effortgate.tracking.formats.findings import Options, Statement
 from effortgate.tracking.formats.tables.table import Table, overlap_notice
+from effortgate.tracking.from_mlflow.source import MlflowSource
 from effortgate.tracking.importing.files import Notices, read_frames, reading_files
-from effortgate.tracking.importing.inputs import DATAFRAME, Found, Input, Inputs, as_inputs, find_inputs
+from effortgate.tracking.importing.inputs import DATAFRAME, EVERYWHERE, Found, Input, find_inputs
 from effortgate.tracking.sessions.brief import SessionBrief, decode_brief
 from effortgate.tracking.sessions.derive import derive
 from effortgate.tracking.sessions.record import Record, first_wins, merge, stamp_now
@@ -55,16 +56,22 @@ class Reading(NamedTuple):
     """Each names its file. `refused` is true for a row or a whole file that was left out for a fault."""
     refused_files: list[Notice]
     """Those of `notices` about an input that gave nothing at all. Comparing the rest would ignore it."""
+    arm: str | None = None
+    """What tells the runs apart, where MLflow evaluations were read."""
 
 
-def read_sessions(inputs: Inputs, options: Options, settings: Settings, tag_files: bool = False) -> Reading:
+def read_sessions(inputs: Sequence[Input], options: Options, settings: Settings, tag_files: bool = False) -> Reading:
     """Make `options` with `reading_options`. A fault in an input is a notice, and is never raised.
 
     With `tag_files`, the rows of several tables get the tag `file`, for results that are saved one arm to a file.
     """
     noted = Notices()
     with _Joiner(options, settings, noted) as joiner:
-        tables = _read_inputs(as_inputs(inputs), options, noted, joiner)
+        tables = _read_inputs(inputs, options, noted, joiner)
+        arm = None
+        for source in inputs:
+            if isinstance(source, MlflowSource):
+                arm = _read_experiments(source, options, noted, joiner, tables) or arm
         plain_tables = joiner.take_linked(tables)
         sessions = joiner.sessions()
     notices = [*noted.refusals, *noted.passed_over, *noted.warnings]
@@ -84,7 +91,7 @@ def read_sessions(inputs: Inputs, options: Options, settings: Settings, tag_file
         sessions += sessions_of(file, _one_for_each_session(table, number, repeated))
         notices += (notice.in_file(file.path) for notice in table.notices())
     refused_rows = [row for file, table in tables for row in sessions_of(file, table.refused_rows())]
-    return Reading(sessions, refused_rows, notices, noted.refused_files)
+    return Reading(sessions, refused_rows, notices, noted.refused_files, arm)
 
 
 def _read_inputs(inputs: Sequence[Input], options: Options, notices: Notices, joiner: "_Joiner") -> _Tables:
@@ -105,6 +112,21 @@ def _read_inputs(inputs: Sequence[Input], options: Options, notices: Notices, jo
     if journals := [file for file in found if file.is_journal]:
         joiner.batch.store_journals(journals)
     return tables
+
+
+def _read_experiments(
+    source: MlflowSource, options: Options, notices: Notices, joiner: "_Joiner", tables: _Tables
+) -> str | None:
+    """Adds their table to `tables`, and their traced sessions to the joiner. Returns what tells evaluations apart."""
+    from effortgate.tracking.from_mlflow.reading import read_experiments
+
+    contents = read_experiments(source, options)
+    notices.add_all(Path(contents.name), contents.notices, contents.refusals)
+    if contents.table is not None:
+        tables.append((Found(Path(contents.name), EVERYWHERE, is_named=True), contents.table))
+    if contents.sessions:
+        joiner.batch.store_traced(contents)
+    return contents.arm
 
 
 class _Joiner(ExitStack):

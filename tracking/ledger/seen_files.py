@@ -108,7 +108,10 @@ class SeenFiles:
         self._db = db
 
     def get(self, path: Path) -> Seen | None:
-        name = os.fsencode(os.path.abspath(path))
+        return self.named(os.fsencode(os.path.abspath(path)))
+
+    def named(self, name: bytes) -> Seen | None:
+        """The name of an input that is no file is no absolute path."""
         found = self._db.execute("SELECT seen FROM files WHERE path = ?", (name,)).fetchone()
         seen = read_seen(found[0]) if found else None
         return seen if seen and seen.name == name else None

@@ -116,7 +116,7 @@ class Claims(NamedTuple):
     """All of a record's claims."""
 
     stated: Stated
-    """What a table states, overruled by a regrade of its trial, and that by what `log` or `run` did."""
+    """What a table states, overruled by a regrade, then by feedback in MLflow, then by what `log` or `run` did."""
     assigned: Assigned
     filled: Filled
     grading: Grading | None
@@ -254,6 +254,11 @@ class Record(Struct):
         return cast(Stated, self._of_origin("table."))
 
     @property
+    def feedback(self) -> dict[str, Any]:
+        """The rewards that feedback in MLflow gave, and a `trace` that has it."""
+        return self._of_origin("feedback.")
+
+    @property
     def assigned(self) -> Assigned:
         return cast(Assigned, self._of_origin("assignment."))
 
@@ -311,7 +316,7 @@ class Record(Struct):
                 origin, _, field = name.partition(".")
                 origins[origin][field] = value
         return Claims(
-            stated=origins["table"] | origins["regrade"] | origins["user"],
+            stated=origins["table"] | origins["regrade"] | origins["feedback"] | origins["user"],
             assigned=origins["assignment"],
             filled=origins["fill"],
             grading=origins["journal"].get("grading"),

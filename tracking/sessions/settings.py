@@ -103,6 +103,23 @@ class GuardPolicy(_Section, frozen=True):
     stall_ratio: Share = 0.25
 
 
+class Followed(_Section, frozen=True):
+    """The MLflow experiments whose traces `sync` keeps reading."""
+
+    experiments: tuple[Name, ...] = ()
+    feedback: Name | None = None
+    """The name of the feedback that is the reward."""
+    reward_scale: tuple[float, float] | None = None
+    uri: str = ""
+    """Where they are, if not in the store that `sync` writes to."""
+
+    def __post_init__(self) -> None:
+        if self.feedback and not self.experiments:
+            raise ValueError("`feedback` needs the `experiments` that it is in")
+        if self.reward_scale and not -1e9 < self.reward_scale[0] < self.reward_scale[1] < 1e9:
+            raise ValueError("reward_scale is the lowest score and then the highest, such as [1, 5]")
+
+
 class Settings(_Section, frozen=True):
     tracking_uri: str = ""
     aliases: dict[Name, Name] = {}
@@ -114,6 +131,7 @@ class Settings(_Section, frozen=True):
     lessons: Lessons = Lessons()
     guard: GuardPolicy = GuardPolicy()
     experiment_prefix: Annotated[str, Meta(max_length=200, pattern=r"\A[^\x00-\x1f]*\Z")] = ""
+    mlflow: Followed = Followed()
 
     def default_effort_of(self, harness: str, model: str) -> str | None:
         """The effort that a model runs at when none is asked for, if that is known."""

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 import effortgate
-from effortgate.tracking.importing.inputs import reading_options
+from effortgate.tracking.importing.inputs import as_inputs, reading_options
 from effortgate.tracking.importing.reading import read_sessions
 from effortgate.tracking.sessions.settings import Settings
 from effortgate.workspace.opening import open_workspace
@@ -21,7 +21,7 @@ d,,,,timeout,,,,,2026-03-01,2026-03-02,,
 
 
 def read(inputs, **options):
-    return read_sessions(inputs, reading_options(**options), Settings())
+    return read_sessions(as_inputs(inputs), reading_options(**options), Settings())
 
 
 def without_row_ids(sessions):

@@ -54,6 +54,7 @@ _DERIVED = [name for name in Session.model_fields if name not in NAMES]
 """The columns of an export that are worked out from the others."""
 _RESULTS = {"model", "effort", "reward", "cost_usd", "category", "journal_path", "status", "lessons", "blocked_rate"}
 _OTHER_CURRENCY = re.compile("[€£¥¢₹₩]")
+_LOGGED_IN_MLFLOW = re.compile(r"^(?:metrics|params)\.")
 _UNIT = re.compile(r"\((?:utc|usd|\$|s|0.1)\)")
 
 
@@ -102,7 +103,8 @@ def header_score(headers: Iterable[str], chosen: Mapping[str, str]) -> int:
     """How many fields these names would give. 0 unless one of them is a result worth importing."""
     named = {fold(name) for pair in chosen.items() for name in pair}
     headers = list(headers)
-    fields = {field for header in headers if (field := usual_field(header))}
+    names = [_LOGGED_IN_MLFLOW.sub("", header) for header in headers] if "run_id" in headers else headers
+    fields = {field for name in names if (field := usual_field(name))}
     picked = sum(fold(header) in named for header in headers)
     if not picked and not fields & _RESULTS:
         return 0

@@ -20,6 +20,7 @@ from effortgate.tracking.formats.tables.columns import RECORD, TAG_PREFIX, TASK,
 from effortgate.tracking.formats.tables.fields import TASK_TAG, Fields
 from effortgate.tracking.formats.tables.grid import Cell, Grid, as_text
 from effortgate.tracking.formats.tables.layout import Layout
+from effortgate.tracking.formats.tables.search_runs import as_sessions, is_search_result
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.derive import derive
 from effortgate.tracking.sessions.record import Record, decode_record
@@ -33,6 +34,8 @@ class Table:
     """Making one raises InputError for a fault that refuses every row. A row is known by its index."""
 
     def __init__(self, grid: Grid, options: Options) -> None:
+        if is_search_result(grid.columns):
+            grid = as_sessions(grid, options.columns)
         self._grid, self._options = grid, options
         self._layout = Layout(grid, options)
         fields = Fields(grid, self._layout, options)

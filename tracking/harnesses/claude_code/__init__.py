@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from datetime import datetime
 
     from effortgate.tracking.basics.notices import Notice
+    from effortgate.tracking.harnesses.spans import Span
     from effortgate.tracking.harnesses.threads import ThreadLog
 
 _BOOKKEEPING = ("summary", "file-history-snapshot", "queue-operation")
@@ -128,6 +129,11 @@ class ClaudeCode(Harness):
         from effortgate.tracking.harnesses.claude_code import reader
 
         return reader.read(path)
+
+    def read_trace(self, spans: "Sequence[Span]") -> "ThreadLog | None":
+        from effortgate.tracking.harnesses.claude_code.spans import read
+
+        return read(self.name, spans)
 
     def usual_files(self, session_id: str, environment: Mapping[str, str]) -> Iterator[Path]:
         for folder in _config_folders(environment):

@@ -40,6 +40,7 @@ from effortgate.tracking.harnesses.harness import (
 
 if TYPE_CHECKING:
     from effortgate.tracking.basics.notices import Notice
+    from effortgate.tracking.harnesses.spans import Span
     from effortgate.tracking.harnesses.threads import ThreadLog
 
 _WHERE = "at the top of ~/.codex/config.toml"  # further down it would belong to a table
@@ -87,6 +88,11 @@ class Codex(Harness):
         from effortgate.tracking.harnesses.codex import reader
 
         return reader.read(path)
+
+    def read_trace(self, spans: "Sequence[Span]") -> "ThreadLog | None":
+        from effortgate.tracking.harnesses.codex.spans import read
+
+        return read(self.name, spans)
 
     def usual_files(self, session_id: str, environment: Mapping[str, str]) -> Iterator[Path]:
         folder = _codex_home(environment)
