@@ -77,7 +77,7 @@ def check_command(command: Sequence[str], with_lessons: bool = False) -> Harness
     harness.check_command(command, with_lessons)
     if harness.needs_hook(command) and not is_installed(harness):
         raise InputError(
-            f"an interactive {harness.title} says which session is its own only to its hook: "
+            f"an interactive {harness.title} says which sessions are its own only to its hook: "
             f"run `effortgate hook install --harness {harness.name}` first"
         )
     return harness

@@ -24,7 +24,7 @@ def next_session(machine, client, folder=None):
 
 
 @pytest.mark.parametrize("scope", [[], ["--user"]], ids=["project", "user"])
-@pytest.mark.parametrize("client", CLIENTS, ids=str)
+@pytest.mark.parametrize("client", [client for client in CLIENTS if client is not COPILOT], ids=str)
 def test_the_next_session_sends_the_pick(client, scope, machine):
     model = client.model if client is CODEX else "claude-opus-4-7"
     pick(client, model, "high")
@@ -35,11 +35,6 @@ def test_the_next_session_sends_the_pick(client, scope, machine):
         write(machine.pi_folder / "trust.json", json.dumps({str(machine.repo): True}))
     elif client is OPENCODE:  # or it would ask another model for a title
         write(machine.folder / "user/.config/opencode/opencode.json", '{"agent": {"title": {"disable": true}}}')
-    elif client is COPILOT:  # with a key of one's own it has no default
-        write(machine.copilot_folder / "settings.json", json.dumps({"model": client.model}))
-        write(
-            machine.copilot_folder / "config.json", "// Managed\n" + json.dumps({"trustedFolders": [str(machine.repo)]})
-        )
     before = next_session(machine, client)
     assert before[0] != model and before[1] != "high"
 
@@ -49,6 +44,18 @@ def test_the_next_session_sends_the_pick(client, scope, machine):
     assert next_session(machine, client) == (model, "high")
     machine.effortgate("apply", "trial", *scope, "--undo")
     assert next_session(machine, client) == before
+
+
+@pytest.mark.parametrize(("scope", "its_scope"), [([], ["--local"]), (["--user"], [])], ids=["project", "user"])
+def test_copilot_reads_the_pick_back_and_needs_flags_with_a_provider_of_ones_own(scope, its_scope, machine, api):
+    """The mock is such a provider, so no request can show that the settings hold with GitHub's."""
+    pick(COPILOT, "claude-opus-4.8", "high")
+    warnings = json.loads(machine.effortgate("apply", "trial", *scope, "--json").stdout)["warnings"]
+    read_back = [machine.call("copilot", "config", *its_scope, key).stdout.strip() for key in ("model", "effortLevel")]
+    assert read_back == ["claude-opus-4.8", "high"]
+    (advised,) = [warning.split("`")[1].split() for warning in warnings if "a provider of your own" in warning]
+    machine.call(*advised, "-p", api.prompt("work"))
+    assert [(request.model, request.effort) for request in api.requests] == [("claude-opus-4.8", "high")]
 
 
 @pytest.mark.parametrize("effort", ["low", "max"])

@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 import effortgate
-from clients.bills import assert_billed, claude_code_total
+from clients.bills import assert_billed, claude_code_total, list_price_of_sonnet_4_6
 from clients.machine import PATIENCE
 from clients.mock_api import Step, Tokens
 from clients.pinned import CLAUDE_CODE, CODEX, COPILOT, OPENCODE, PI
 from clients.terminal import ENTER, Terminal
 from effortgate.tracking.basics.home import Home
-from support import eventually, only_session
+from support import eventually, only_session, write
 
 CHECK = ("--check", "make test")
 
@@ -193,3 +193,27 @@ def test_a_hook_logs_a_session_alone_and_agrees_with_run(client, machine, api):
 
     machine.effortgate("hook", "uninstall", "--harness", client.harness)
     assert not settings.exists() or "effortgate" not in settings.read_text()
+
+
+@pytest.mark.parametrize(
+    ("client", "command", "fresh_start", "end"),
+    [(PI, ["pi"], "New session started", "/quit"), (COPILOT, ["copilot", "-i"], "Started a new session", "/exit")],
+    ids=["pi", "copilot"],
+)
+def test_the_work_in_a_new_session_is_billed_to_the_run(client, command, fresh_start, end, machine, api):
+    run = [*client.run(), *command, api.prompt("first", Step(text="The first is done."))]
+    assert f"hook install --harness {client}" in machine.effortgate(*run, status=None).stderr
+    machine.effortgate("hook", "install", "--harness", client.harness)
+    write(machine.copilot_folder / "config.json", json.dumps({"trustedFolders": [str(machine.repo)]}))
+    terminal = Terminal(machine, "effortgate", *run)
+    terminal.expect("The first is done.")
+    terminal.submit("/new")
+    terminal.expect(fresh_start)
+    terminal.submit(api.prompt("second", Step(text="The second is done.", tokens=Tokens(input=50_000))))
+    terminal.expect("The second is done.")
+    terminal.submit(end)
+    assert terminal.exit_status() == 0, terminal.last_words
+    eventually(lambda: hooks_have_finished(machine), PATIENCE)
+    machine.effortgate("import")
+    work = api.requests_of("first") + api.requests_of("second")
+    assert_billed(machine, only_session(), work, usd=list_price_of_sonnet_4_6(work))

@@ -318,5 +318,5 @@ class Harness:
         return None
 
     def needs_hook(self, command: Sequence[str]) -> bool:
-        """Whether only the harness's hook can say which session the command started."""
+        """Whether only the harness's hook can say which sessions the command started."""
         return False

@@ -5,6 +5,7 @@ from itertools import permutations
 import pytest
 
 import effortgate
+from effortgate.tracking.harnesses.pi import Pi
 from support import at, only_session, write
 
 
@@ -84,3 +85,10 @@ def test_the_users_own_price_beats_its_own(home):
 def test_the_last_reply_gives_the_ending(fields, ending):
     session = effortgate.log(transcript=write("s", [header(), reply("a", **fields)]))
     assert (session.status, session.failure) == ending
+
+
+@pytest.mark.parametrize(("model", "provider"), [("gpt-5.5", "openai-codex"), ("claude-opus-4-7", "anthropic")])
+def test_an_applied_pick_stays_on_the_users_subscription(tmp_path, model, provider):
+    write(tmp_path / "user/.pi/agent/settings.json", '{"defaultProvider": "openai-codex"}')
+    values = Pi().settings_for(model, "low", tmp_path, user=True).values
+    assert (values["defaultProvider",], values["modelThinkingLevels", f"{provider}/{model}"]) == (provider, "low")

@@ -102,6 +102,11 @@ class Copilot(Harness):
         if effort:
             values["effortLevel",] = effort
         cautions = overriding_variables({"COPILOT_MODEL": model})
+        if os.environ.get("COPILOT_PROVIDER_BASE_URL"):
+            cautions.append(
+                "With a provider of your own, Copilot CLI takes an effort only from a flag. "
+                f"Start it as `{self.command_line(model, effort)}`."
+            )
         if user:
             return SettingsEdit(home / "settings.json", values, cautions + overriding_files([shared, local], values))
         if not any(map(project.is_relative_to, _trusted_folders(home))):
@@ -143,6 +148,10 @@ class Copilot(Harness):
 
     def always_writes_transcript(self, command: Sequence[str]) -> bool:
         return True
+
+    def needs_hook(self, command: Sequence[str]) -> bool:
+        """In its terminal UI, `/clear` and `/new` begin sessions whose logs do not name the first."""
+        return flag_value(command, "--prompt", "-p") is None
 
     def work_folder(self, command: Sequence[str]) -> str | None:
         return flag_value(command, "-C")

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 _WHERE = "into the object in ~/.pi/agent/settings.json"
 _SESSIONS_VARIABLE = "PI_CODING_AGENT_SESSION_DIR"
+_CHATGPT = "openai-codex"
+"""The provider of a subscription. A model's canonical name does not tell it from OpenAI's API."""
 _LEVELS = ("off", "minimal", "low", "medium", "high", "xhigh", "max")
 _EXTENSION = """\
 export default function (pi) {
@@ -114,6 +116,9 @@ class Pi(Harness):
         if "/" not in with_provider(model) or (effort and _level(effort) not in _LEVELS):
             return None
         agent, local = _agent_folder(os.environ), project / ".pi/settings.json"
+        provider = value_in(local, "defaultProvider") or value_in(agent / "settings.json", "defaultProvider")
+        if provider == _CHATGPT and "/" not in model and with_provider(model).startswith("openai/"):
+            model = f"{_CHATGPT}/{model}"
         values: dict[tuple[str, ...], str] = {(key,): value for key, value in _defaults(model).items()}
         if effort:
             values["modelThinkingLevels", with_provider(model)] = _level(effort)
@@ -161,6 +166,10 @@ class Pi(Harness):
 
     def always_writes_transcript(self, command: Sequence[str]) -> bool:
         return "--no-session" not in command
+
+    def needs_hook(self, command: Sequence[str]) -> bool:
+        """In its terminal UI, `/new` begins a session whose log does not name the first."""
+        return flag_value(command, "--print", "-p") is None and flag_value(command, "--mode") != "json"
 
 
 def _level(effort: str) -> str:
