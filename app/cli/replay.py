@@ -137,6 +137,8 @@ def _rejections(result: "MineResult") -> Iterator[Block]:
         why = f"{cause.count:,} rejected, such as {cause.commit[:10]}: {REASONS[cause.reason]}."
         if cause.error:
             lines = [f"| {cause.error}"]
+        elif cause.reason == "passes_on_parent":  # the output of tests that pass explains nothing
+            lines = []
         yield Section("", [Paragraph(why), Code(lines)])
 
 

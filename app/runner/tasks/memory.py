@@ -9,7 +9,7 @@ from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.home import cache_folder
 from effortgate.tracking.basics.text_files import write_atomically
 
-RULES = 4
+RULES = 5
 """Raise this when the same commit could come out otherwise: what is remembered is then passed over."""
 
 Notes = dict[str, list[str] | None]

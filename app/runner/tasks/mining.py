@@ -281,7 +281,7 @@ class Miner:
         if toolchain is None or self._pattern.setup:
             yield make_task(fields)
         elif toolchain.programs is None:  # it fetches the right ones in any case, but need not build them each time
-            yield make_task(fields | {"dependencies": commit.day if can_install and self._chooses else None})
+            yield make_task(fields | {"dependencies": CHECKOUT if can_install and self._chooses else None})
         else:
             if self._uses_installed and not self._chooses:
                 yield make_task(fields)

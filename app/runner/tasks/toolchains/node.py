@@ -31,6 +31,7 @@ _RUNNERS = {"vitest": "vitest run", "jest": "jest", "mocha": "mocha", "ava": "av
 _NEEDED_OPTIONS = ("--require", "-r", "--import", "--loader", "--config", "-c", "--ui", "--timeout", "--env")
 """Those of a test script's options that take a value, and without which tests may not run."""
 _NEEDED_FLAGS = re.compile(r"--(exit|globals|dom|runInBand|forceExit|experimental-[\w-]+)")
+_RUNS_BY_ITSELF = re.compile(r"""(from|require\()\s*['"](node:test|uvu)['"]""")
 _LOCKED_INSTALLS = {
     "pnpm-lock.yaml": "pnpm install --frozen-lockfile",
     "yarn.lock": "yarn install --frozen-lockfile --ignore-engines --non-interactive",
@@ -59,6 +60,9 @@ class Node(Toolchain):
                 for part in re.split(r"&&|\|\||;", str(scripts[name])):
                     if command := _direct_call(words_in(part), project):
                         return command, f"the script `{name}` in package.json runs it"
+        texts = Project(project.repository, project.commit).texts(*tests)
+        if texts and all(map(_RUNS_BY_ITSELF.search, texts)) and all(test.endswith("js") for test in tests):
+            return f"node --test {TESTS}", "its tests need no other runner"
         for runner, call in _RUNNERS.items():
             if any(runner in _table(manifest, "devDependencies") for manifest in manifests):
                 return f"{_program(call, project)} {TESTS}", f"package.json depends on {runner}"

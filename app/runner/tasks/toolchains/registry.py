@@ -13,15 +13,16 @@ from effortgate.runner.tasks.toolchains.node import Node
 from effortgate.runner.tasks.toolchains.python import Python
 from effortgate.runner.tasks.toolchains.toolchain import Builder, InstallError, Project, Provision, Toolchain
 
-TOOLCHAINS: tuple[Toolchain, ...] = (Cargo(), Go(), Node(), Python())
+_CARGO = Cargo()
+TOOLCHAINS: tuple[Toolchain, ...] = (_CARGO, Go(), Node(), Python())
 
 
 def toolchain_for(project: Project, tests: Sequence[str]) -> Toolchain | None:
-    """A project may have several, so its test files decide."""
+    """A project may have several, so its test files decide. Rust's tests may be in none."""
     for toolchain in TOOLCHAINS:
         if (not tests or any(test.endswith(toolchain.suffixes) for test in tests)) and toolchain.is_used_by(project):
             return toolchain
-    return None
+    return _CARGO if _CARGO.is_used_by(project) else None
 
 
 def provide_dependencies(

@@ -31,6 +31,8 @@ def package(**manifest):
         ({**package(scripts={"test": "node --test"}), "a.test.js": ""}, "node --test {tests}"),
         ({**package(scripts={"test": "karma start"}), "yarn.lock": "", "a.test.js": ""}, "yarn test"),
         ({**package(scripts={"test": 'echo "Error: no test specified"'}), "a.test.js": ""}, None),
+        ({**package(scripts={"test": "bnt"}), "a.test.js": "import {test} from 'node:test'"}, "node --test {tests}"),
+        ({"Cargo.toml": "", "test_wasm.js": ""}, "cargo test --tests"),
         ({"go.mod": "", "a_test.go": ""}, "go test {tests}"),
         ({"Cargo.toml": "[workspace]", "tests/a.rs": ""}, "cargo test --tests --workspace"),
         ({"go.mod": "", "a_spec.rb": ""}, None),
