@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -9,8 +10,11 @@ import sys
 import tempfile
 from itertools import cycle
 from pathlib import Path
+from statistics import median
 
+from common import table
 from simulated import write_table, write_transcript
+from simulated_clients import write_sessions
 from timing import EFFORTGATE, Bench, Measured
 
 CCUSAGE = "ccusage@20.0.24"
@@ -18,6 +22,8 @@ FIRST_RELEASE = "8d10ad4"
 REAL_BYTES = 500 * 10**6
 TABLE_ROWS = 200_000
 ROUNDS = 5
+SESSIONS_PER_CLIENT = 1000
+FIRST_CLIENTS, LATER_CLIENTS = ("claude-code", "codex", "gptme"), ("pi", "opencode", "copilot")
 ZONES = ("UTC", "Australia/Melbourne", "America/Los_Angeles")
 _IDS = re.compile(rb'"(sessionId|requestId|id)":"(?=[0-9a-f]{8}-|msg_|req_)')
 _TOKEN_NAMES = {"input": "input", "output": "output", "cache_read": "cacheRead", "cache_write": "cacheCreation"}
@@ -95,6 +101,33 @@ def real_transcripts(bench: Bench, files: Transcripts, folder: Path) -> None:
     shutil.rmtree(files.projects)
 
 
+def every_client(bench: Bench, count: int) -> None:
+    """The same sessions in each client's format. Processor time includes that of the reading processes."""
+    logs, home = bench.folder / "clients", bench.folder / "home-of-clients"
+    seconds: dict[str, list[float]] = {name: [] for name in FIRST_CLIENTS + LATER_CLIENTS}
+    megabytes, output_tokens = {}, set()
+    for name in seconds:
+        write_sessions(name, logs / name, count)
+        megabytes[name] = sum(path.stat().st_size for path in (logs / name).rglob("*.*")) / 1e6
+    for _ in range(ROUNDS):
+        for name, times in seconds.items():
+            shutil.rmtree(home, ignore_errors=True)
+            before = sum(os.times()[2:4])
+            bench.once(EFFORTGATE, "import", logs / name, "--no-sync", "--home", home)
+            times.append(sum(os.times()[2:4]) - before)
+            spent = json.loads(bench.once(EFFORTGATE, "spend", "--json", "--home", home).output.read_text())
+            output_tokens.add((spent["sessions"], *(group["output_tokens"] for group in spent["groups"])))
+    rates = {name: megabytes[name] / median(times) for name, times in seconds.items()}
+    rows = [[name, f"{megabytes[name]:.0f}", f"{median(seconds[name]):.2f} s", f"{rates[name]:.0f}"] for name in rates]
+    table(f"`import --no-sync`, {count:,} sessions", ["Client", "MB", "Processor time", "MB a second"], rows)
+    bench.checks.append((len(output_tokens) == 1, "the same sessions and output tokens from every client"))
+    slowest = min(FIRST_CLIENTS, key=rates.__getitem__)
+    for name in LATER_CLIENTS:
+        ratio = rates[name] / rates[slowest]
+        bench.checks.append((ratio >= 1, f"{name}'s bytes are read as fast as {slowest}'s: {ratio:.2f}×"))
+    shutil.rmtree(logs)
+
+
 def one_huge_transcript(bench: Bench) -> None:
     huge = write_transcript(bench.folder / "huge", 1, 500 * 10**6)
     used = bench.once(EFFORTGATE, "import", "--no-sync", huge, "--home", huge.parent).megabytes
@@ -119,17 +152,19 @@ def large_table(bench: Bench) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--real", type=Path, metavar="FOLDER", help="Also time these Claude Code transcripts.")
-    parser.add_argument("--only", choices=["transcripts", "table"])
+    parser.add_argument("--only", choices=["transcripts", "clients", "table"])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder).resolve())
-        if arguments.only != "table":
+        if arguments.only in (None, "transcripts"):
             files = Transcripts(bench)
             simulated_transcripts(bench, files)
             if arguments.real:
                 real_transcripts(bench, files, arguments.real)
             one_huge_transcript(bench)
-        if arguments.only != "transcripts":
+        if arguments.only in (None, "clients"):
+            every_client(bench, SESSIONS_PER_CLIENT)
+        if arguments.only in (None, "table"):
             large_table(bench)
     bench.conclude()
 

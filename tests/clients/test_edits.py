@@ -11,12 +11,13 @@ from markdown_it import MarkdownIt
 import effortgate
 from clients.bills import assert_billed
 from clients.mock_api import Step
-from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, COPILOT, GPTME, OPENCODE
+from clients.pinned import CLAUDE_CODE, CLIENTS, CODEX, COPILOT, GPTME, OPENCODE, PI
 from support import only_session
 
 ROOT = Path(__file__).parents[2]
 CHECK = ("--check", "make test")
 UNATTENDED = {" -- claude -p ": CLAUDE_CODE, " -- codex exec ": CODEX, " -- gptme ": GPTME}
+UNATTENDED |= {" -- pi -p ": PI, " -- opencode run ": OPENCODE, " -- copilot ": COPILOT}
 
 
 def commands_in(page):

@@ -30,6 +30,10 @@ if TYPE_CHECKING:
     from effortgate.tracking.harnesses.threads import ThreadLog
 
 LOG_NAME = "conversation.jsonl"
+_SIDE_FILES = (
+    *("events.jsonl", "lesson-emissions.jsonl", "model_selection_trace.json"),
+    *("subagent-meta.json", "lossless.jsonl", "compaction.jsonl"),
+)
 _WHERE = "in your shell's profile"
 _EFFORT_VARIABLE = "GPTME_THINKING_EFFORT"
 _PROJECT_FILES = ("gptme.toml", ".github/gptme.toml")
@@ -46,7 +50,7 @@ class Gptme(Harness):
     title = "gptme"
     program = "gptme"
     folder_variables = ("GPTME_LOGS_HOME",)
-    side_files: ClassVar = {LOG_NAME: ("events.jsonl", "lesson-emissions.jsonl", "model_selection_trace.json")}
+    side_files: ClassVar = {LOG_NAME: _SIDE_FILES}
     has_price_table = True
     stops_on_interrupt = False
     permission_flags = "-n"
