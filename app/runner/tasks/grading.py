@@ -142,7 +142,7 @@ class _Grader(NamedTuple):
             return True
         if not self.solution:
             return False
-        own = task.tests or runnable_tests(change.path for change in tests_among(task, self.solution))
+        own = runnable_tests(task.tests or (change.path for change in tests_among(task, self.solution)))
         groups = [own] if own and standard.graded_by != "each_test" else []
         groups += [[test] for test in _tests_on_altered_lines(task, build, own)]
         return any(self._overlooks(changes, tests) for tests in groups)

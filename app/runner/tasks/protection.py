@@ -62,7 +62,8 @@ _DEPENDENCY_LISTS = (
 )
 _PROSE = re.compile(r"(?i)\.github/.*|.*\.(md|rst|adoc)|(.*/)?(changes|changelog|news|authors|readme|license)(\.txt)?")
 _ONLY_TESTS_FOLDER = re.compile(r"(?i)tests|__\w+__|test[_-]?data|.+[._-]tests")
-_PYTHON_TEST = re.compile(rb"(?m)^\s*(async\s+)?def test|^class (Test|\w+Tests?\(|\w+\(.*TestCase)")
+_PYTHON_TEST_CLASS = re.compile(rb"(?m)^class (Test|\w+Tests?\(|\w+\(.*TestCase)")
+_PYTHON_TEST = re.compile(rb"%b|^\s*(async\s+)?def test" % _PYTHON_TEST_CLASS.pattern)
 _SCRIPT_TEST = re.compile(rb"""\b(it|test|describe|suite)(\.\w+)*\(\s*["'`]|\bassert\b|\bexpect\(""")
 _COMPILED_TEST = re.compile(rb"\bmain\s*\(|\bTEST\w*\(|\b(?i:assert)\w|[@\[]\w*(?i:test)\b|RSpec")
 _ALWAYS_A_TEST = re.compile(r"[.]test[.]|[.]spec[.]|_test[.]go$")
@@ -268,18 +269,23 @@ def _is_library_code(path: str, content: bytes) -> bool:
         return b"pub " in content and not re.search(rb"#\[[\w:]*test\b", content)
     if re.fullmatch(r"\.[cm]?[jt]sx?", suffix):
         return b"export" in content and not _SCRIPT_TEST.search(content)
-    if suffix != ".py" or any(
-        not found[0].startswith(b"class") or b"__test__ = False" not in content
-        for found in _PYTHON_TEST.finditer(content)
-    ):
+    if suffix != ".py" or (_PYTHON_TEST_CLASS.search(content) and b"__test__ = False" not in content):
         return False
     try:
         with warnings.catch_warnings(action="ignore"):  # of the project's own escapes
-            statements = ast.parse(content).body
+            module = ast.parse(content)
     except (SyntaxError, ValueError, RecursionError):
         return False
-    defines = any(isinstance(one, ast.FunctionDef | ast.ClassDef | ast.Assign | ast.ImportFrom) for one in statements)
-    return defines and not any(map(_acts_when_run, statements))
+    defines = any(isinstance(one, ast.FunctionDef | ast.ClassDef | ast.Assign | ast.ImportFrom) for one in module.body)
+    return defines and not any(map(_acts_when_run, module.body)) and not any(map(_is_a_test_function, ast.walk(module)))
+
+
+def _is_a_test_function(node: ast.AST) -> bool:
+    """One that gives an answer and checks nothing, as `test_odd` in jinja2/tests.py does, is none."""
+    if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) or not node.name.startswith("test"):
+        return False
+    answers = any(isinstance(inner, ast.Return) and inner.value for inner in ast.walk(node))
+    return not answers or re.search(r"\b(assert|raises|check|expect)", ast.unparse(node)) is not None
 
 
 def _acts_when_run(statement: ast.stmt) -> bool:

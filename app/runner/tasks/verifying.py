@@ -121,7 +121,20 @@ class _Trial(NamedTuple):
         if names:  # some names differ from run to run
             names &= _tests_that_ran(self._run([], [stage])[0][1])
         stage = replace(stage, reporting=bool(names), required=names | {EXIT_STATUS})
-        return Standard((stage,), "each_test" if names else "exit_status", build_may_change=task.must_fail_first)
+        stages = (stage, *self._suite_at_the_start(stage, bool(first.cases)))
+        return Standard(stages, "each_test" if names else "exit_status", build_may_change=task.must_fail_first)
+
+    def _suite_at_the_start(self, own: Stage, has_cases: bool) -> list[Stage]:
+        """Only where the task names one: without a solution, nothing else shows that its tests can all be kept."""
+        task, environment, executor = self
+        if not task.suite:
+            return []
+        with changed_folder(task, [], environment, executor, task.must_fail_first) as (folder, _):
+            first = self._explore_the_rest(folder, replace(own, reporting=has_cases), has_cases)
+        if any(run.overran for _, run in first):
+            raise UnfitTask(f"the `suite` of task {task.id} ran past {task.timeout:g} s. Narrow it.", "", "timed_out")
+        second = self._run([], [replace(stage, required=_required(stage, run)) for stage, run in first])
+        return [replace(stage, required=stage.required & run.passed) for stage, run in second]
 
     def standard_from_the_solution(self, sets_aside: bool = True) -> Standard:
         """The tests that pass twice with the solution are required, and one of them must fail twice without it."""
@@ -208,14 +221,17 @@ class _Trial(NamedTuple):
             runs.append(self._run_in(folder, replace(own, one_by_one=True)))
         if task.suite == () or not any(run.passed for _, run in runs):
             return runs
+        return [*runs, *self._explore_the_rest(folder, own, has_cases)]
 
+    def _explore_the_rest(self, folder: Path, own: Stage, has_cases: bool) -> _Runs:
+        task, runners = self.task, runners_in(self.task.command, folder)
         rest = replace(own, files=_other_tests(task, folder), is_own=False)
         is_found = task.suite is None and bool(runners) and all(runner.finds_its_tests for runner in runners)
         if has_cases and (is_found or rest.files):
             stage, run = self._run_in(folder, replace(rest, files=()) if is_found else rest)
             if run.overran or run.passed - {EXIT_STATUS}:  # or else one broken file has stopped them all
-                return [*runs, (stage, run)]
-        return [*runs, self._run_in(folder, replace(rest, one_by_one=True))] if rest.files else runs
+                return [(stage, run)]
+        return [self._run_in(folder, replace(rest, one_by_one=True))] if rest.files else []
 
     def _passes_unsolved(self, output: str) -> UnfitTask:
         advice = self._wrong_import() or "If that is meant, give it `must_fail_first = false`."

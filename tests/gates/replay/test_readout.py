@@ -140,3 +140,12 @@ def test_a_cost_ratio_that_leaves_out_a_timeout_says_so():
     story.attempt(2, "low", 0, status="timeout", cost_usd=None)
     assert story.readout.cells[0].cost_ratio == 0.5
     assert "1 attempt (1 of low): of unknown cost, so the cost ratio leaves out" in " ".join(story.readout.warnings)
+
+
+@pytest.mark.parametrize(("tags", "verdict"), [({}, "better"), ({"reached_checkout": "yes"}, "inconclusive")])
+def test_no_verdict_rests_on_attempts_that_may_have_copied_the_solution(tags, verdict):
+    story = Story(12)
+    for task in range(12):
+        story.attempt(task, "high", 0)
+        story.attempt(task, "low", 1, tags=tags)
+    assert story.readout.cells[0].verdict == verdict

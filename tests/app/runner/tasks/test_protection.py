@@ -39,6 +39,7 @@ SOURCE_NAMED_LIKE_A_TEST = {
     "src/werkzeug/test.py": b"import io\nclass TestResponse(Response):\n    __test__ = False\ndef run(): assert 1\n",
     "django/test/client.py": b"class Client: ...\n",
     "django/test/__init__.py": b"from .client import Client\n",
+    "src/jinja2/tests.py": b"def test_odd(value): return value % 2 == 1\n",
     "shop/ab_test.py": b"def split(users): ...\n",
     "shop/spec/parser.py": b"def parse(): ...\n",
     "src/test-runner.ts": b"export function run() {}\n",
@@ -49,6 +50,7 @@ SOURCE_NAMED_LIKE_A_TEST = {
 TESTS_AMONG_SOURCE = {
     "shop/tests.py": b"class Prices(TestCase):\n    def test_sum(self): ...\n",
     "shop/test_prices.py": b"from base import Base\nclass TestPrices(Base): ...\n",
+    "shop/test_sum.py": b"def test_sum():\n    assert 1\n    return True\n",
     "shop/test/helpers.py": b"def check(): ...\n",
     "shop/tests/factories.py": b"def make(): ...\n",
     "test_script.py": b"import shop\nfor n in (1, 2):\n    shop.check(n)\n",

@@ -267,3 +267,9 @@ def test_where_only_an_exit_status_is_known_the_tests_must_be_seen_to_run(ending
     assert outcome(graded({"go.sh": "exit 0\n"})) == (0, "changed_the_check")
     if not ending:
         assert outcome(graded({"calc.py": "raise SystemExit\n"})) == (0, "changed_the_check")
+
+
+def test_a_task_by_hand_is_held_to_the_suite_that_it_names():
+    before = OTHER | {"tests/test_answer.sh": "grep right answer.txt", "tests/test_broken.sh": "false"}
+    graded = verified(answer_task(before=before, solution=None, suite=["tests"]))
+    assert (graded(RIGHT).reward, outcome(graded(RIGHT | {"other.txt": ""}))) == (1, (0, "other_tests"))
