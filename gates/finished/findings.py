@@ -127,6 +127,8 @@ def _next_step(cells: Sequence[ComparedCell]) -> str:
     undecided = [cell for one in advise(cells) for cell in one.open] if cells[0].work.vary == ARM and steps else cells
     if any(not cell.is_decided and cell.break_even_usd for cell in undecided):
         steps.append("Without a verdict, a cheaper arm still pays if a failure costs you less than its break-even.")
+    if cells[0].work.vary == "model" and len({cell.effort for cell in cells}) > 1:
+        steps.append("For one pick among all models and efforts, give --vary arm.")
     return " ".join([*steps, ONE_LOOK])
 
 

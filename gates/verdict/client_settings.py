@@ -131,9 +131,9 @@ def _exceptions(harness: Harness, choice: _Choice) -> list[ClientSetting]:
     settings = []
     for arm, advice in by_arm.items():
         if command := harness.command_line(arm.model if names_model else None, arm.effort):
-            work = _listed([name for name in _work_of(advice) if name != UNCATEGORIZED]) or "that work"
+            work = _listed([name for name in _work_of(advice) if name != UNCATEGORIZED])
             what = arm.short_name if choice.is_of_model else f"{arm.effort} effort"
-            instruction = f"{opening}To use {what} for {work} alone, start {harness.title} like this."
+            instruction = f"{opening}To use {what} {f'for {work} alone' if work else 'for one session'}, start {harness.title} like this."
             settings.append(ClientSetting(arm=arm.name, instruction=instruction, line=command))
             opening = ""
     return settings

@@ -7,7 +7,8 @@ from clients.pinned import CLAUDE_CODE
 from repositories import CHECK, commit
 
 OPUS, SONNET = "claude-opus-5-6", "claude-sonnet-5-6"
-OUTPUT_AT = {"high": 8000, "medium": 4000, "low": 2000}
+OUTPUT_AT = {"high": 6000, "medium": 4000, "low": 3000}
+"""Opus costs twice as much, so even at low it is dearer than Sonnet at medium."""
 
 
 def fail_low_effort(api):
