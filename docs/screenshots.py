@@ -37,6 +37,10 @@ def main() -> None:
             page.set_content(effortgate.report("triage-medium").html)
             page.screenshot(path=images / "report.png")
 
+            page.set_viewport_size({"width": 1000, "height": 900})
+            page.set_content(effortgate.report("tune-shop").html)
+            page.locator(".of-all").screenshot(path=images / "search.png")
+
 
 if __name__ == "__main__":
     main()

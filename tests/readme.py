@@ -17,7 +17,7 @@ class Step(NamedTuple):
         """Whether each line that is shown begins a printed line, in order. Where lines wrap does not matter."""
         lines = [r"\s+".join(map(re.escape, line.removesuffix("...").split())) for line in self.shown]
         ends = ["" if line.endswith("...") else "$" for line in self.shown]
-        pattern = ".*".join(f"^{line}{end}" for line, end in zip(lines, ends, strict=True))
+        pattern = ".*".join(f"^ *{line}{end}" for line, end in zip(lines, ends, strict=True))
         return re.search(pattern, printed, re.M | re.S) is not None
 
 
@@ -27,6 +27,7 @@ def steps_with_output():
         for line in block.replace("\\\n", "").splitlines():
             if line.startswith("$ effortgate "):
                 steps.append(Step(shlex.split(line, comments=True)[2:], []))
-            elif line and not line.startswith("# "):
-                steps[-1].shown.append(line)
+            elif line and not line.startswith(("# ", "$ ")):
+                is_wrapped = steps[-1].shown and steps[-1].shown[-1].endswith(",")
+                steps[-1].shown.append(f"{steps[-1].shown.pop()} {line}" if is_wrapped else line)
     return [step for step in steps if step.shown]

@@ -7,6 +7,7 @@ from itertools import groupby
 from operator import attrgetter
 from os import PathLike
 from pathlib import Path
+from typing import Literal
 
 from effortgate.experiments.definition import ARM, POOLED, Experiment
 from effortgate.gates.arms import frontier
@@ -294,7 +295,10 @@ def _evidence(result: Readout | Findings, groups: Sequence[Sequence[CellResult]]
         blocks: list[Block] = []
         for cell in cells:
             blocks += [finding(cell, result.margin, reach), _figures(cell, result)]
-        pictures = _arms(cells)
+        pictures = _arms(cells, isinstance(result, ReplayReadout))
+        if cells[0].work.vary == ARM and pictures:  # the picture of all arms says more than any one's figures
+            blocks.insert(0, Only(["html", "markdown"], [Columns(pictures, "pictures of-all")]))
+            pictures = []
         if isinstance(result, ReplayReadout):
             pictures[:0] = [_narrowing(cell, result.margin) for cell in cells if cell.looks]
         if pictures:
@@ -397,9 +401,12 @@ def _tasks(cell: CellResult, total: int | None) -> Text | None:
     return _figure(f"{cell.n_tasks:,}", detail)
 
 
-def _arms(cells: Sequence[CellResult]) -> list[Block]:
+def _arms(cells: Sequence[CellResult], is_replay: bool) -> list[Block]:
     """Reward against cost. Treatments may stand at different looks, so the control is shown at the latest."""
     last = max(cells, key=lambda cell: (not cell.put_off, cell.n_control))
+    is_scaled = is_replay and len({cell.n_treatment for cell in cells}) > 1
+    if is_scaled:
+        cells = [_on_the_tasks_of(last, cell) for cell in cells]
     arms = [
         (last.control, last.n_control, last.mean_control, last.cost_control, last.unpriced_control),
         *((c.treatment, c.n_treatment, c.mean_treatment, c.cost_treatment, c.unpriced_treatment) for c in cells),
@@ -408,21 +415,41 @@ def _arms(cells: Sequence[CellResult]) -> list[Block]:
     if not rewarded:
         return []
     priced = [(cost, reward, name) for name, _, reward, cost, _ in rewarded if cost is not None]
-    unbeaten = frontier((cost, reward) for cost, reward, _ in priced)
+    barely_run = [cell.treatment for cell in cells if cell.state in ("not_tested", "no_saving")]
+    unbeaten = frontier((cost, reward) for cost, reward, name in priced if name not in barely_run)
     rows = [
         (f"{name} ★" if (cost, reward) in unbeaten else name, f"{n:,}", f"{reward:.3f}", mean_cost(cost, unpriced))
         for name, n, reward, cost, unpriced in rewarded
     ]
     table: list[Block] = [Table(("Arm", ">Sessions", ">Reward", ">Cost"), rows)]
-    if unbeaten:
-        table.append(Paragraph("No other arm beats a ★ on both. These are plain means, and no verdict.", "quiet"))
     picks = [advice.arm for advice in advise(cells)]
+    note = "These are plain means, and no verdict."
+    if is_scaled:
+        note = "The arms ran different numbers of tasks, so each is placed by how it differed from the control."
+    table.append(Paragraph(f"No other arm beats a ★ on both. {note}" if unbeaten else note, "quiet"))
     if set(picks) & {name for *_, name in priced}:
-        table.append(Only(["html"], [Paragraph("The chart rings the arm to use.", "quiet")]))
-    chart = CostChart(
-        [Point(name, reward, cost, style="pick" if name in picks else "") for cost, reward, name in sorted(priced)]
-    )
-    return [Section("", [chart]), Section("", table)] if len(priced) > 1 else [Section("", table)]
+        hollow = " A hollow point has too few tasks to judge by." if barely_run else ""
+        table.append(Only(["html"], [Paragraph(f"The chart rings the arm to use.{hollow}", "quiet")]))
+    shared = "claude-" if all(name.startswith("claude-") for *_, name in priced) else ""
+    points = [
+        Point(name.removeprefix(shared), reward, cost, style=_point_style(name, picks, barely_run))
+        for cost, reward, name in sorted(priced)
+    ]
+    return [Section("", [CostChart(points)]), Section("", table)] if len(priced) > 1 else [Section("", table)]
+
+
+def _point_style(arm: str, picks: Sequence[str | None], barely_run: Sequence[str]) -> Literal["", "pick", "hollow"]:
+    return "pick" if arm in picks else "hollow" if arm in barely_run else ""
+
+
+def _on_the_tasks_of(longest: CellResult, cell: CellResult) -> CellResult:
+    """A treatment that stopped early may have met only easy or small tasks, as the control's means on those show."""
+    reward, cost = cell.mean_treatment, cell.cost_treatment
+    if not cell.put_off and reward is not None and cell.mean_control is not None and longest.mean_control is not None:
+        reward = min(1.0, max(0.0, reward + longest.mean_control - cell.mean_control))
+    if cost is not None and cell.cost_control and longest.cost_control:
+        cost *= longest.cost_control / cell.cost_control
+    return cell.model_copy(update={"mean_treatment": reward, "cost_treatment": cost})
 
 
 def _narrowing(cell: CellResult, margin: float) -> Block:

@@ -133,7 +133,8 @@ def _exceptions(harness: Harness, choice: _Choice) -> list[ClientSetting]:
         if command := harness.command_line(arm.model if names_model else None, arm.effort):
             work = _listed([name for name in _work_of(advice) if name != UNCATEGORIZED])
             what = arm.short_name if choice.is_of_model else f"{arm.effort} effort"
-            instruction = f"{opening}To use {what} {f'for {work} alone' if work else 'for one session'}, start {harness.title} like this."
+            scope = f"{work} alone" if work else "one session"
+            instruction = f"{opening}To use {what} for {scope}, start {harness.title} like this."
             settings.append(ClientSetting(arm=arm.name, instruction=instruction, line=command))
             opening = ""
     return settings

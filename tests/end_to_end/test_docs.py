@@ -91,7 +91,7 @@ def test_the_result_on_real_data_in_the_readme_is_what_compare_prints(samples):
 
 def test_the_readme_shows_an_answer_for_each_way_in():
     """The demo's test holds the three that are simulated to what is really printed."""
-    assert [step.arguments[0] for step in steps_with_output()] == ["spend", "compare", "replay", "gate"]
+    assert [step.arguments[0] for step in steps_with_output()] == ["tune", "spend", "compare", "gate"]
 
 
 @pytest.mark.parametrize(("agent", "status"), [("no-such-agent", 127), ("sh -c 'exit 3'", 3)])

@@ -8,6 +8,7 @@ from replay_histories import Story
 from support import at
 
 OF_A_REPLAY = {"task_file", "tasks", "task_digests", "rules", "repeats", "seed", "timeout", "cost_limit"}
+OF_A_REPLAY |= {"overlay", "overlay_digests"}
 
 
 def both_kinds():

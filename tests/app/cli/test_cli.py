@@ -11,6 +11,8 @@ from markdown_it import MarkdownIt
 
 import effortgate
 from effortgate.cli.root import root
+from effortgate.reports.result import answer_blocks
+from effortgate.reports.terminal import to_terminal
 from effortgate.tracking.basics.times import now
 from readme import steps_with_output
 from support import EFFORTGATE, at, cli, cli_json, history, log, only_session, start, write
@@ -166,6 +168,7 @@ def test_the_demo_shows_everything_and_never_mixes_with_a_real_store(home, monke
     assert made["checkpoints"][-1]["directive"].startswith("FLAG")
     assert made["gates"][0]["summary"] == "medium is no worse than high for triage, at 0.59× the cost."
     assert [(cell["verdict"], cell["tasks_lost"]) for cell in made["replay"]["cells"]] == [("worse", 7)]
+    assert made["search"]["pick"] == {"harness": "claude-code", "model": "claude-sonnet-5-6", "effort": "medium"}
     store = Path(made["home"], "mlruns")
     replayed = effortgate.sessions(category="replay", home=made["home"])
     report = effortgate.report("replay-low", home=made["home"])
@@ -176,7 +179,7 @@ def test_the_demo_shows_everything_and_never_mixes_with_a_real_store(home, monke
     assert "simulated" in cli("log", "--reward", "1", "--home", made["home"], status=1).stderr
     assert effortgate.sync(home=made["home"]).pushed == made["imported"]["new"] + len(replayed)
     mirrored = [path.read_text() for path in (store / "artifacts").rglob("*") if path.is_file()]
-    assert sum("Tasks by arms" in text for text in mirrored) == 2
+    assert sum("Tasks by arms" in text for text in mirrored) == 4
     for private in ("return text", "counts the words", str(store / "replays")):  # a diff, a prompt, and their folder
         assert not any(private in text for text in mirrored)
     for arguments in (
@@ -197,11 +200,10 @@ def assert_the_readme_shows_what_is_printed(demo_home):
         match step.arguments:
             case ["compare", *_]:
                 continue  # real data, which test_docs.py checks
-            case ["replay", "run", name, *_]:
-                arguments = ["gate", name]  # prints the readout that the demo's own run of this replay ended on
+            case ["tune", *_]:  # ends on this, once its search is over
+                printed = to_terminal(answer_blocks(effortgate.gate("tune-shop", home=demo_home), None))
             case _:
-                arguments = step.arguments
-        printed = cli(*arguments, "--home", demo_home).stdout
+                printed = cli(*step.arguments, "--home", demo_home).stdout
         assert step.is_shown_in(printed), printed
 
 

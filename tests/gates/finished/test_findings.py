@@ -219,7 +219,7 @@ def test_a_check_that_rewards_crashes_gives_no_verdict():
 
 def test_one_reward_source_can_be_chosen():
     arms = (
-        arm("high", [0] * 20, rewards=Rewards(0, 1)),
+        arm("high", [0] * 20, rewards=Rewards(explicit=0, check=1)),
         arm("low", [0] * 20, reward_source="check", rewards=Rewards(check=0)),
     )
     assert "mixes reward sources" in only_cell(*arms).reason
