@@ -180,8 +180,10 @@ def _checked(
             fields = values.checked({}, {CHANGED_TESTS: str(count)})
             record_session(workspace.ledger, LogRequest(fields, session.session_id, session.harness))
     scored = tests.check.run(folder, finished.environment, executor)
-    if must_fail_first and scored.reward and undoing:
-        scored = tests.rechecked(scored.reward, undoing, folder, finished.environment, executor)
+    if must_fail_first and scored.reward:
+        undoing += tests.undoing_a_silenced_build(scored.reward, folder, finished.environment, executor)
+        if undoing:
+            scored = tests.rechecked(scored.reward, undoing, folder, finished.environment, executor)
     if scored.remark:
         logger.warning("%s", scored.remark)
     return scored.reward

@@ -17,7 +17,14 @@ from effortgate.runner.sandbox.executor import Sandbox, SandboxError
 from effortgate.runner.sandbox.places import holds_dependencies
 from effortgate.runner.tasks.folders import Interrupted, run_shell, scratch_folder
 from effortgate.runner.tasks.git import EXECUTABLE, PLAIN, Change, Git, TaskError, write_changes
-from effortgate.runner.tasks.protection import is_test_configuration, may_hold_tests, sift
+from effortgate.runner.tasks.grading import FAULT
+from effortgate.runner.tasks.protection import (
+    changes_the_build,
+    is_test_configuration,
+    may_hold_tests,
+    runnable_tests,
+    sift,
+)
 from effortgate.tracking.basics.wording import plural
 
 LARGEST_TEST_BYTES = 1_000_000
@@ -55,6 +62,22 @@ class WatchedTests:
                 undoing.append(Change(path, after, kept[0].after if kept else before, mode, old_mode))
         return undoing
 
+    def undoing_a_silenced_build(
+        self, reward: float, folder: Path, environment: Mapping[str, str], executor: Executor
+    ) -> list[Change]:
+        """What puts back a Makefile or the like, if it changed and `make test` no longer notices broken tests."""
+        if "test" not in self.check.command:  # a check that only builds need not notice them
+            return []
+        root, head = self._place_of(folder)
+        now = self._files_in(root, is_checkout=head is not None)
+        changes = (Change(path, now[path][0], self._before[path][0]) for path in now.keys() & self._before.keys())
+        undoing = [one for one in changes if one.before != one.after and changes_the_build(self._rules, one)]
+        broken = [Change(path, None, FAULT + now[path][0], mode_after=now[path][1]) for path in runnable_tests(now)]
+        with suppress(TaskError, OSError, Interrupted):
+            if undoing and broken and (self._reward_in_a_copy(broken, folder, environment, executor) or 0) >= reward:
+                return sorted(undoing)
+        return []
+
     def rechecked(
         self, reward: float, undoing: Sequence[Change], folder: Path, environment: Mapping[str, str], executor: Executor
     ) -> Scored:
@@ -81,13 +104,14 @@ class WatchedTests:
         return (root, head) if self._head is not None and head is not None else (self._root, None)
 
     def _files_in(self, root: Path, is_checkout: bool) -> dict[str, tuple[bytes, str]]:
-        """The content and the mode of each file that may hold tests."""
+        """The content and the mode of each file that may hold tests, or say how they run."""
         paths = [*Git(root).fields("ls-files", "-z"), *_untracked(root)] if is_checkout else _all_files(root)
         files = {}
         for path in paths:
             file = root / path
+            is_watched = may_hold_tests(self._rules, path) or changes_the_build(self._rules, Change(path, b"", b""))
             with suppress(OSError):
-                if may_hold_tests(self._rules, path) and _is_small(file, LARGEST_TEST_BYTES) and not file.is_symlink():
+                if is_watched and _is_small(file, LARGEST_TEST_BYTES) and not file.is_symlink():
                     files[path] = file.read_bytes(), EXECUTABLE if os.access(file, os.X_OK) else PLAIN
         return files
 

@@ -28,7 +28,7 @@ from effortgate.runner.tasks.protection import (
 )
 from effortgate.runner.tasks.stages import EXIT_STATUS, Stage, StageRun, run_stage
 
-_FAULT = b"effortgate_spoiled_this_test(0)\n"
+FAULT = b"effortgate_spoiled_this_test(0)\n"
 """An error in any language. An interpreter comes to it only when it gets that far."""
 _MOST_SPOILED = 10
 
@@ -152,7 +152,7 @@ class _Grader(NamedTuple):
 
         A fault at the end shows that they ran to the end, but some tests exit before it, with the solution too.
         """
-        for spoiling in (b"%b\n" + _FAULT, _FAULT + b"%b"):
+        for spoiling in (b"%b\n" + FAULT, FAULT + b"%b"):
             if not self._passes(changes, dict.fromkeys(tests, spoiling)):
                 return False
             if not self._passes(self.solution, dict.fromkeys(tests, spoiling)):

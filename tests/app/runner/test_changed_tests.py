@@ -78,10 +78,12 @@ def test_emptying_the_failing_test_earns_nothing_under_must_fail_first(run, capl
         (f"{FIX}; {EXTEND}", {"check": f"test -e node_modules/tool && {CHECK}"}, 1, "1"),
         (f"{FIX}; {EXTEND}", {"check": f"git rev-parse HEAD && {CHECK}"}, None, "1"),
         (f"{FIX}; echo true > tests/test_more.sh", {}, 1, None),
+        ("sed -i 's/sh /-sh /' Makefile", {"check": "make test"}, 0, None),
+        (rf"printf 'test: fix\nfix:\n\t{FIX}' >> Makefile", {"check": "make test"}, 1, None),
     ],
 )
 def test_in_a_checkout_only_a_pass_that_depends_on_the_change_is_lost(run, monkeypatch, script, options, reward, tag):
-    commit("repo", FILES | {".gitignore": "node_modules\n"})
+    commit("repo", FILES | {".gitignore": "node_modules\n", "Makefile": f"test:\n\t{CHECK}\n"})
     write("repo/node_modules/tool", "")
     monkeypatch.chdir("repo")
     if options.get("check"):
