@@ -195,10 +195,10 @@ def rests_on_unread_repeats(evidence: Evidence, estimate: Estimate) -> str | Non
 
 
 def rests_on_unanswered(evidence: Evidence, estimate: Estimate) -> str | None:
-    """A session that earned nothing and cost nothing, where others cost money, may have got no answer at all."""
+    """A session that earned nothing and shows no spending, where others do, may have got no answer at all."""
     if estimate.verdict == "inconclusive" or evidence.rule == "betting":
         return None
-    if not any(session.cost_usd for arm in evidence.arms for session in arm.counted):
+    if not any(_shows_spending(session) for arm in evidence.arms for session in arm.counted):
         return None
     control, treatment = map(_without_unanswered, evidence.arms)
     counts = [(arm.name, kept.lost - arm.lost) for arm, kept in zip(evidence.arms, (control, treatment), strict=True)]
@@ -208,8 +208,9 @@ def rests_on_unanswered(evidence: Evidence, estimate: Estimate) -> str | None:
         return None
     which = " and ".join(f"{plural(count, 'session')} of {name}" for name, count in counts if count)
     return (
-        f"{which} earned nothing and cost nothing, and it reads {estimate.verdict.replace('_', ' ')} only if the "
-        "provider was not at fault; if it was, give them the status infra_failure, and otherwise leave their cost empty"
+        f"{which} earned nothing and spent nothing that is known, and it reads {estimate.verdict.replace('_', ' ')} "
+        "only if the provider was not at fault; if it was, give them the status infra_failure, and otherwise their "
+        "cost or the status interrupted"
     )
 
 
@@ -278,11 +279,22 @@ def _failures(own: Tasks, other: Tasks, is_unfinished: bool) -> list[SessionBrie
     return [replace_fields(other.named[task][0], reward=0.0) for task in tasks if task not in own.named]
 
 
+def _shows_spending(session: SessionBrief) -> bool:
+    return bool(session.cost_usd or session.output_tokens)
+
+
 def _without_unanswered(arm: ArmSessions) -> ArmSessions:
-    """An arm that earns rewards for free, as a local model does, keeps its failures."""
-    if any(session.reward and session.cost_usd == 0 for session in arm.counted):
-        return arm
-    kept = [session for session in arm.counted if session.reward or session.cost_usd != 0 or session.failure]
+    """A cost of 0, or no figure at all, tells nothing in an arm that also earns rewards so, as a local model does."""
+    rewarded = [session for session in arm.counted if session.reward]
+    always_pays = not any(session.cost_usd == 0 for session in rewarded)
+    always_shows = all(map(_shows_spending, rewarded)) and any(map(_shows_spending, arm.counted))
+
+    def is_unanswered(session: SessionBrief) -> bool:
+        if session.reward or session.failure or session.status != "completed":
+            return False
+        return (always_pays and session.cost_usd == 0) or (always_shows and not _shows_spending(session))
+
+    kept = [session for session in arm.counted if not is_unanswered(session)]
     return ArmSessions(arm.name, kept, arm.lost + len(arm.counted) - len(kept))
 
 

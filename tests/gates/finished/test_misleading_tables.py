@@ -30,6 +30,30 @@ def test_repeated_prompts_are_paired():
     assert (cell.verdict, cell.n_tasks) == ("inconclusive", 12)
 
 
+@pytest.mark.parametrize(
+    ("column", "form"), [("text", "{}"), ("user_message", "Fix bug {} now"), ("vars", '{{"city": "{}"}}')]
+)
+def test_repeats_under_any_private_column_are_paired(column, form):
+    table = pandas.read_csv(TABLES / "repeats.csv")
+    table[column] = table.pop("name").map(form.format)
+    for rows in (table, table.sample(frac=0.7, random_state=1)):
+        cell = only_cell(rows)
+        assert (cell.verdict, cell.n_tasks) == ("inconclusive", 12)
+
+
+@pytest.mark.parametrize(
+    "cells_of",
+    [
+        lambda row: {"answer": "ABCDEF"[row % 6]},
+        lambda row: {"message": f"code-{row}" if row < 8 else "ok"},
+        lambda row: {"config": f'{{"seed": {row % 6}}}', "name": row // 6},
+    ],
+)
+def test_answers_outcomes_and_settings_are_not_taken_for_tasks(cells_of):
+    effortgate.import_(write_csv("t.csv", [{"model": "m", "score": row / 60} | cells_of(row) for row in range(60)]))
+    assert ["task" in session.tags for session in effortgate.sessions()] == [False] * 60
+
+
 def test_repeats_are_found_where_rows_are_missing_or_every_one_passes():
     table = pandas.read_csv(TABLES / "repeats.csv")
     for changed in (table.sample(frac=0.7, random_state=1), table.assign(passed=1)):
@@ -53,10 +77,18 @@ def test_rate_limits_with_a_score_of_0_give_no_verdict():
     assert (comparison.cells[0].verdict, comparison.excluded_by_arm["high"]) == ("inconclusive", {"infra_failure": 30})
 
 
-def test_failures_that_cost_nothing_give_no_verdict_whatever_their_words():
+@pytest.mark.parametrize(("column", "figure"), [("cost", 0), ("cost", None), ("output_tokens", 0)])
+def test_failures_that_spent_nothing_give_no_verdict_whatever_their_words(column, figure):
+    table = pandas.read_csv(TABLES / "provider-errors.csv")
+    has_failed = table.pop("error").notna()
+    table[column] = (table.pop("cost") * 100).mask(has_failed, figure)
+    assert "30 sessions of high earned nothing and spent nothing" in only_cell(table).reason
+    assert only_cell(table.assign(status=has_failed.map({True: "interrupted"}))).verdict == "better"
+
+
+def test_costs_that_are_missing_whatever_the_result_withhold_no_verdict():
     table = pandas.read_csv(TABLES / "provider-errors.csv").drop(columns="error")
-    assert "30 sessions of high earned nothing and cost nothing" in only_cell(table).reason
-    assert only_cell(table.assign(cost=table.cost.where(table.cost > 0))).verdict == "better"
+    assert only_cell(table.assign(cost=table.cost.where((table.cost > 0) & (table.index % 7 > 0)))).verdict == "better"
 
 
 def test_a_free_arms_failures_count():
@@ -72,6 +104,9 @@ def test_a_free_arms_failures_count():
         ({"error_message": "Error code: 529 - {'type': 'overloaded_error'}"}, True),
         ({"exception": "litellm.APIConnectionError: no route"}, True),
         ({"failure_reason": "insufficient_quota", "status": "failed", "score": ""}, True),
+        ({"error": "litellm.APIError: no reply"}, True),
+        ({"error": "Request timed out."}, True),
+        ({"error": "You've hit your limit"}, True),
         ({"http_status": "503"}, True),
         ({"response": "ERROR: openai.RateLimitError: slow down"}, True),
         ({"error": "RateLimitError", "score": 1}, False),

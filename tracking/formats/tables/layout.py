@@ -1,7 +1,9 @@
 """What each column of one table is for, judged by its name, its cells and what the user said."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
+from math import ceil
 
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import quoted
@@ -18,13 +20,21 @@ from effortgate.tracking.formats.tables.cells import (
 )
 from effortgate.tracking.formats.tables.columns import IGNORE, TAG, TAG_PREFIX, TASK
 from effortgate.tracking.formats.tables.grid import Cell, Grid, as_text
-from effortgate.tracking.formats.tables.privacy import holds_what_was_asked, is_prose, names_content, why_private
+from effortgate.tracking.formats.tables.privacy import (
+    holds_what_was_asked,
+    is_prose,
+    may_hold_tasks,
+    names_content,
+    why_private,
+)
 
 _MAY_BE_NO_DATE = ("time", "times", "start", "end")
 """Names under which a number is more often a duration or a position than a spreadsheet's day."""
 
 _FEWEST_TASKS = 5
 """A column with fewer different values may hold versions of a prompt, or stock remarks."""
+_MOST_TIMES_THE_MEAN = 3
+"""No task has more rows than this many times the mean. An outcome, such as a stock message, often has."""
 
 
 class Layout:
@@ -36,6 +46,7 @@ class Layout:
             name: list(dict.fromkeys(cells)) for name, cells in grid.columns.items()
         }
         """Each column's different cells. Whatever is worked out for a cell is worked out once for each of these."""
+        self._cells = grid.columns
         self._options = options
         self._has_semicolons = grid.separator == ";"
         self._chosen = columns.chosen_fields(list(grid.columns), options.columns)
@@ -131,7 +142,21 @@ class Layout:
         if holds_what_was_asked(header):
             return len(cells) >= _FEWEST_TASKS or (len(cells) > 1 and any(" " in as_text(cell) for cell in cells))
         describes = not names_content(header) and is_prose(header, cells) and not any(map(is_missing, cells))
-        return describes and _FEWEST_TASKS <= len(cells) <= rows / 2
+        if describes and _FEWEST_TASKS <= len(cells) <= rows / 2:
+            return True
+        # A finer column that is kept will be found among the tags, and this one may then be a setting or a group.
+        finer = (other for other in self.others if len(self.distinct[other]) >= len(cells))
+        return (
+            may_hold_tasks(header, cells)
+            and self._repeats_evenly(header, rows)
+            and not any(self._repeats_evenly(other, rows, 1) for other in finer if other not in self._private)
+        )
+
+    def _repeats_evenly(self, header: str, rows: int, times_the_mean: int = _MOST_TIMES_THE_MEAN) -> bool:
+        cells = self.distinct[header]
+        if not _FEWEST_TASKS <= len(cells) <= rows / 2 or any(map(is_missing, cells)):
+            return False
+        return max(Counter(self._cells[header]).values()) <= times_the_mean * ceil(rows / len(cells))
 
     def _take_digests_as_tasks(self, header: str, why: str) -> None:
         self.header_of[TASK], self.hides_task = header, True

@@ -10,10 +10,12 @@ from effortgate.tracking.formats.tables.grid import Cell, Nested, as_text
 _ASKED = "prompt|question|instruction|statement|problem|query|input"
 _ANSWERED = (
     "output|response|reply|replies|completion|answer|prediction|solution|generation|reasoning|thinking|thought"
-    "|rationale|explanation|feedback|critique|summary|message|msg|content|text|body|context|conversation|transcript"
-    "|patch|diff|command|cmd|stdin|stdout|stderr|log|err|error|exception|traceback|stacktrace"
+    "|rationale|explanation|feedback|critique|summary|patch|diff|stdout|stderr|log|err|error|exception|traceback"
+    "|stacktrace"
 )
-_CONTENT = re.compile(rf"(?:{_ASKED}|{_ANSWERED})s?")
+_EITHER = "message|msg|content|text|body|context|conversation|transcript|command|cmd|stdin"
+_CONTENT = re.compile(rf"(?:{_ASKED}|{_ANSWERED}|{_EITHER})s?")
+_WHAT_WAS_ANSWERED = re.compile(rf"(?:{_ANSWERED})s?")
 _WHAT_WAS_ASKED = re.compile(rf"(?:{_ASKED})s?")
 _SECRET = re.compile(
     r"(?:api|access|secret|private|auth|ssh|license|openai|anthropic)_?key"
@@ -48,7 +50,7 @@ def why_private(header: str, cells: Sequence[Cell]) -> str | None:
     texts = [cell for cell in cells if isinstance(cell, str)]
     if is_prose(header, texts):
         return "holds prose"
-    if _SECRET.search("_".join(words_of(header))) or _KEY.search("\n".join(texts)):
+    if _may_hold_a_secret(header, texts):
         return "may hold a secret"
     if any(map(is_nested, texts)):
         return "holds lists or objects"
@@ -84,6 +86,16 @@ def holds_what_was_asked(header: str) -> bool:
     words = words_of(header)
     last = next((word for word in reversed(words) if word not in ("text", "content", "body")), "")
     return _WHAT_WAS_ASKED.fullmatch(last) is not None and "system" not in words
+
+
+def may_hold_tasks(header: str, cells: Iterable[Cell]) -> bool:
+    """For a private column: false where it holds results, which follow from a task and do not name it, or secrets."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    return not (any(map(_WHAT_WAS_ANSWERED.fullmatch, words_of(header))) or _may_hold_a_secret(header, texts))
+
+
+def _may_hold_a_secret(header: str, texts: Iterable[str]) -> bool:
+    return bool(_SECRET.search("_".join(words_of(header))) or _KEY.search("\n".join(texts)))
 
 
 def words_of(header: str) -> list[str]:

@@ -18,7 +18,8 @@ _PHRASE = (
     r"|quota[ _](?:exceeded|exhausted)|exceeded your (?:current )?quota|usage[ _]limit|resource[ _]exhausted"
     r"|service[ _]unavailable|bad[ _]gateway|gateway[ _]time-?out|internal[ _]server[ _]error|server_error"
     r"|(?:invalid|incorrect|missing)[ _](?:x-)?api[ _-]?key|authentication[ _](?:error|failed)|unauthori[sz]ed"
-    r"|(?:provider|upstream)[ _](?:returned )?error|^api_?error\b|^connection error"
+    r"|(?:provider|upstream)[ _](?:returned )?error|^(?:\w+\.)*api_?error\b|^connection error"
+    r"|^request timed out|hit your (?:\w+ )?limit"
 )
 _IN_ANY_COLUMN = re.compile(
     rf"^\W*(?:error\W+)?(?:(?:\w+\.)*(?:{_EXCEPTION})\s*(?:[:(]|$)|(?:API error|error code)\W+(?:{_STATUS})\b"

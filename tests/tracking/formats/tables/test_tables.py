@@ -4,7 +4,7 @@ import os
 import pytest
 
 import effortgate
-from support import at, only_session, write
+from support import at, only_session, write, write_csv
 
 CLEAN = "id,harness,model,effort,passed,cost,timestamp,note\na,codex,gpt-5,low,1,1234.5,2026-03-14T09:30:00Z,café\n"
 HEADER = "id,harness,model,effort,passed,cost,timestamp,note"
@@ -192,3 +192,10 @@ def test_rows_are_not_paired_across_readings_that_refused_some():
     assert effortgate.import_(path, date_order="mdy").new == 1
     assert "still count" in effortgate.import_(path, date_order="dmy").warnings[0].reason
     assert sorted(session.reward for session in effortgate.sessions()) == [0, 1]
+
+
+@pytest.mark.parametrize("written", ["cache_creation", "cache_write"])
+def test_the_short_names_of_cache_tokens_are_priced(written):
+    counts = dict.fromkeys(["input_tokens", "output_tokens", "cache_read", written], 10**6)
+    effortgate.import_(write_csv("t.csv", [{"model": "claude-haiku-4-5", **counts}]))
+    assert only_session().cost_usd == pytest.approx(1 + 5 + 0.1 + 1.25)
