@@ -27,7 +27,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 def supervise(channel: socket.socket, command: list[str], is_wrapper: bool) -> None:
     """A wrapper is a sandbox, whose end would kill all that is in it. So no signal meant for those may reach it."""
     _outlast_signals()
-    _adopt_orphans()
+    adopts = _adopt_orphans()
     try:
         child = subprocess.Popen(command, start_new_session=is_wrapper)
     except OSError as error:
@@ -40,7 +40,9 @@ def supervise(channel: socket.socket, command: list[str], is_wrapper: bool) -> N
     with suppress(OSError):
         order = channel.recv(1)
     first_signal = order[0] if order else signal.SIGTERM  # without an order, effortgate has died
-    if first_signal != LEAVE_RUNNING:
+    if adopts and child.returncode is not None:
+        reaper.join(0.02)  # it ends with the last descendant, and then none need be looked for
+    if first_signal != LEAVE_RUNNING and (reaper.is_alive() or not adopts):
         _end_descendants(first_signal, child.pid if is_wrapper else None)
         reaper.join(0.1)
 
@@ -52,11 +54,12 @@ def _outlast_signals() -> None:
             signal.signal(number, lambda number, frame: None)
 
 
-def _adopt_orphans() -> None:
-    if sys.platform == "linux":
-        import ctypes
+def _adopt_orphans() -> bool:
+    if sys.platform != "linux":
+        return False
+    import ctypes
 
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    return not ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def _let_go_of_streams() -> None:
@@ -68,12 +71,13 @@ def _let_go_of_streams() -> None:
 
 def _reap(child: "subprocess.Popen[bytes]", channel: socket.socket) -> None:
     """Collect every child that ends, and report the command's own status as a shell would."""
-    with suppress(OSError):  # no child is left, or nobody listens
+    with suppress(ChildProcessError):  # none is left
         while True:
             pid, wait_status = os.wait()
             if pid == child.pid:
                 code = child.returncode = os.waitstatus_to_exitcode(wait_status)
-                channel.sendall(f"exit {code if code >= 0 else 128 - code}\n".encode())
+                with suppress(OSError):  # nobody listens
+                    channel.sendall(f"exit {code if code >= 0 else 128 - code}\n".encode())
 
 
 def _end_descendants(first_signal: int, spared: int | None) -> None:

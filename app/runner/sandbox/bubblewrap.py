@@ -141,9 +141,9 @@ class Bubblewrap(Room):
 
     def _programs_among(self, hidden: Iterable[Path]) -> Iterator[Mount]:
         """A version manager may keep its part of the PATH beside the user's sockets."""
-        folders = list(hidden)
+        folders = set(hidden)
         for entry in map(Path, self.environment.get("PATH", "").split(os.pathsep)):
-            if any(entry.parent.is_relative_to(folder) for folder in folders) and entry.is_dir():
+            if not folders.isdisjoint(entry.parents) and entry.is_dir():
                 yield Mount("read-only", entry.parent, entry.parent.resolve())
 
     def _dependencies(self) -> Iterator[Mount]:

@@ -6,6 +6,7 @@ It gives the files by which two trees differ, and makes a repository that holds 
 import glob
 import os
 import subprocess
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -39,6 +40,8 @@ _SETTINGS = """\
 """
 """So that an agent can commit, without the user's hooks or keys."""
 _LITTER = "__pycache__/\n*.pyc\n.pytest_cache/\n.mypy_cache/\n.ruff_cache/\n.venv/\n.tox/\nnode_modules/\n"
+_SMALL_PACK_BYTES = 50 * 2**20
+_last_pack = threading.local()
 
 
 class TaskError(EffortgateError):
@@ -191,9 +194,7 @@ def make_repository(source: Git, commit: str, folder: Path) -> Git:
     folder.mkdir(parents=True, exist_ok=True)
     fresh = Git(folder, ours=True)
     fresh.run("init", "--quiet", "--template=", f"--object-format={'sha256' if len(commit) == 64 else 'sha1'}")
-    objects = source.run("rev-list", "--objects", "--no-object-names", "--no-walk", commit)
-    pack = source.run("pack-objects", "--stdout", "--quiet", "--window=0", "--compression=0", given=objects)
-    fresh.run("index-pack", "--stdin", given=pack)
+    _add_objects(source, commit, fresh)
 
     inside = folder / ".git"
     (inside / "info").mkdir(exist_ok=True)
@@ -207,6 +208,20 @@ def make_repository(source: Git, commit: str, folder: Path) -> Git:
     if (folder / ".gitmodules").exists():
         _add_submodules(source, fresh)
     return fresh
+
+
+def _add_objects(source: Git, commit: str, fresh: Git) -> None:
+    """A task needs several folders in a row, so each thread keeps the last pack that it made, if that is small."""
+    packs = fresh.folder / ".git/objects/pack"
+    if getattr(_last_pack, "of", None) == (source, commit):
+        for name, content in _last_pack.files.items():
+            (packs / name).write_bytes(content)
+        return
+    objects = source.run("rev-list", "--objects", "--no-object-names", "--no-walk", commit)
+    pack = source.run("pack-objects", "--stdout", "--quiet", "--window=0", "--compression=0", given=objects)
+    fresh.run("index-pack", "--stdin", given=pack)
+    if len(pack) < _SMALL_PACK_BYTES:
+        _last_pack.files, _last_pack.of = {file.name: file.read_bytes() for file in packs.iterdir()}, (source, commit)
 
 
 def _add_submodules(source: Git, fresh: Git) -> None:
