@@ -263,7 +263,7 @@ class Miner:
         toolchain = toolchain_for(project, commit.tests)
         check, tests = self._pattern.check or "", list(commit.tests)
         if self._chooses:
-            tests = [test for test in tests if toolchain and test.endswith(toolchain.suffixes)]
+            tests = toolchain.own_tests(project, tests) if toolchain else []
             check, _ = (toolchain and toolchain.test_command(project, tests)) or ("", "")
         if not check or (TESTS in check and not tests):
             yield Rejection(commit.hash, "no_test_command" if commit.tests else "no_test_to_run")
@@ -312,7 +312,7 @@ class Miner:
         toolchain = toolchain_for(project, tests)
         command, because = self._pattern.check or "", None
         if self._chooses:
-            tests = [test for test in tests if toolchain and test.endswith(toolchain.suffixes)]
+            tests = toolchain.own_tests(project, tests) if toolchain else []
             chosen = toolchain and toolchain.test_command(project, tests[:_TRIAL_FILES])
             if not chosen:
                 raise TaskError(

@@ -15,6 +15,7 @@ _GO_TEST = re.compile(r"(?m)^func ((?:Test|Example|Fuzz)\w*)\(")
 
 class Go(Toolchain):
     suffixes = (".go",)
+    apart_with = ("go.mod",)
 
     def is_used_by(self, project: Project) -> bool:
         return any(map(project.has, project.upwards("go.mod")))

@@ -25,6 +25,7 @@ _POINTERS = ("*.pth", "__editable__*.py", "_editable_impl_*.py")
 
 class Python(Toolchain):
     suffixes = (".py",)
+    apart_with = ("pyproject.toml", "setup.py")
     programs = f"{_VENV}/bin"
 
     def is_used_by(self, project: Project) -> bool:

@@ -95,11 +95,23 @@ class Provision(NamedTuple):
 class Toolchain:
     suffixes: tuple[str, ...] = ()
     """Of its test files."""
+    apart_with: tuple[str, ...] = ()
+    """The files that make an inner folder a project apart, whose tests need other dependencies."""
     programs: str | None = None
     """Where `provide` puts the dependencies' programs. None if its own tools fetch what each commit needs."""
 
     def is_used_by(self, project: Project) -> bool:
         raise NotImplementedError
+
+    def own_tests(self, project: Project, tests: Sequence[str]) -> list[str]:
+        """Those that it can run. One of an inner project, such as an example, is left out unless there is no other."""
+
+        def is_apart(test: str) -> bool:
+            inner = Path(test).relative_to(project.folder).parents[:-1]
+            return any(project.has(f"{folder}/{name}") for folder in inner for name in self.apart_with)
+
+        ours = [test for test in tests if test.endswith(self.suffixes)]
+        return [test for test in ours if not is_apart(test)] or ours
 
     def test_command(self, project: Project, tests: Sequence[str]) -> tuple[str, str] | None:
         """The command for these tests, with a phrase that says why."""

@@ -51,3 +51,12 @@ def test_go_gets_packages_and_a_folder_its_own_paths():
     assert make_task(fields | {"check": "go test -race {tests}"}).command == "go test -race ./api ./api/store"
     assert make_task(fields | {"check": "go test {tests}", "folder": "api/"}).command == "cd ./api && go test . ./store"
     assert make_task(fields | {"check": "cat {tests}", "folder": "api"}).command.endswith("b_test.go store/c_test.go")
+
+
+def test_the_tests_of_an_inner_project_are_run_only_where_there_are_no_others():
+    example, own = "api/examples/blog/tests/test_blog.py", "api/tests/test_api.py"
+    files = dict.fromkeys(["api/pyproject.toml", "api/examples/blog/pyproject.toml", example, own], "")
+    project = Project(Path("project"), commit("project", files), "api")
+    python = toolchain_for(project, [own])
+    assert python.own_tests(project, [example, own, "api/tests/page.test.js"]) == [own]
+    assert python.own_tests(project, [example]) == [example]
