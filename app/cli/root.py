@@ -9,6 +9,7 @@ from importlib import import_module
 import click
 
 from effortgate.cli.output import warn
+from effortgate.reports.blocks import visible
 from effortgate.tracking.basics.errors import EffortgateError
 
 COMMANDS = {
@@ -94,6 +95,8 @@ def run() -> None:
         root(prog_name="effortgate")
     except EffortgateError as error:
         warn(error, "error")
+        for line in getattr(error, "__notes__", ()):
+            click.echo(f"  | {visible(line)}", err=True)
     except OSError as error:
         warn(f"{error.filename}: {error.strerror}" if error.filename else error, "error")
     sys.exit(1)

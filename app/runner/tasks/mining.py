@@ -127,7 +127,7 @@ class Miner:
             trial = self._try_latest(commits)
             mined = mined._replace(trial=trial)
             if trial.failure and trial.chosen_because:
-                raise TaskError(_cannot_work(trial, trial.failure))
+                raise _cannot_work(trial, trial.failure)
             if trial.failure and trial.failure.reason in ("cannot_start", "setup_failed"):
                 return mined._replace(rejections=[trial.failure])
             with closing(self._outcomes(commits, earlier, jobs)) as outcomes:
@@ -356,13 +356,16 @@ class Miner:
         write_atomically(self._memory / name, msgspec.json.encode(_Finding(time.time(), **found)))
 
 
-def _cannot_work(trial: Trial, failure: Rejection) -> str:
-    output = "\n".join(f"  | {line}" for line in failure.output.splitlines()[-_OUTPUT_LINES:])
+def _cannot_work(trial: Trial, failure: Rejection) -> TaskError:
     fault = REASONS[failure.reason].removesuffix(" even with the change")
-    return (
+    error = TaskError(
         f"`{trial.command}` was chosen, since {trial.chosen_because}. It does not work on the latest commit, in a "
-        f"fresh folder: {fault}. Install the project's dependencies, or give --test, --setup or --copy.\n{output}"
+        f"fresh folder: {fault}. Install the project's dependencies, or give --test, --setup or --copy.",
+        failure.output,
     )
+    for line in failure.output.strip().splitlines()[-_OUTPUT_LINES:]:
+        error.add_note(line)
+    return error
 
 
 def _using(toolchain: Toolchain, command: str) -> str:

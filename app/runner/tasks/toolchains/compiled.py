@@ -26,7 +26,7 @@ class Go(Toolchain):
     def narrowed(self, project: Project, check: str, tests: Sequence[str]) -> str:
         texts = Project(project.repository, project.commit).texts(*tests)
         names = sorted({name for text in texts for name in _GO_TEST.findall(text)})
-        return check.replace(TESTS, f"-run '^({'|'.join(names)})$' {TESTS}") if names else check
+        return f"{check} -run '^({'|'.join(names)})$'" if names else check
 
 
 class Cargo(Toolchain):

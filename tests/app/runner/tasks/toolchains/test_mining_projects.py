@@ -3,6 +3,7 @@
 import json
 import os
 import pwd
+import subprocess
 import sysconfig
 import venv
 from pathlib import Path
@@ -17,7 +18,7 @@ from effortgate.runner.tasks.task_file import read_tasks
 from effortgate.runner.tasks.toolchains.toolchain import environments_root
 from registries import registry
 from repositories import all_bytes, commit
-from support import write
+from support import EFFORTGATE, write
 
 pytestmark = pytest.mark.slow
 
@@ -153,8 +154,11 @@ def test_a_command_that_cannot_work_on_the_latest_commit_stops_mining_with_its_o
     commit("project", {".gitignore": ".venv", "shop.py": "X = 1"})
     commit("project", {"shop.py": "X = 2", "test_shop.py": unit_test("absent", "True")})
     users_venv("project", {})
-    with pytest.raises(effortgate.EffortgateError, match=r"(?s)-m unittest \{tests\}` was chosen.*named 'absent'"):
-        effortgate.replay_mine("project", output=FILE, install=False)
+    command = [EFFORTGATE, "replay", "mine", "project", "-o", FILE, "--no-install"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    first, *output = done.stderr.splitlines()
+    assert done.returncode == 1 and "-m unittest {tests}` was chosen" in first
+    assert "  | ModuleNotFoundError: No module named 'absent'" in output
 
 
 def test_a_project_in_an_unknown_language_is_asked_for_its_command():
@@ -166,6 +170,7 @@ def test_a_project_in_an_unknown_language_is_asked_for_its_command():
 
 def test_a_go_package_is_mined_by_the_tests_of_the_changed_files():
     test = 'package price\nimport "testing"\nfunc TestPrice(t *testing.T) { if Price != 2 { t.Fail() } }\n'
+    test += "func TestNothing(t *testing.T) {}\n"
     endless = 'package price\nimport ("testing"; "time")\nfunc TestOther(t *testing.T) { time.Sleep(time.Hour) }\n'
     start = {"go.mod": "module shop\n", "price/price.go": "package price\nconst Price = 1\n"}
     commit("project", start | {"price/other_test.go": endless})
