@@ -33,6 +33,7 @@ _TELLING_LINES = (
     r"\S+: (command )?not found|.*No such file or directory.*",
     r"\b(\w*(Error|Exception|Warning)|error(\[\w+\])?|panic|undefined): .*",
     r"(npm error|×|\bERR_\w+) .*",
+    r"no tests ran|No test files found|No tests found",
 )
 """The most telling first."""
 
