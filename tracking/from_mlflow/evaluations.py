@@ -17,6 +17,7 @@ from effortgate.tracking.basics.wording import plural
 from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.formats.tables.columns import TAG, TAG_PREFIX, TASK, field_alone, fold
 from effortgate.tracking.formats.tables.grid import Cell, as_cell
+from effortgate.tracking.formats.tables.privacy import is_prose, may_hold_a_secret
 from effortgate.tracking.formats.tables.search_runs import PARENT, RUN_NAME, ancestors
 from effortgate.tracking.from_mlflow import feedback
 from effortgate.tracking.from_mlflow.contents import COST, SOURCE_RUN, TOKENS, Run, Trace
@@ -126,7 +127,7 @@ class Evaluations:
     def _cells_of_run(self, run_id: str, params: Mapping[str, str], differing: Sequence[str]) -> Row:
         cells: Row = {TAG_PREFIX + RUN: self._names[run_id]}
         if len(differing) > 1:
-            cells[TAG_PREFIX + PARAMS] = ", ".join(f"{name}={_label(params.get(name))}" for name in differing)
+            cells[TAG_PREFIX + PARAMS] = ", ".join(f"{name}={_label(name, params.get(name))}" for name in differing)
         tags = {name: value for name, value in self._runs[run_id].tags.items() if not name.startswith("mlflow.")}
         for prefix, found in (("tags.", tags), ("params.", params)):
             for name, value in found.items():
@@ -135,11 +136,11 @@ class Evaluations:
                 if field in _OF_AN_ARM or (name not in differing and field in (None, TAG)):
                     cells[header] = value
                 elif name in differing:
-                    cells[TAG_PREFIX + header] = _label(value)
+                    cells[TAG_PREFIX + header] = _label(name, value)
         for name in differing:  # a run that lacks it is an arm too
             header = self._header("params.", name)
             if name not in params and field_alone(header, self._options.columns) not in _OF_AN_ARM:
-                cells[TAG_PREFIX + header] = _label(None)
+                cells[TAG_PREFIX + header] = _label(name, None)
         return cells
 
     def _header(self, prefix: str, name: str) -> str:
@@ -232,11 +233,12 @@ def _spent(turns: Sequence[Trace], is_priced: bool, has_one_model: bool) -> Row:
     return cells
 
 
-def _label(value: str | None) -> str:
-    """A parameter's value as the name of an arm. A whole prompt is known by a digest."""
+def _label(name: str, value: str | None) -> str:
+    """A parameter's value as the name of an arm. A whole prompt, or a secret, is known by a digest."""
     if not value:
         return "unset"
-    return value if len(value) <= _LONGEST_LABEL and len(value.split()) < 3 else f"text-{digest(value, 8)}"
+    is_private = len(value) > _LONGEST_LABEL or is_prose(name, [value]) or may_hold_a_secret(name, [value])
+    return f"text-{digest(value, 8)}" if is_private else value
 
 
 def _distinct_names(runs: Sequence[Run]) -> dict[str, str]:

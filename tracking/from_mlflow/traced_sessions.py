@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import reduce
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -10,9 +11,11 @@ from msgspec import Struct
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.rewards import FEEDBACK_SOURCES, REWARD_FIELDS
+from effortgate.tracking.basics.times import LATEST
 from effortgate.tracking.formats.findings import Options
-from effortgate.tracking.formats.tables.columns import IGNORE, TASK, field_alone
+from effortgate.tracking.formats.tables.columns import IGNORE, TAG, TASK, field_alone
 from effortgate.tracking.formats.tables.fields import supplied_value
+from effortgate.tracking.formats.tables.privacy import why_private
 from effortgate.tracking.from_mlflow.contents import Trace
 from effortgate.tracking.from_mlflow.feedback import Scorer
 from effortgate.tracking.harnesses.registry import known_harnesses
@@ -36,25 +39,30 @@ class Traced(Struct):
     """A session, as far as the traces that were read show it."""
 
     turns: list[Trace] = []
-    log: ThreadLog | None = None
-    """None if no spans of it are new."""
+    logs: list[ThreadLog] = []
+    """One for each trace whose spans are new."""
     user: str | None = None
+
+    @property
+    def log(self) -> ThreadLog | None:
+        """They are joined in order, so that the gaps between them are the session's pauses."""
+        return reduce(combine, sorted(self.logs, key=lambda log: log.started or LATEST)) if self.logs else None
 
     def take(self, log: ThreadLog, trace: Trace, spans: Sequence[Span]) -> None:
         log.client_version = trace.tags.get("service.version")
-        self.log = combine(self.log, log) if self.log else log
+        self.logs.append(log)
         email, user_id = (next(filter(None, (s.text(name) for s in spans)), "") for name in ("user.email", "user.id"))
         self.user = email or user_id[:_USER_ID_LENGTH] or self.user
 
     def labels(self, options: Options) -> dict[str, Any]:
-        """Its user, and the team's own tags, as a record stores them. One that cannot be stored is left out."""
+        """Its user, and the team's own tags, as a record stores them, but for the private and the faulty ones."""
         given = dict(options.set_fields) | ({"tag:user": self.user} if self.user else {})
         for trace in self.turns:
             for name, value in trace.tags.items():
                 field = field_alone(name, options.columns)
                 if field in ("category", TASK):
                     given[field] = value
-                elif field != IGNORE and not name.startswith(_NOT_THE_TEAMS):
+                elif field == TAG or (field != IGNORE and _is_a_label(name, value)):
                     given[f"tag:{name}"] = value
         fields: dict[str, Any] = {}
         for name, text in given.items():
@@ -70,6 +78,10 @@ class Traced(Struct):
         rewards = scorer.rewards(standing)
         claims: dict[str, Any] = {REWARD_FIELDS[source]: rewards.get(source) for source in FEEDBACK_SOURCES}
         return claims | {"trace": max(trace.id for trace, _ in standing.values())}
+
+
+def _is_a_label(name: str, value: str) -> bool:
+    return not name.startswith(_NOT_THE_TEAMS) and why_private(name, [value]) is None
 
 
 def thread_in(spans: Sequence[Span]) -> ThreadLog | None:

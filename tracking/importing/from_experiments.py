@@ -60,7 +60,7 @@ def store_sessions(importer: Importer, contents: Contents, options: Options) -> 
     importer.corrects_category = False
     for count, (owner, session) in enumerate(contents.sessions.items(), 1):
         if owner.harness:
-            findings: list[Finding] = [session.log] if session.log else []
+            findings: list[Finding] = [log] if (log := session.log) else []
             importer.take(place, [*findings, Statement(*owner, session.labels(options))], stamp_now())
         if owner in contents.ratings:
             try:

@@ -11,15 +11,13 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from msgspec.structs import replace
-
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.names import MIXED, UNCATEGORIZED, canonical_model, is_known
 from effortgate.tracking.basics.rewards import REWARD_FIELDS, REWARD_SOURCES
 from effortgate.tracking.harnesses.registry import harness_named
-from effortgate.tracking.harnesses.threads import TRACES
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import GUARD_VERDICTS
+from effortgate.tracking.sessions.counted import counted_threads
 from effortgate.tracking.sessions.cut import threads_at_cut
 from effortgate.tracking.sessions.record import (
     LATER,
@@ -40,8 +38,6 @@ DERIVATION = 5
 """Raise this when a rule in this package changes: every ledger then derives its sessions anew."""
 _TAG = "tag."
 _NOT_TAGS = frozenset({*Stated.__annotations__, *REWARD_FIELDS.values()})
-_WINDING_DOWN = timedelta(seconds=1)
-"""A turn's span ends a little after the transcript's last row."""
 ATTRIBUTION_PERCENT = 90
 """A session belongs to the model, or the effort, behind this share of its main thread's output."""
 
@@ -118,32 +114,12 @@ def derive(record: Record, settings: Settings, deleted: bool = False, claims: Cl
 
 
 def _threads_of(record: Record) -> _Threads:
-    whole = [record.threads[name] for name in sorted(record.threads) if name != TRACES]
-    if (traced := record.threads.get(TRACES)) and _shows_more(traced, whole):
-        traced = replace(traced, project=traced.project or _of_main(whole, "project"), branch=_of_main(whole, "branch"))
-        whole = [traced]
+    whole = counted_threads(record)
     at_cut = threads_at_cut(whole)
     main = next((thread for thread in at_cut or whole if thread.main), None)
     if any(name.startswith(f"{LATER} ") for name in record.threads):  # the work ended as its last part did
         main = max((each for each in at_cut or whole if each.main), key=lambda each: each.ended_at or "", default=None)
     return _Threads(whole, at_cut, main, main or whole[0])
-
-
-def _shows_more(traced: Thread, transcript: list[Thread]) -> bool:
-    """A session's traces hold the same calls as its transcript, so only one of the two is counted.
-
-    That is the transcript, which says more, unless the session has gone on since that was read.
-    """
-    if not any(thread.main for thread in transcript):
-        return True
-    ended, traced_until = _last_end(transcript), _parsed(traced.ended_at)
-    if ended is None or traced_until is None or traced_until < ended + _WINDING_DOWN:
-        return False
-    return sum(part.output for part in _own_usage([traced])) > sum(part.output for part in _own_usage(transcript))
-
-
-def _of_main(threads: list[Thread], field: str) -> str | None:
-    return next((getattr(thread, field) for thread in threads if thread.main), None)
 
 
 def _category(claims: Claims, place: Thread | None, settings: Settings) -> str:

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from effortgate.tracking.sessions.counted import counted_threads
 from effortgate.tracking.sessions.prices import cost_of
 from effortgate.tracking.sessions.record import Record, Thread, Usage
 from effortgate.tracking.sessions.settings import Settings
@@ -44,7 +45,7 @@ def timeline_of(record: Record, session: Mapping[str, Any], settings: Settings) 
     A client's bill or a stated cost may differ from what the calls add up to, and does not say when. The difference is
     shared among the calls that it covers.
     """
-    threads = [thread for thread in record.threads.values() if thread.metered]
+    threads = [thread for thread in counted_threads(record) if thread.metered]
     spent = [(thread, part) for thread in threads for part in thread.usage if not part.is_empty]
     last_call = max((part.at for _, part in spent if part.at is not None), default=None)
     if last_call is None:

@@ -83,9 +83,9 @@ def test_the_arm_is_what_the_parameters_differ_in_or_else_the_run(theirs):
     assert arms() == ("tag:prompt", {"v1", "v2"})
     assert arms(vary="params.prompt")[1] == {"v1", "v2"}
     assert arms(vary="run")[1] == {"first", "third"}
-    evaluation({"model": SONNET, "prompt": f"{PRIVATE} in full", "seed": 1}, [])
+    evaluation({"model": SONNET, "prompt": f"{PRIVATE} in full", "seed": 1, "api_key": "private"}, [])
     vary, names = arms()
-    assert (vary, sorted(names)[1:]) == ("tag:params", ["prompt=v1, seed=unset", "prompt=v2, seed=unset"])
+    assert (vary, sorted(names)[1:]) == ("tag:params", [f"api_key=unset, prompt=v{n}, seed=unset" for n in (1, 2)])
     assert "private" not in str(names)
 
 

@@ -7,9 +7,13 @@ import pytest
 from mlflow.entities import AssessmentSource
 
 import effortgate
+from browser import chromium
 from effortgate.tracking.from_mlflow.database import Database
 from effortgate.tracking.from_mlflow.server import Server
-from support import SONNET, at, log, only_session, prompt, reply, write
+from effortgate.tracking.ledger.intake import Intake
+from effortgate.tracking.sessions.record import LATER, SessionKey
+from effortgate.workspace.opening import open_workspace
+from support import SONNET, at, cli, log, only_session, prompt, reply, write
 
 
 @pytest.fixture
@@ -43,7 +47,7 @@ def transcript(session="s", turns=1):
 
 
 def test_claude_codes_traces_are_a_session_and_only_new_spans_are_fetched(theirs, fetched):
-    team = {"team": "payments", "category": "code", "process.command_args": "a private prompt"}
+    team = {"team": "payments", "category": "code", "process.command_args": "private", "api_key": "private"}
     subagent = {"agent_id": "a1", "model": "claude-haiku-4-5", "output_tokens": 7000, "effort": "high"}
     theirs.claude_turn("s", 0, {}, subagent, {"query_source_safe": "compact", "effort": "max"}, resource=team)
     assert theirs.import_().new == 1
@@ -82,6 +86,44 @@ def test_a_session_with_traces_and_a_transcript_is_billed_once(theirs, first, tm
     theirs.claude_turn("s", 10, {"cost_usd": 1})  # on which the transcript here is behind
     theirs.import_()
     assert (only_session().cost_usd, only_session().branch) == (pytest.approx(alone.cost_usd + 1), "main")
+
+
+def test_a_session_with_both_spends_each_days_money_once(theirs):
+    effortgate.import_(transcript())
+    theirs.claude_turn("s", 0, {"cost_usd": 3})
+    theirs.claude_turn("s", 24 * 60, {"cost_usd": 1, "output_tokens": 900})
+    theirs.import_()
+    assert sorted(day.cost_usd for day in effortgate.spend(by="day").groups) == [1, 3]
+
+
+def test_the_part_of_a_session_after_clear_is_billed_once_too(theirs):
+    effortgate.import_([transcript(), transcript("cleared")])
+    both = sum(each.cost_usd for each in effortgate.sessions())
+    with open_workspace(None) as workspace, workspace.ledger.transaction():
+        Intake(workspace.ledger).attach(SessionKey("claude-code", "cleared"), SessionKey("claude-code", "s"), LATER)
+    for session in ("s", "cleared"):
+        theirs.claude_turn(session)
+    theirs.import_()
+    assert only_session().cost_usd == pytest.approx(both)
+
+
+def test_turns_after_a_reward_are_billed_but_are_not_what_it_is_about(theirs):
+    effortgate.log(session_id="s", reward=1)
+    for minutes in ((10, 0), (30, 20)):
+        for minute in minutes:
+            theirs.claude_turn("s", minute)
+        theirs.import_()
+    assert (only_session().cost_usd, only_session().resumed.before.cost_usd) == (1, 0.5)
+
+
+def test_a_forgotten_session_does_not_return_with_its_next_trace(theirs):
+    theirs.claude_turn("s")
+    theirs.import_()
+    effortgate.forget(session_id="s")
+    theirs.rate(theirs.claude_turn("s", 5), True)
+    assert (theirs.import_().forgotten, effortgate.sessions()) == (1, [])
+    theirs.import_(replace=True)
+    assert (only_session().cost_usd, only_session().reward) == (0.5, 1)
 
 
 def test_codexs_turns_are_a_session_with_its_subagent(theirs):
@@ -178,3 +220,27 @@ def test_of_several_kinds_of_feedback_one_is_asked_for(theirs):
         theirs.compare(columns={"reward": "remark"})
     assert "private" not in str(refusal.value)
     assert theirs.compare(columns={"reward": "quality"}).cells[0].difference == -1
+
+
+@pytest.mark.services
+@pytest.mark.parametrize("theirs", ["server"], indirect=True)
+def test_a_rating_given_in_mlflows_ui_changes_an_arms_mean(theirs, follow):
+    def means():
+        cli("sync")
+        return {(arm.n, arm.mean_reward) for arm in effortgate.arms()}
+
+    effortgate.import_([transcript("earlier"), transcript("rated")])
+    theirs.rate(theirs.turn("earlier"), False)
+    trace = theirs.turn("rated")
+    assert means() == {(1, 0)}
+    with chromium() as page:
+        page.add_init_script("localStorage['mlflow.assistant.fab.autoOpenedOnFirstLoad_v1'] = 'true'")
+        page.goto(f"{theirs.uri}/#/experiments/{theirs.id}/traces?selectedEvaluationId={trace}")
+        page.get_by_role("button", name="Assess", exact=True).click()
+        page.get_by_role("button", name="Add feedback").first.click()
+        page.get_by_role("menuitem", name="Human feedback").click()
+        page.get_by_placeholder("Enter a feedback name").fill("quality")
+        page.keyboard.press("Tab")
+        with page.expect_response(lambda response: response.url.endswith("/assessments") and response.ok):
+            page.get_by_role("button", name="Create", exact=True).click()  # True is chosen already
+    assert means() == {(2, 0.5)}

@@ -50,7 +50,7 @@ def why_private(header: str, cells: Sequence[Cell]) -> str | None:
     texts = [cell for cell in cells if isinstance(cell, str)]
     if is_prose(header, texts):
         return "holds prose"
-    if _may_hold_a_secret(header, texts):
+    if may_hold_a_secret(header, texts):
         return "may hold a secret"
     if any(map(is_nested, texts)):
         return "holds lists or objects"
@@ -91,10 +91,10 @@ def holds_what_was_asked(header: str) -> bool:
 def may_hold_tasks(header: str, cells: Iterable[Cell]) -> bool:
     """For a private column: false where it holds results, which follow from a task and do not name it, or secrets."""
     texts = [cell for cell in cells if isinstance(cell, str)]
-    return not (any(map(_WHAT_WAS_ANSWERED.fullmatch, words_of(header))) or _may_hold_a_secret(header, texts))
+    return not (any(map(_WHAT_WAS_ANSWERED.fullmatch, words_of(header))) or may_hold_a_secret(header, texts))
 
 
-def _may_hold_a_secret(header: str, texts: Iterable[str]) -> bool:
+def may_hold_a_secret(header: str, texts: Iterable[str]) -> bool:
     return bool(_SECRET.search("_".join(words_of(header))) or _KEY.search("\n".join(texts)))
 
 
