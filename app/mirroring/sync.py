@@ -120,11 +120,11 @@ def is_syncing(workspace: Workspace) -> bool:
 
 
 def _round(workspace: Workspace, full: bool, progress: "Progress", counts: _Counts) -> None:
-    """Pull, publish the summaries, and push. The summaries go first so that a long push does not delay the answer."""
+    """Pull, push, and publish the summaries. They go before a long push, so that it does not delay the answer."""
     from effortgate.mirroring.summaries import publish_summaries
     from effortgate.tracking.mirror.stores import open_store
     from effortgate.tracking.mirror.syncing import EventSync, SessionSync
-    from effortgate.tracking.mirror.target import tracking_uri
+    from effortgate.tracking.mirror.target import is_remote, tracking_uri
     from effortgate.workspace.damage import use_event
 
     home, ledger = workspace.home, workspace.ledger
@@ -138,14 +138,17 @@ def _round(workspace: Workspace, full: bool, progress: "Progress", counts: _Coun
             counts.pulled += _read_followed(workspace, full)
         except EffortgateError as error:
             errors.append(StoreError(f"the experiments of the setting [mlflow]: {error}"))
-        errors += publish_summaries(workspace, store)
-        events.push()
         total = ledger.pushed.count_pending()
 
         def note_pushed(done: int) -> None:
             counts.pushed += done
             progress("Pushing", done, total)
 
+        if is_remote(store.uri) and total <= store.batch_size:  # an upload may take minutes to fail
+            events.push()
+            sessions.push(note_pushed)
+        errors += publish_summaries(workspace, store)
+        events.push()
         sessions.push(note_pushed)
         if errors:
             raise errors[0]
