@@ -65,7 +65,8 @@ class Bench:
         print(*self.rows[-1], sep="  ", file=sys.stderr, flush=True)
 
     def conclude(self) -> None:
-        table("Side by side", ["Work", "Time", "Beside", "Time", "Faster by", "Target"], self.rows)
+        if self.rows:
+            table("Side by side", ["Work", "Time", "Beside", "Time", "Faster by", "Target"], self.rows)
         for check in self.checks:
             target(*check)
         finish()

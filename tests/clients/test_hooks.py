@@ -40,6 +40,16 @@ def wait_for_turns(machine, count):
     eventually(lambda: turns_ended() == count, PATIENCE)
 
 
+def wait_for_logs(machine, count):
+    """Until so many sessions of Pi or Copilot CLI have finished a turn."""
+
+    def finished():
+        logs = [*machine.pi_folder.glob("sessions/*/*"), *machine.copilot_folder.glob("session-state/*/events.jsonl")]
+        return sum(bool(re.search(r'"stopReason":"stop"|"assistant.turn_end"', log.read_text())) for log in logs)
+
+    eventually(lambda: finished() == count, PATIENCE)
+
+
 def wait_for_titles(machine, count):
     """Claude Code's terminal UI asks for each session's title on the side, and bills it. A short prompt gets none."""
     logs = machine.claude_folder / "projects"
@@ -201,16 +211,19 @@ def test_a_hook_logs_a_session_alone_and_agrees_with_run(client, machine, api):
     ids=["pi", "copilot"],
 )
 def test_the_work_in_a_new_session_is_billed_to_the_run(client, command, fresh_start, end, machine, api):
-    run = [*client.run(), *command, api.prompt("first", Step(text="The first is done."))]
+    run = [*client.run(), *command, api.prompt("first")]
     assert f"hook install --harness {client}" in machine.effortgate(*run, status=None).stderr
     machine.effortgate("hook", "install", "--harness", client.harness)
     write(machine.copilot_folder / "config.json", json.dumps({"trustedFolders": [str(machine.repo)]}))
     terminal = Terminal(machine, "effortgate", *run)
-    terminal.expect("The first is done.")
+    wait_for_logs(machine, 1)
     terminal.submit("/new")
     terminal.expect(fresh_start)
-    terminal.submit(api.prompt("second", Step(text="The second is done.", tokens=Tokens(input=50_000))))
-    terminal.expect("The second is done.")
+    terminal.submit(api.prompt("second", Step(tokens=Tokens(input=50_000))))
+    wait_for_logs(machine, 2)
+    if client is COPILOT:  # which keeps the first session open, and goes back to it
+        terminal.submit(end)
+        terminal.expect("CASE:first")
     terminal.submit(end)
     assert terminal.exit_status() == 0, terminal.last_words
     eventually(lambda: hooks_have_finished(machine), PATIENCE)
