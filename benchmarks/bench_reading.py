@@ -50,13 +50,7 @@ class Transcripts:
         return self.bench.once(self.peer, "claude", "session", "--offline", "--json")
 
     def check_tokens(self, what: str) -> None:
-        theirs = json.loads(self.ccusage().output.read_text())["totals"]
-        groups = json.loads(self.ours("spend", "--json").output.read_text())["groups"]
-        equal = all(
-            sum(group[f"{our_name}_tokens"] for group in groups) == theirs[f"{their_name}Tokens"]
-            for our_name, their_name in _TOKEN_NAMES.items()
-        )
-        self.bench.checks.append((equal, f"token totals equal to ccusage's, on {what}"))
+        """Its `session` leaves out subagents' replies that only a progress row shows, and its `daily` counts them."""
         for zone in ZONES:
             self.bench.checks.append(
                 (self._has_equal_days(zone), f"daily tokens in {zone} equal to ccusage's, on {what}")

@@ -29,6 +29,8 @@ DIMENSIONS = ("effort", "model", "harness")
 ARM = "arm"
 """All three at once, which a replay and `compare` can vary."""
 AUTO = "auto"
+SUGGESTED_BUDGET = 100
+"""The dollars in a command that is offered to the user. It shows its plan and asks before it spends any."""
 MAX_ROUNDS = 100
 FIRST_RULES, RULES = 1, 2
 """A replay is read by the rules that it last ran under. The first had other stakes, and averaged a task's repeats."""

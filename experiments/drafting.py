@@ -25,8 +25,6 @@ MAX_COMPARISONS = 200
 DEFAULT_CATEGORY = "replay"
 DEFAULT_TIMEOUT = 1800.0
 DEFAULT_COST_LIMIT = 5.0
-SUGGESTED_BUDGET = 100
-"""The dollars in a command that is offered to the user. It shows its plan and asks before it spends any."""
 _OPTION_OF = {
     "vary": "--vary",
     "harness": "--harness",

@@ -17,8 +17,7 @@ from msgspec.structs import replace
 from pydantic import ConfigDict
 
 from effortgate.experiments.assignment import launch_of
-from effortgate.experiments.definition import Experiment, covers
-from effortgate.experiments.drafting import SUGGESTED_BUDGET
+from effortgate.experiments.definition import SUGGESTED_BUDGET, Experiment, covers
 from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, is_known
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import dollars, plural

@@ -8,13 +8,8 @@ from pathlib import Path
 
 from effortgate.experiments.assignment import ASSIGNMENT
 from effortgate.experiments.definition import (
-    REPLAY_EXTEND,
-    REPLAY_START,
-    REPLAY_STOP,
     REPLAY_VERDICT,
-    START,
     Experiment,
-    experiments_from,
     new_tasks_event,
     stop_event,
 )
@@ -28,17 +23,8 @@ from effortgate.tracking.basics.text_files import read_text
 from effortgate.tracking.basics.times import LATEST, now
 from effortgate.tracking.sessions.brief import SessionBrief, decode_brief
 from effortgate.tracking.sessions.events import Event, new_id
+from effortgate.workspace.experiments import load_replays
 from effortgate.workspace.opening import Workspace
-
-
-def load_replays(workspace: Workspace, at: datetime = LATEST) -> list[Experiment]:
-    """All replays, the oldest first, without the extensions and stops that came after `at`."""
-    events = workspace.ledger.events
-    extensions, stops = (
-        [event for event in events.of(kind) if event.at <= at] for kind in (REPLAY_EXTEND, REPLAY_STOP)
-    )
-    starts = [*events.of(START), *events.of(REPLAY_START)]  # of two with one name, a live experiment keeps it
-    return [experiment for experiment in experiments_from(starts, extensions, stops) if experiment.kind == "replay"]
 
 
 def load_history(workspace: Workspace, replay: Experiment, at: datetime = LATEST) -> History:

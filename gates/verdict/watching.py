@@ -10,8 +10,8 @@ from datetime import datetime
 from msgspec import Struct
 
 from effortgate.experiments.assignment import is_replayed, launch_of
-from effortgate.experiments.definition import Experiment
-from effortgate.experiments.drafting import DEFAULT_CATEGORY, SUGGESTED_BUDGET
+from effortgate.experiments.definition import SUGGESTED_BUDGET, Experiment
+from effortgate.experiments.drafting import DEFAULT_CATEGORY
 from effortgate.gates.stats import falling
 from effortgate.gates.verdict.advice import Advice, advise
 from effortgate.gates.verdict.counting import Question, place

@@ -20,7 +20,8 @@ T = TypeVar("T")
 MAX_LINE_BYTES = 64 * 2**20
 TOO_LONG = f"the line is longer than the limit of {MAX_LINE_BYTES // 2**20} MiB"
 TOO_DEEP = "the JSON is nested too deeply (the limit is about 1,000 levels)"
-CHUNK_BYTES = 2**22
+CHUNK_BYTES = 2**18
+"""Small enough to stay in the processor's cache between being read and being decoded."""
 MAX_WARNINGS = 20
 ROWS_LOOKED_AT = 50
 """How many rows from the start of a file tell what it is."""
@@ -80,39 +81,42 @@ def chunks(path: Path, size: int = CHUNK_BYTES) -> Generator[bytes, None, None]:
         yield from pieces
 
 
-def _blocks(path: Path, size: int) -> Iterator[tuple[int, bytes | None]]:
-    """Runs of whole lines with the number of their first. None stands for one line that is too long."""
-    line = 1
-    uncounted = b""  # the last block: its lines are counted only if more follows, and most files are one chunk
+def _blocks(path: Path, size: int) -> Iterator[bytes | memoryview | None]:
+    """Runs of whole lines. None stands for one line that is too long.
+
+    Nothing is copied but a line that spans two chunks, and no line is counted: each took as long as reading the file.
+    """
     open_line: list[bytes] = []  # the pieces of a line whose end has not come yet
     open_length = 0
     for chunk in chunks(path, size):
-        line += uncounted.count(b"\n")
-        uncounted = b""
-        end = chunk.rfind(b"\n") + 1
+        start, end = chunk.find(b"\n") + 1, chunk.rfind(b"\n") + 1
         if not end:
             open_length += len(chunk)
             if open_length <= MAX_LINE_BYTES:
                 open_line.append(chunk)
             continue
-        start = 0
-        if open_length + chunk.find(b"\n") > MAX_LINE_BYTES:
-            yield line, None
-            line += 1
-            open_line = []
-            start = chunk.find(b"\n") + 1
-        uncounted = b"".join([*open_line, chunk[start:end]])
-        open_length = len(chunk) - end
-        open_line = [chunk[end:]] if open_length else []
-        yield line, uncounted
+        if not open_length:
+            start = 0
+        else:
+            yield b"".join([*open_line, chunk[:start]]) if open_length + start - 1 <= MAX_LINE_BYTES else None
+        yield memoryview(chunk)[start:end]
+        open_line, open_length = [chunk[end:]], len(chunk) - end
     if open_length:
-        last_line = b"".join(open_line) if open_length <= MAX_LINE_BYTES else None
-        yield line + uncounted.count(b"\n"), last_line
+        yield b"".join(open_line) if open_length <= MAX_LINE_BYTES else None
+
+
+def _numbered_blocks(path: Path, size: int) -> Iterator[tuple[int, bytes | None]]:
+    """The same, each with the number of its first line."""
+    number = 1
+    for block in _blocks(path, size):
+        content = None if block is None else bytes(block)
+        yield number, content
+        number += 1 if content is None else content.count(b"\n")
 
 
 def lines(path: Path, size: int = CHUNK_BYTES) -> Iterator[tuple[int, bytes | None]]:
     """Each line that is not blank, with its number."""
-    for first, block in _blocks(path, size):
+    for first, block in _numbered_blocks(path, size):
         if block is None:
             yield first, None
         else:
@@ -189,27 +193,36 @@ def typed_rows(
 def typed_blocks(
     path: Path, decoder: msgspec.json.Decoder[T], matters: Callable[[dict[str, Any]], bool], problems: list[Notice]
 ) -> Iterator[list[T]]:
-    """The same rows as `typed_rows`, a few megabytes at a time."""
-    for first, block in _blocks(path, CHUNK_BYTES):
-        if block is None:
-            problems.append(Notice(TOO_LONG, first))
-            continue
-        try:
-            rows = decoder.decode_lines(block)
-        except (ValueError, RecursionError):
-            rows = []
-            for number, line in enumerate(block.split(b"\n"), first):
-                row = _salvage(line, number, decoder, matters) if line.strip() else None
-                if isinstance(row, Notice):
-                    if row.refused or len(problems) < MAX_WARNINGS:
-                        problems.append(row)
-                elif row is not None:
-                    rows.append(row)
+    """The same rows as `typed_rows`, many at a time."""
+    numbered = enumerate(_numbered_blocks(path, CHUNK_BYTES))  # a second reading, which only a fault starts
+    for index, block in enumerate(_blocks(path, CHUNK_BYTES)):
+        rows, faults = ([], [(0, Notice(TOO_LONG))]) if block is None else _rows_in(block, decoder, matters)
+        if faults:
+            first = next((number for other, (number, _) in numbered if other == index), 1)
+        for offset, fault in faults:
+            if fault.refused or len(problems) < MAX_WARNINGS:
+                problems.append(Notice(fault.reason, first + offset, fault.refused))
         yield rows
 
 
+def _rows_in(
+    block: bytes | memoryview, decoder: msgspec.json.Decoder[T], matters: Callable[[dict[str, Any]], bool]
+) -> tuple[list[T], list[tuple[int, Notice]]]:
+    """A block's rows, and its faults, each with how many of its lines come before it."""
+    with suppress(ValueError, RecursionError):
+        return decoder.decode_lines(block), []
+    rows, faults = [], []
+    for offset, line in enumerate(bytes(block).split(b"\n")):
+        row = _salvage(line, decoder, matters) if line.strip() else None
+        if isinstance(row, Notice):
+            faults.append((offset, row))
+        elif row is not None:
+            rows.append(row)
+    return rows, faults
+
+
 def _salvage(
-    line: bytes, number: int, decoder: msgspec.json.Decoder[T], matters: Callable[[dict[str, Any]], bool]
+    line: bytes, decoder: msgspec.json.Decoder[T], matters: Callable[[dict[str, Any]], bool]
 ) -> T | Notice | None:
     """One line of a block that did not decode: its row, what is wrong with it, or None if it does not matter."""
     try:
@@ -222,9 +235,9 @@ def _salvage(
             return decoder.decode(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
         except msgspec.DecodeError as error:
             if isinstance(value, dict) and matters(value):
-                return Notice(f"the row was left out: {error}", number)
+                return Notice(f"the row was left out: {error}")
             return None
     except (InputError, RecursionError):
-        return Notice(TOO_DEEP, number)
+        return Notice(TOO_DEEP)
     except ValueError:
-        return Notice(f"{_NOT_JSON}; the other rows count", number, refused=False)
+        return Notice(f"{_NOT_JSON}; the other rows count", refused=False)
