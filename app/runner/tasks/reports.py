@@ -30,6 +30,7 @@ class Report(NamedTuple):
 
 class _JUnitCase(junitparser.TestCase):
     file = junitparser.Attr("file")
+    status = junitparser.Attr("status")
 
 
 def read_junit(path: Path) -> Report:
@@ -39,16 +40,17 @@ def read_junit(path: Path) -> Report:
     except (SyntaxError, ValueError, LookupError, junitparser.JUnitXmlError):
         return Report([])
     cases = []
-    for case in chain(document.iterchildren(junitparser.TestCase), *document):  # Node puts some outside any suite
+    for element in chain(document.iterchildren(junitparser.TestCase), *document):  # Node puts some outside any suite
+        case = _JUnitCase.fromelem(element)
         outcome: Outcome = "passed"
         if case.is_error or (case.is_failure and case.name == case.classname):  # Vitest's file that did not load
             outcome = "error"
         elif case.is_failure:
             outcome = "failed"
-        elif case.is_skipped:
+        elif case.is_skipped or case.status in ("notrun", "disabled", "skipped"):  # as GoogleTest and CTest say it
             outcome = "skipped"
         name = "::".join(filter(None, (case.classname, case.name)))
-        cases.append(CaseResult(name, outcome, _JUnitCase.fromelem(case).file))
+        cases.append(CaseResult(name, outcome, case.file))
     return Report(cases)
 
 

@@ -22,7 +22,7 @@ class _Result(unittest.TextTestResult):
 
 
 class _Runner(unittest.TextTestRunner):
-    resultclass = _Result
+    resultclass: type = _Result
 
 
 def _write(result: _Result, report: str) -> None:

@@ -48,6 +48,14 @@ def test_a_file_that_is_no_whole_report_holds_no_test(text):
     assert read_junit(write("report.xml", text)).cases == []
 
 
+def test_a_case_that_only_its_status_shows_as_not_run_has_not_passed():
+    text = "<testsuite><testcase name='a' status='notrun'/><testcase name='b' status='run'/></testsuite>"
+    assert {case.name: case.outcome for case in read_junit(write("report.xml", text)).cases} == {
+        "a": "skipped",
+        "b": "passed",
+    }
+
+
 def test_cargos_text_is_read_past_what_tests_print_and_a_crash_passes_nothing_more():
     printed = """     Running tests/t.rs (target/debug/deps/t-8288753f58998070)
 
