@@ -63,8 +63,9 @@ def test_a_failure_before_any_reply_keeps_the_effort_that_was_requested(machine,
 
 @pytest.mark.parametrize("client", CLIENTS, ids=str)
 def test_a_client_that_refuses_to_start_is_left_out(client, machine, api):
-    no_key = {"ANTHROPIC_API_KEY": "", "MOCK_API_KEY": "", "COPILOT_PROVIDER_BASE_URL": ""}
-    machine.effortgate(*client.run(*CHECK), *client.command(api.prompt("work")), env=no_key, status=None)
+    for name in ("ANTHROPIC_API_KEY", "MOCK_API_KEY", "COPILOT_PROVIDER_BASE_URL"):
+        del machine.env[name]
+    machine.effortgate(*client.run(*CHECK), *client.command(api.prompt("work")), status=None)
     session = only_session()
     assert (api.requests, session.status, session.reward) == ([], "infra_failure", None)
 
@@ -92,7 +93,7 @@ def assert_counts(machine, client, session):
 @pytest.mark.parametrize(("client", "ending", "flags", "failure"), ARMS_OWN.values(), ids=ARMS_OWN)
 def test_the_arms_own_failure_counts(client, ending, flags, failure, machine):
     done, session = run_until(machine, client, ending, *flags)
-    assert (done.returncode, session.failure) == (1, failure)
+    assert (done.returncode, session.failure) == (0 if client is PI else 1, failure)  # as the client exits
     assert_counts(machine, client, session)
     assert imported_afresh(machine).status != "infra_failure"
 

@@ -177,6 +177,10 @@ class OpenCode(Harness):
     def always_writes_transcript(self, command: Sequence[str]) -> bool:
         return True
 
+    def needs_hook(self, command: Sequence[str]) -> bool:
+        """In its UI, `/new` begins a session that does not name the first."""
+        return flag_value(command, "--interactive", "-i") is not None
+
     def work_folder(self, command: Sequence[str]) -> str | None:
         return flag_value(command, "--dir")
 
