@@ -7,7 +7,6 @@ from pathlib import Path
 import click
 import pytest
 from click.testing import CliRunner
-from click import unstyle
 from markdown_it import MarkdownIt
 
 import effortgate
@@ -202,7 +201,7 @@ def assert_the_readme_shows_what_is_printed(demo_home):
             case ["compare", *_]:
                 continue  # real data, which test_docs.py checks
             case ["tune", *_]:  # ends on this, once its search is over
-                printed = unstyle(to_terminal(answer_blocks(effortgate.gate("tune-shop", home=demo_home), None)))
+                printed = click.unstyle(to_terminal(answer_blocks(effortgate.gate("tune-shop", home=demo_home), None)))
             case _:
                 printed = cli(*step.arguments, "--home", demo_home).stdout
         assert step.is_shown_in(printed), printed

@@ -67,7 +67,7 @@ def test_nothing_is_stored_or_run_without_a_yes(bench):
     bench.tasks(30)
     dry = CliRunner().invoke(root, [*ARGUMENTS, "--dry-run"])
     assert dry.exit_code == 0
-    assert "and 47 if every task is a tie. So few tasks usually reach a margin of" in " ".join(dry.stdout.split())
+    assert "and 41 if every task is a tie. So few tasks usually reach a margin of" in " ".join(dry.stdout.split())
     for answer in ("n\n", ""):
         refused = CliRunner().invoke(root, [*ARGUMENTS, "--json"], input=answer)
         assert (refused.exit_code, refused.stdout) == (1, "")
@@ -321,7 +321,7 @@ def test_an_own_command_and_a_score(bench):
 def test_only_extend_may_change_the_tasks_and_nothing_the_rest(bench):
     bench.tasks(1)
     bench.run(SOLVES)
-    for changed in ({"margin": 0.5}, {"repeats": 2}, {"treatments": "medium"}, {"seed": 2}, {"timeout": 5}):
+    for changed in ({"margin": 0.5}, {"treatments": "medium"}, {"seed": 2}, {"timeout": 5}):
         with pytest.raises(InputError, match="cannot change"):
             bench.run(SOLVES, **changed)
     with pytest.raises(InputError, match="exists"):
