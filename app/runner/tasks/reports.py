@@ -41,7 +41,7 @@ def read_junit(path: Path) -> Report:
         return Report([])
     cases = []
     for element in chain(document.iterchildren(junitparser.TestCase), *document):  # Node puts some outside any suite
-        case = _JUnitCase.fromelem(element)
+        case = _JUnitCase.fromelem(element)  # type: ignore[no-untyped-call]
         outcome: Outcome = "passed"
         if case.is_error or (case.is_failure and case.name == case.classname):  # Vitest's file that did not load
             outcome = "error"
