@@ -65,7 +65,7 @@ lint: install
 	$(BIN)/mypy -p effortgate
 	$(BIN)/lint-imports
 
-BENCH ?= speed reading calibration bandits lessons guard drift stale grading compare mlflow attempt mining overview replay search
+BENCH ?= speed reading calibration bandits lessons guard drift stale grading compare mlflow attempt mining overview replay search cluster
 bench: export OMP_NUM_THREADS = 1
 bench: install
 	@status=0; for name in $(BENCH); do $(BIN)/python benchmarks/bench_$$name.py || status=1; done; exit $$status

@@ -4,11 +4,11 @@ import heapq
 import math
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from itertools import islice
 from typing import NamedTuple
 
 from effortgate.experiments.definition import Experiment
 from effortgate.experiments.replay.history import Slot
+from effortgate.experiments.replay.placement import Placement
 from effortgate.experiments.replay.schedule import turns_ahead
 from effortgate.gates.replay.search import Search
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -23,6 +23,7 @@ class Searched(NamedTuple):
     search: Search
     dollars: float
     started: list[Slot]
+    time: float
 
     @property
     def states(self) -> dict[str, str]:
@@ -40,22 +41,39 @@ def replay_of(arms: Sequence[str], n_tasks: int, **definition: object) -> Experi
     )
 
 
-def run_search(replay: Experiment, attempt: Attempt, jobs: int = 1, most_attempts: float = math.inf) -> Searched:
+def run_search(
+    replay: Experiment,
+    attempt: Attempt,
+    jobs: int = 1,
+    most_attempts: float = math.inf,
+    machines: int = 1,
+    time_of: Callable[[Slot], float] | None = None,
+) -> Searched:
+    """The jobs are spread evenly over the machines. Without `time_of`, all passes take equally long."""
     results: dict[Slot, SessionBrief | None] = {}
-    search = Search(replay, results)
+    search, placement = Search(replay, results), Placement()
+    free = {str(number): jobs // machines for number in range(machines)}
     in_flight: list[tuple[float, Slot, float | None, float]] = []
+    busy: dict[Slot, str] = {}
     started, dollars, now = [], 0.0, 0.0
     while search.is_waiting:
-        busy = {slot for _, slot, _, _ in in_flight}
-        free = (slot for slot in search.wanted(turns_ahead(jobs)) if slot not in busy)
-        for slot in list(islice(free, int(min(jobs - len(busy), most_attempts - len(started))))):
+        for slot in search.wanted(turns_ahead(jobs)):
+            if len(busy) == jobs or len(started) >= most_attempts:
+                break
+            if slot in busy or not free[machine := max(placement.machines_for(slot, free), key=free.__getitem__)]:
+                continue
+            placement.note_start(slot, machine)
+            busy[slot] = machine
+            free[machine] -= 1
             reward, cost = attempt(slot)
-            heapq.heappush(in_flight, (now + (1 if reward else QUICK_FAILURE), slot, reward, cost))
+            time = time_of(slot) if time_of else 1 if reward else QUICK_FAILURE
+            heapq.heappush(in_flight, (now + time, slot, reward, cost))
             started.append(slot)
             dollars += cost
         if not in_flight:
             break
         now, slot, reward, cost = heapq.heappop(in_flight)
         results[slot] = None if reward is None else SessionBrief("", "codex", reward=reward, cost_usd=cost)
+        free[busy.pop(slot)] += 1
         search.advance()
-    return Searched(search, dollars, started)
+    return Searched(search, dollars, started, now)

@@ -24,10 +24,13 @@ REPLAY_ID_PREFIX = "replay-"
 TASK_TAG = "task"
 REPLAY_TAG = "replay"
 CHECKOUT_TAG = "reached_checkout"
+"""Set on an attempt that reached into the original checkout, where the solution lies."""
 COST_LIMIT_TAG = "ended_at_cost_limit"
 DENIALS_TAG = "denied_tools"
-REPLAYS_OWN_TAGS = (TASK_TAG, REPLAY_TAG, CHECKOUT_TAG, COST_LIMIT_TAG, DENIALS_TAG)
-"""Set on an attempt that reached into the original checkout, where the solution lies."""
+LOST_WORKER_TAG = "lost_worker"
+REPLAYS_OWN_TAGS = (TASK_TAG, REPLAY_TAG, CHECKOUT_TAG, COST_LIMIT_TAG, DENIALS_TAG, LOST_WORKER_TAG)
+MACHINE_TAG = "machine"
+"""Where an attempt ran, if that was on a cluster."""
 
 
 class Assignment(Struct, omit_defaults=True):

@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
 from os import PathLike
@@ -15,8 +15,11 @@ from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft
 from effortgate.experiments.replay.tasks import CHECKOUT, DEFAULT_TIMEOUT
 from effortgate.gates.replay.planning import ReplayPlan, plan
 from effortgate.gates.verdict.results import ReplayReadout
+from effortgate.runner.cluster import check_address
+from effortgate.runner.executor import Executor
 from effortgate.runner.replay.loop import Limits, ReplayProgress, history_to_go_on, only_run_of, run_replay
 from effortgate.runner.replay.method import Method
+from effortgate.runner.replay.recording import AttemptRunner
 from effortgate.runner.sandbox.executor import executor_for
 from effortgate.runner.tasks.commits import commits_with_tests
 from effortgate.runner.tasks.folders import ignored_files
@@ -245,6 +248,7 @@ def replay_run(
     """
     if isinstance(command, str):
         raise InputError("the command must be a list: the program, and then its arguments")
+    check_address(cluster)
     limits = Limits(
         budget=values.number(budget, "--budget", 1e-6, 1e9),
         jobs=values.count(values.number(1 if jobs is None else jobs, "--jobs", 1, MAX_JOBS), "--jobs"),
@@ -272,24 +276,39 @@ def replay_run(
     overlays = read_overlays(overlaid, [ref.strip() for ref in (control, *treatments)], draft.tasks)
     draft = replace(draft, overlay=paths_of(overlays), overlay_digests=fingerprints(overlays))
     method = Method(command, score, overlays)
-    with open_workspace(home) as workspace, nullcontext() if dry_run else only_run_of(workspace.home, name):
+    with ExitStack() as stack:
+        workspace = stack.enter_context(open_workspace(home))
+        if not dry_run:
+            stack.enter_context(only_run_of(workspace.home, name))
         workspace.home.refuse_demo()
         history = history_to_go_on(workspace, draft, method)
-        method.warn_of_mistakes(history.replay, draft.tasks)
-        will_run = not dry_run and not has_had_verdict(workspace, history.replay)
-        checkouts, nesting = (
-            [task.repository for task in draft.tasks],
-            method.nesting_client(history.replay, draft.tasks[0]),
-        )
-        executor = executor_for(sandbox and will_run, allow, checkouts, workspace.home, nesting)
+        replay, runner_class, machines = history.replay, AttemptRunner, []
+        method.warn_of_mistakes(replay, draft.tasks, runs_here=cluster is None)
+        executor: Executor
+        is_open = not has_had_verdict(workspace, replay)
+        if cluster is not None and is_open:
+            from effortgate.runner.cluster.executor import connected, terms_for
+            from effortgate.runner.cluster.runner import ClusterRunner
+
+            terms = terms_for(replay, draft.tasks, method, sandbox, allow, workspace.home)
+            joined = stack.enter_context(connected(cluster, terms))
+            executor, runner_class, machines = joined, ClusterRunner, joined.machines
+            limits = limits._replace(jobs=min(joined.threads, MAX_JOBS if jobs is None else limits.jobs))
+        else:
+            checkouts, nesting = (
+                [task.repository for task in draft.tasks],
+                method.nesting_client(replay, draft.tasks[0]),
+            )
+            executor = executor_for(sandbox and is_open and not dry_run, allow, checkouts, workspace.home, nesting)
         if dry_run or approve:
             sources, sessions = proposal or ({}, workspace.ledger.briefs())
             named = {arm: sources[history.replay.whole_arm(arm)] for arm in history.replay.arms if sources}
             expected = plan(history, sessions, limits.budget, limits.jobs)
-            expected = expected.model_copy(update={"sandbox": sandbox, "sources": named})
+            expected = expected.model_copy(update={"sandbox": sandbox, "sources": named, "machines": machines})
             if dry_run or (approve and expected.attempts_left and not approve(expected)):
                 return expected
         try:
-            return run_replay(workspace, history.replay, draft, method, limits, progress or (lambda _: None), executor)
+            on_progress = progress or (lambda _: None)
+            return run_replay(workspace, replay, draft, method, limits, on_progress, executor, runner_class)
         finally:
             workspace.sync_later(sync)

@@ -13,6 +13,7 @@ from effortgate.gates.replay.planning import ReplayPlan
 from effortgate.gates.replay.proposal import Habits, treatments_for
 from effortgate.gates.spend import expenses_of
 from effortgate.gates.verdict.results import ReplayReadout
+from effortgate.runner.cluster import check_address
 from effortgate.runner.replay.loop import ReplayProgress
 from effortgate.runner.replay.method import Method
 from effortgate.runner.tasks.git import Git
@@ -88,6 +89,7 @@ def tune(
         print(effortgate.tune(budget=100).pick)
     """
     values.number(budget, "--budget", 1e-6, 1e9)  # mining takes minutes, so what can be refused is refused first
+    check_address(cluster)
     margin = None if margin is None else values.number(margin, "--margin", 0.001, 1)
     treatments = [treatments] if isinstance(treatments, str) else list(treatments)
     place = Path(repo).expanduser().resolve()

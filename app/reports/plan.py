@@ -23,6 +23,7 @@ def plan_blocks(plan: ReplayPlan, dry_run: bool) -> list[Block]:
         f"{plural(plan.total_tasks, 'task')}{done}, within {dollars(plan.budget_usd)}."
     )
     facts = [("Order", _order(plan)), ("Attempts", _attempts(plan)), ("Cost", _cost(plan)), ("Budget", _budget(plan))]
+    facts += [("Machines", _machines(plan)), ("In vain", _in_vain(plan))]
     treatments_by_chances: dict[str, list[str]] = {}
     for treatment, outlook in plan.outlooks.items():
         treatments_by_chances.setdefault(_chances(outlook, plan), []).append(treatment)
@@ -57,6 +58,22 @@ def _attempts(plan: ReplayPlan) -> str:
         f"{count or f'Up to {plan.attempts_left:,}'}, {plan.jobs} at a time, each with a limit of "
         f"{defined.timeout:g} s{cost_limit}. "
         f"They run {'in a sandbox, with the network open' if plan.sandbox else 'unconfined, as you'}."
+    )
+
+
+def _machines(plan: ReplayPlan) -> str | None:
+    if not plan.machines:
+        return None
+    return f"{', '.join(plan.machines)}. All arms of a task run on the same one."
+
+
+def _in_vain(plan: ReplayPlan) -> str | None:
+    if not plan.attempts_past_verdict:
+        return None
+    cost = "" if plan.usd_past_verdict is None else f", for up to {dollars(plan.usd_past_verdict)},"
+    return (
+        f"With {plan.jobs} at a time, about {plural(plan.attempts_past_verdict, 'attempt')}{cost} would start that "
+        f"{'each' if plan.replay.vary == ARM else 'the'} verdict does not need (simulated). A lower --jobs wastes less."
     )
 
 

@@ -15,7 +15,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Literal, NamedTuple
@@ -69,6 +69,9 @@ class Executor:
     def allowing(self, path: Path) -> "Executor":
         """One that shares everything with this one, and whose commands' writes to a path last."""
         return self
+
+    def hide(self, paths: Iterable[Path]) -> None:
+        """Keep more places from the commands that start from now on, if it confines them."""
 
     @contextmanager
     def holding(

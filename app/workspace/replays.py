@@ -119,5 +119,10 @@ def replay_folder(home: Home, replay: Experiment) -> Path:
 
 
 def diff_path(home: Home, replay: Experiment, attempt_id: str) -> Path:
-    """The file of an attempt's diff. It exists only on the machine that ran the attempt."""
+    """The file of an attempt's diff. It exists only on the machine where the replay ran."""
     return replay_folder(home, replay) / f"{attempt_id}.diff"
+
+
+def changes_path(home: Home, replay: Experiment, attempt_id: str) -> Path:
+    """The file of an attempt's changes. It exists from the agent's end until they are graded."""
+    return diff_path(home, replay, attempt_id).with_suffix(".changes")

@@ -34,7 +34,7 @@ PAUSE = "replay.pause"
 _FINAL = ("deleted", "reached_checkout")
 """A graded attempt that is left out for one of these is lost for good. Otherwise its arm would get another try."""
 KINDS = (ASSIGNMENT, LOSS, DROP, PAUSE)
-StoppedBy = Literal["verdict", "budget", "tasks", "quota", "unknown_cost", "agent_failed", "signal"]
+StoppedBy = Literal["verdict", "budget", "tasks", "quota", "unknown_cost", "agent_failed", "cluster", "signal"]
 
 
 class Slot(NamedTuple):

@@ -1,5 +1,6 @@
 """Which attempt a replay starts next, whether its budget allows it, and what follows a try that gave no result."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from math import fsum
 from statistics import fmean
 from typing import Literal, NamedTuple
 
+from effortgate.experiments.assignment import LOST_WORKER_TAG
 from effortgate.experiments.replay.history import Attempt, History, Slot
 from effortgate.tracking.sessions.brief import SessionBrief
 
@@ -28,7 +30,7 @@ class ReplayCosts(NamedTuple):
     known: float
     """The dollars of every attempt, whether it counts or not."""
     assumed: float
-    """For the attempts that were cut short and logged no cost: each at the usual cost of its arm."""
+    """For the attempts that were cut short and logged no cost, or whose worker was lost: up to their arm's usual."""
     usual: dict[str, float]
     """For each arm, the mean cost of the attempts that ran to their end."""
     unknown: list[Attempt]
@@ -47,7 +49,7 @@ class ReplayCosts(NamedTuple):
 def costs_of(attempts: Sequence[Attempt]) -> ReplayCosts:
     """The attempts in flight are left to `ReplayCosts.allows`, so leave them out here."""
     by_arm = defaultdict(list)
-    known, unknown, unrecorded = [], [], []
+    known, unknown, unrecorded, lost = [], [], [], []
     for attempt in attempts:
         session = attempt.session
         if session is None:
@@ -56,6 +58,8 @@ def costs_of(attempts: Sequence[Attempt]) -> ReplayCosts:
         if attempt.cost is not None:
             if _ran_to_its_end(session):
                 by_arm[attempt.slot.arm].append(attempt.cost)
+            elif LOST_WORKER_TAG in session.tags:  # it may have gone on after it was last heard of
+                lost.append(attempt)
         elif session.status == "completed" or (_used_tokens(session) and _ran_to_its_end(session)):
             unknown.append(attempt)
         elif session.status != "infra_failure" or _used_tokens(session):
@@ -67,7 +71,7 @@ def costs_of(attempts: Sequence[Attempt]) -> ReplayCosts:
     blind = [attempt for attempt in unrecorded if attempt.reason is None]
     if not by_arm and len(blind) >= MAX_BLIND_ATTEMPTS:
         unknown += blind
-    return costs._replace(assumed=fsum(_beyond_what_is_known(attempt, costs) for attempt in unrecorded))
+    return costs._replace(assumed=fsum(_beyond_what_is_known(attempt, costs) for attempt in (*unrecorded, *lost)))
 
 
 def _beyond_what_is_known(attempt: Attempt, costs: ReplayCosts) -> float:
@@ -148,6 +152,11 @@ class Retries:
 def turns_ahead(jobs: int) -> int:
     """How far beyond an awaited result attempts may start. A slow attempt must not let the others spend without end."""
     return max(16, 2 * jobs)
+
+
+def attempts_past_verdict(jobs: int) -> int:
+    """About how many more attempts a verdict takes than with one job. benchmarks/bench_cluster.py simulates it."""
+    return round((jobs - 1) * (1 + math.log10(jobs)))
 
 
 def next_slot(

@@ -8,7 +8,7 @@ from statistics import fmean
 from effortgate.experiments.assignment import is_replayed, launch_of
 from effortgate.experiments.definition import ARM, Experiment
 from effortgate.experiments.replay.history import History
-from effortgate.experiments.replay.schedule import ROUNDING, ReplayCosts, costs_of
+from effortgate.experiments.replay.schedule import ROUNDING, ReplayCosts, attempts_past_verdict, costs_of
 from effortgate.gates.replay.outlook import Outlook, outlook, tasks_if_equal
 from effortgate.gates.replay.search import PILOT, Rung, Search, bets_of
 from effortgate.tracking.basics.result import Result
@@ -44,6 +44,11 @@ class ReplayPlan(Result):
     budget_usd: float
     spent_usd: float
     jobs: int
+    machines: list[str] = []  # noqa: RUF012
+    """Those of a cluster that have shown that they can run it."""
+    attempts_past_verdict: int = 0
+    """About how many attempts are started in vain, by so many jobs, while a verdict's last results are awaited."""
+    usd_past_verdict: float | None = None
     sandbox: bool = True
     """Whether the attempts are confined."""
     usd_per_attempt: dict[str, float | None]
@@ -83,6 +88,7 @@ def plan(history: History, sessions: Sequence[SessionBrief], budget: float, jobs
         money = budget - expected.known - expected.assumed - _price(pilot, expected) + ROUNDING
         each = _price(dict.fromkeys([replay.control, *(rung.name for rung in tested)], 1), expected)
         reach = min(reach, done + max(0, math.floor(money / each))) if each else reach
+    in_vain = min(attempts_past_verdict(jobs), sum(left.values()))
     return ReplayPlan(
         replay=replay,
         total_tasks=len(history.tasks),
@@ -91,6 +97,8 @@ def plan(history: History, sessions: Sequence[SessionBrief], budget: float, jobs
         budget_usd=budget,
         spent_usd=spending.known,
         jobs=jobs,
+        attempts_past_verdict=in_vain,
+        usd_past_verdict=in_vain * fmean(map(expected.expected, left)) if expected.usual and left else None,
         usd_per_attempt=costs,
         costs_from_history=bool(expected.usual.keys() - spending.usual.keys()),
         usd_for_all=_price(left, expected) if expected.usual else None,

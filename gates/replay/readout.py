@@ -40,6 +40,7 @@ _PAUSES: dict[StoppedBy | None, str] = {
     "quota": "it is paused, as the provider's quota is used up",
     "unknown_cost": "it is paused, as an attempt's cost is unknown",
     "agent_failed": "it is paused, as the agent could not work",
+    "cluster": "it is paused, as its cluster was lost",
     "signal": "it was interrupted",
 }
 _WAYS_ON: dict[StoppedBy | None, str] = {
@@ -47,6 +48,7 @@ _WAYS_ON: dict[StoppedBy | None, str] = {
     "quota": "When the quota is back, {} goes on.",
     "unknown_cost": "Once that cost is known, {} goes on.",
     "agent_failed": "Once the cause is fixed, {} goes on.",
+    "cluster": "When that is back, {} goes on.",
     "signal": "To go on, give {}.",
 }
 

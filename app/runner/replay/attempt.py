@@ -1,4 +1,4 @@
-"""One attempt, from its fresh folder to its grade.
+"""One attempt, from its fresh folder to the work that is to be graded.
 
 `run_attempt` takes plain data, returns plain data and touches no ledger, so it can run in any thread or process that
 has the task's repository. Whoever keeps a record on the way is told through an `AttemptObserver`.
@@ -29,7 +29,7 @@ from effortgate.runner.tasks.folders import (
     scratch_folder,
 )
 from effortgate.runner.tasks.git import Change, Git, TaskError
-from effortgate.runner.tasks.grading import Graded, Standard, grade
+from effortgate.runner.tasks.grading import Standard
 from effortgate.runner.tasks.overlay import Overlay
 from effortgate.runner.tasks.protection import frozen_in, words_in
 from effortgate.runner.variables import arm_variables
@@ -73,7 +73,6 @@ class AttemptResult(NamedTuple):
     output: str
     """What the agent printed."""
     work: Work
-    graded: Graded | None = None
 
 
 class OutOfBudget(Interrupted):
@@ -81,16 +80,14 @@ class OutOfBudget(Interrupted):
 
 
 class AttemptObserver:
-    """Follows one attempt. This one keeps no record, and has all work graded."""
+    """Follows one attempt. This one keeps no record."""
 
     def session(self, prepared: PreparedJob, bookmark: str) -> AbstractContextManager[AgentObserver]:
         """Is entered just before the agent starts, and left after its end. `bookmark` leads to its work folder."""
         return nullcontext(AgentObserver())
 
-    def accept(self, ungraded: AttemptResult) -> str | None:
-        """Is called before the work folder goes. Returns the session's id for the check, or None to grade nothing."""
-        transcript, note = ungraded.agent.transcript, ungraded.agent.note
-        return transcript.key.session_id if transcript else note.own_id or note.launch_id
+    def accept(self, ungraded: AttemptResult) -> None:
+        """Is called before the work folder goes."""
 
 
 def run_attempt(job: AttemptJob, executor: Executor, observer: AttemptObserver) -> AttemptResult:
@@ -118,14 +115,10 @@ def run_attempt(job: AttemptJob, executor: Executor, observer: AttemptObserver) 
             transcript = agent.transcript.path if agent.transcript else None
             work = work_in(task, copy, transcript, output, checkout_before, executor.confines)
             result = AttemptResult(agent, output, work)
-            session_id = observer.accept(result)
+            observer.accept(result)
         finally:
             keep_logs(folder, environment)
-
-    if session_id is None:
-        return result
-    environment |= {"EFFORTGATE_SESSION_ID": session_id}
-    return result._replace(graded=grade(job.graded_as, result.work.changes, environment, executor, job.standard))
+    return result
 
 
 def _prompt_for(job: AttemptJob, folder: Path) -> str:

@@ -23,7 +23,7 @@ from effortgate.experiments.replay.history import (
     give_up_event,
     pause_event,
 )
-from effortgate.experiments.replay.schedule import Purse, ReplayCosts, Retries, costs_of, next_slot, turns_ahead
+from effortgate.experiments.replay.schedule import ReplayCosts, Retries, costs_of, next_slot, turns_ahead
 from effortgate.gates.replay.search import Search
 from effortgate.gates.verdict.judge import Ruling
 from effortgate.gates.verdict.results import ReplayReadout
@@ -110,6 +110,7 @@ def run_replay(
     limits: Limits,
     on_progress: Callable[[ReplayProgress], None],
     executor: Executor,
+    runner_class: type[AttemptRunner] = AttemptRunner,
 ) -> ReplayReadout:
     """Store the replay if it is new, and run attempts until there is a reason to stop. Hold `only_run_of` meanwhile."""
     workspace.ledger.events.add(start_event(replay))
@@ -124,8 +125,7 @@ def run_replay(
     remove_abandoned()
     with noting_signals() as signals:
         executor.signals = signals
-        purse = Purse(limits.budget, costs_of(load_history(workspace, replay).attempts))
-        runner = AttemptRunner(workspace.home, replay, tasks, method, executor, purse)
+        runner = runner_class(workspace.home, replay, tasks, method, executor, limits.budget)
         stopped_by = _Loop(workspace, runner, limits, on_progress).run()
         workspace.ledger.events.add(pause_event(replay, Pause(now(), stopped_by, limits.budget)))
     return evaluate_replay(workspace, replay)
@@ -188,15 +188,20 @@ class _Loop:
             self._halt("unknown_cost", _unknown_cost(costs.unknown[0]))
         if self._history.tasks_tried_in_vain >= MAX_TASKS_IN_VAIN and not self._goes_on_in_vain:
             self._halt("agent_failed", _no_reward_yet(replay_folder(self._workspace.home, self._history.replay)))
+        if why := self._runner.why_nothing_can_run():
+            self._halt("cluster", why)
 
         while self._halted_by is None and len(self._in_flight) < self._limits.jobs:
-            slots = [flight.slot for flight in self._in_flight.values()]
-            slot = next_slot(self._history, self._wanted(), costs, slots, self._retries)
+            slots, can_start = [flight.slot for flight in self._in_flight.values()], self._runner.can_start()
+            slot = next_slot(self._history, filter(can_start, self._wanted()), costs, slots, self._retries)
             if slot is None:
-                return None if self._in_flight else self._with_nothing_to_start()
+                is_waiting = self._in_flight or not all(map(can_start, self._wanted()))
+                return None if is_waiting else self._with_nothing_to_start()
             if not costs.allows(self._limits.budget, [*self._arms_unpaid(), slot.arm]):
                 return None if self._in_flight else "budget"  # those in flight may yet cost less than expected
-            if time.monotonic() < self._retries.not_before:
+            if self._start_grading(pool):  # a place has come free since, and this slot's work may be paid for
+                continue
+            if time.monotonic() < self._retries.not_before or not self._runner.place(slot):
                 break
             assignment = assignment_for(self._history.replay, slot, now())
             has_worked = slot.arm in self._history.arms_that_worked
@@ -211,7 +216,8 @@ class _Loop:
         """Work that is paid for comes first, and needs no budget."""
         busy = {flight.slot for flight in self._in_flight.values()}
         for slot, attempt in awaiting_grade(self._workspace.home, self._history).items():
-            if slot not in busy and slot not in self._retries.set_aside and slot not in self._history.outcomes:
+            is_due = slot not in busy and slot not in self._retries.set_aside and slot not in self._history.outcomes
+            if is_due and self._runner.place(slot):
                 self._in_flight[pool.submit(self._runner.grade_kept_work, attempt)] = _InFlight(slot, attempt.id)
                 return True
         return False
@@ -247,7 +253,8 @@ class _Loop:
 
     def _take_in(self) -> None:
         if not self._in_flight:
-            time.sleep(min(TICK_SECONDS, max(0.0, self._retries.not_before - time.monotonic())))
+            to_wait = self._retries.not_before - time.monotonic()
+            time.sleep(to_wait if 0 < to_wait < TICK_SECONDS else TICK_SECONDS)
         done, _ = wait(self._in_flight, TICK_SECONDS, FIRST_COMPLETED)
         if done or self._version != self._workspace.ledger.version_seen():
             self._read_ledger()

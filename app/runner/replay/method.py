@@ -62,8 +62,17 @@ class Method(NamedTuple):
         replay = history.replay
         for task in tasks:
             self.graded_as(task)
+        self.check_arms(replay, tasks[0])
+        if any(attempt.reason is None and attempt.method != self.fingerprint for attempt in history.attempts):
+            raise InputError(
+                f"{quoted(replay.name)} has results from another command or --score, which cannot change; "
+                "give the same again, or use a new name"
+            )
+
+    def check_arms(self, replay: Experiment, task: Task) -> None:
+        """Refuse an arm that would not run as it is meant on this machine."""
         for arm in replay.arms:
-            command = self.command_for(replay, arm, tasks[0])
+            command = self.command_for(replay, arm, task)
             started = check_command(command)
             if started and started.name != harness_of(replay, arm):
                 raise InputError(
@@ -71,11 +80,6 @@ class Method(NamedTuple):
                 )
             if started:
                 _refuse_forced_effort(replay, arm)
-        if any(attempt.reason is None and attempt.method != self.fingerprint for attempt in history.attempts):
-            raise InputError(
-                f"{quoted(replay.name)} has results from another command or --score, which cannot change; "
-                "give the same again, or use a new name"
-            )
 
     def check_names(self, replay: Experiment, sessions: Sequence[SessionBrief]) -> None:
         """Catch a mistyped effort before any attempt is paid for. The user's own agent may have levels of its own."""
@@ -96,7 +100,7 @@ class Method(NamedTuple):
     def _starts_known_client(self) -> bool:
         return not self.command or harness_of_program(self.command[0]) is not None
 
-    def warn_of_mistakes(self, replay: Experiment, tasks: Sequence[Task]) -> None:
+    def warn_of_mistakes(self, replay: Experiment, tasks: Sequence[Task], runs_here: bool = True) -> None:
         """Say, before anything is spent, what looks wrong and yet may be meant."""
         if variable := self._unread_variable(replay, tasks):
             logger.warning(
@@ -109,7 +113,7 @@ class Method(NamedTuple):
         for program in dict.fromkeys(self.command_for(replay, arm, tasks[0])[0] for arm in replay.arms):
             if "/" in program and not program.startswith("/"):
                 logger.warning("the command starts in the work folder, so %s is looked for there", program)
-            elif not shutil.which(program):
+            elif runs_here and not shutil.which(program):
                 logger.warning("%s is not a program that can be started from here", program)
 
     def _unread_variable(self, replay: Experiment, tasks: Sequence[Task]) -> str | None:

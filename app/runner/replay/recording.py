@@ -4,7 +4,7 @@ An agent's work is paid for when it ends. With its changes kept, a kill during t
 """
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +23,7 @@ from effortgate.experiments.replay.grades import (
     WHY_LOST,
 )
 from effortgate.experiments.replay.history import Attempt, History, Slot, StoppedBy, attempt_event, attempt_of
-from effortgate.experiments.replay.schedule import Fault, Purse
+from effortgate.experiments.replay.schedule import Fault, Purse, costs_of
 from effortgate.experiments.replay.tasks import Task
 from effortgate.runner.agent import AgentObserver
 from effortgate.runner.executor import Executor
@@ -34,7 +34,6 @@ from effortgate.runner.replay.attempt import (
     AttemptResult,
     OutOfBudget,
     Work,
-    attempt_environment,
     run_attempt,
     work_in,
 )
@@ -45,6 +44,7 @@ from effortgate.runner.tasks.folders import Interrupted, keep_while, refuse_full
 from effortgate.runner.tasks.git import Change, TaskError
 from effortgate.runner.tasks.grading import Graded, Standard, grade
 from effortgate.runner.tasks.verifying import Verifier
+from effortgate.runner.variables import arm_variables
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.notices import logger
@@ -58,7 +58,7 @@ from effortgate.tracking.sessions.settings import load_settings
 from effortgate.workspace.experiments import find_assignment
 from effortgate.workspace.launches import find_transcript
 from effortgate.workspace.opening import open_workspace
-from effortgate.workspace.replays import diff_path, load_history, replay_folder, session_of
+from effortgate.workspace.replays import changes_path, diff_path, load_history, replay_folder, session_of
 
 SHOWN_CHARACTERS = 300
 
@@ -72,10 +72,24 @@ class Failure(NamedTuple):
 
 
 INTERRUPTED = Failure("it was interrupted")
+OUT_OF_BUDGET = Failure("it was ended, as the budget is spent", stops="budget")
+
+
+class WorkOrder(NamedTuple):
+    """All that an agent's part of an attempt takes, on any machine."""
+
+    replay: Experiment
+    slot: Slot
+    event: Event
+    job: AttemptJob
+    arm_has_worked: bool
 
 
 class AttemptRunner:
-    """Threads share it. Its methods return None for a result that counts, and otherwise why there is none."""
+    """Takes an attempt through its steps on this machine: `_verify`, `_work` and `_grade`. A cluster has a subclass.
+
+    Threads share it. `attempt` and `grade_kept_work` return None for a result that counts, and else why there is none.
+    """
 
     def __init__(
         self,
@@ -84,25 +98,47 @@ class AttemptRunner:
         tasks: Mapping[str, Task],
         method: Method,
         executor: Executor,
-        purse: Purse,
+        budget: float,
     ) -> None:
         self.replay = replay
         self.executor = executor
         self._home, self._tasks, self._method = home, dict(tasks), method
-        self._purse = purse
-        self._verifier = Verifier(executor, replay_folder(home, replay) / "required-tests")
-        with open_workspace(home.folder, collect=False) as workspace:
-            self._begun_by_exit_status = load_history(workspace, replay).tasks_graded_by_an_earlier_release
+        self._verifier = Verifier(executor, standards_folder(home, replay))
+        history = self._history()
+        self._purse = Purse(budget, costs_of(history.attempts))
+        self._begun_by_exit_status = history.tasks_graded_by_an_earlier_release
         for name in self._begun_by_exit_status & tasks.keys():  # that release froze all that `tests` lists
             self._tasks[name] = tasks[name].model_copy(update={"protect": tasks[name].protect + tasks[name].tests})
 
+    def why_nothing_can_run(self) -> str | None:
+        return None
+
+    def can_start(self) -> Callable[[Slot], bool]:
+        """Which slots there is a place for just now."""
+        return lambda slot: True
+
+    def place(self, slot: Slot) -> bool:
+        """Keep a place, if there still is one, for the `attempt` or `grade_kept_work` that comes next."""
+        return True
+
     def attempt(self, slot: Slot, assignment: Assignment, arm_has_worked: bool) -> Failure | None:
         replay, method, task = self.replay, self._method, self._tasks[slot.task]
-        command = method.command_for(replay, slot.arm, task)
+        variables = arm_variables(assignment.id, assignment, replay.name)
+        try:
+            standard = self._standard_of(slot, variables)
+            # Where --score replaces the check, only a solution gives the check anything to say about the environment.
+            if task.solution and method.score:
+                self._verify(slot, task.model_copy(update={"suite": ()}), variables, None)
+        except Interrupted:
+            return INTERRUPTED
+        except TaskError as error:
+            refuse_full_disk()
+            return _of_task(error, "setup")
+
         job = AttemptJob(
             task,
             method.graded_as(task),
-            command,
+            method.command_for(replay, slot.arm, task),
             assignment,
             replay.name,
             replay.timeout,
@@ -110,50 +146,69 @@ class AttemptRunner:
             load_settings(self._home.settings),
             replay.cost_limit,
             overlay=method.overlay_for(slot.arm, task),
+            standard=standard,
         )
-        stored = _StoredAttempt(self._home, replay, assignment.id)
-        recorder = _AttemptRecorder(
-            stored, attempt_event(assignment, slot, method.fingerprint), slot, arm_has_worked, self._purse
-        )
-        environment = attempt_environment(assignment, replay.name)
-        try:
-            job = job._replace(standard=self._standard_of(job.graded_as, environment))
-            # Where --score replaces the check, only a solution gives the check anything to say about the environment.
-            if task.solution and method.score:
-                self._verifier.verify(task.model_copy(update={"suite": ()}), environment)
-            graded = run_attempt(job, self.executor, recorder).graded
-        except Interrupted as why:
-            stored.give_up_folder()
-            return (
-                Failure("it was ended, as the budget is spent", stops="budget")
-                if isinstance(why, OutOfBudget)
-                else INTERRUPTED
-            )
-        except TaskError as error:
-            refuse_full_disk()  # which, like any other error, leaves the agent's work to the next run
-            stored.give_up_folder()
-            return _of_task(error, "result" if recorder.has_started else "setup")
-        return stored.store_grade(graded) if graded else recorder.failure
+        order = WorkOrder(replay, slot, attempt_event(assignment, slot, method.fingerprint), job, arm_has_worked)
+        return self._work(order) or self._grade_kept(slot, assignment.id)
 
     def grade_kept_work(self, attempt: Attempt) -> Failure | None:
         """For one of `awaiting_grade`."""
-        assert attempt.session, "changes are kept only once their session is logged"
-        stored = _StoredAttempt(self._home, self.replay, attempt.id)
-        task = self._method.graded_as(self._tasks[attempt.slot.task])
-        environment = attempt_environment(stored.assignment(), self.replay.name)
-        environment["EFFORTGATE_SESSION_ID"] = attempt.session.session_id
+        return self._grade_kept(attempt.slot, attempt.id)
+
+    def _grade_kept(self, slot: Slot, attempt_id: str) -> Failure | None:
+        stored = _StoredAttempt(self._home, self.replay, attempt_id)
+        variables = arm_variables(attempt_id, stored.assignment(), self.replay.name)
+        variables["EFFORTGATE_SESSION_ID"] = stored.session().session_id
+        task = self._method.graded_as(self._tasks[slot.task])
         try:
-            standard = self._standard_of(task, environment)
-            return stored.store_grade(grade(task, stored.changes(), environment, self.executor, standard))
+            standard = self._standard_of(slot, variables)
+            return stored.store_grade(self._grade(slot, task, stored.changes(), variables, standard))
         except Interrupted:
             return INTERRUPTED
         except TaskError as error:
+            refuse_full_disk()
             return _of_task(error, "result")
 
-    def _standard_of(self, task: Task, environment: Mapping[str, str]) -> Standard:
+    def _standard_of(self, slot: Slot, variables: Mapping[str, str]) -> Standard:
         """All arms of a task are graded in the way that its first attempt was."""
+        task = self._method.graded_as(self._tasks[slot.task])
         earlier = Standard.of_the_command_alone(task) if task.id in self._begun_by_exit_status else None
-        return self._verifier.verify(task, environment, earlier)
+        return self._verify(slot, task, variables, earlier)
+
+    def _verify(self, slot: Slot, task: Task, variables: Mapping[str, str], earlier: Standard | None) -> Standard:
+        return self._verifier.verify(task, {**os.environ, **variables}, earlier)
+
+    def _work(self, order: WorkOrder) -> Failure | None:
+        return do_work(self._home, order, self.executor, self._purse)
+
+    def _grade(
+        self, slot: Slot, task: Task, changes: list[Change], variables: Mapping[str, str], standard: Standard
+    ) -> Graded:
+        return grade(task, changes, {**os.environ, **variables}, self.executor, standard)
+
+    def _history(self) -> History:
+        with open_workspace(self._home.folder, collect=False) as workspace:
+            return load_history(workspace, self.replay)
+
+
+def standards_folder(home: Home, replay: Experiment) -> Path:
+    return replay_folder(home, replay) / "required-tests"
+
+
+def do_work(home: Home, order: WorkOrder, executor: Executor, purse: Purse) -> Failure | None:
+    """Run the agent and log its session. Unless there is a failure, its changes are kept to be graded."""
+    stored = _StoredAttempt(home, order.replay, order.event.id)
+    recorder = _AttemptRecorder(stored, order.event, order.slot, order.arm_has_worked, purse)
+    try:
+        run_attempt(order.job, executor, recorder)
+    except Interrupted as why:
+        stored.give_up_folder()
+        return OUT_OF_BUDGET if isinstance(why, OutOfBudget) else INTERRUPTED
+    except TaskError as error:
+        refuse_full_disk()  # which, like any other error, leaves the agent's work to the next run
+        stored.give_up_folder()
+        return _of_task(error, "result" if recorder.has_started else "setup")
+    return recorder.failure
 
 
 def awaiting_grade(home: Home, history: History) -> dict[Slot, Attempt]:
@@ -194,7 +249,7 @@ class _StoredAttempt:
         self.home, self.replay = home, replay
         self._id = attempt_id
         self._diff = diff_path(home, replay, attempt_id)
-        self._changes = self._diff.with_suffix(".changes")
+        self._changes = changes_path(home, replay, attempt_id)
         self._bookmark = self._diff.with_suffix(".folder")
 
     @property
@@ -298,19 +353,17 @@ class _AttemptRecorder(AttemptObserver):
             yield recorder
         self._finished = recorder.finished
 
-    def accept(self, ungraded: AttemptResult) -> str | None:
-        session_id = self._keep(ungraded)
+    def accept(self, ungraded: AttemptResult) -> None:
+        self.failure = self._keep(ungraded)
         self._stored.forget_folder()
-        return session_id
 
-    def _keep(self, ungraded: AttemptResult) -> str | None:
+    def _keep(self, ungraded: AttemptResult) -> Failure | None:
         work, slot = ungraded.work, self._slot
         if self._finished.session.status == "infra_failure":
-            self.failure = _of_infrastructure(self._finished, ungraded.output, self._arm_has_worked)
-        elif not work.changes and not self._arm_has_worked:
-            self.failure = _of_idle_agent(self._finished, ungraded.output)
-        if self.failure:
-            return None
+            return _of_infrastructure(self._finished, ungraded.output, self._arm_has_worked)
+        is_idle_at_first = not work.changes and not self._arm_has_worked
+        if is_idle_at_first and (failure := _of_idle_agent(self._finished, ungraded.output)):
+            return failure
 
         if sign := work.reached_checkout:
             logger.warning(
@@ -320,10 +373,9 @@ class _AttemptRecorder(AttemptObserver):
         session = self._stored.session()
         reason = attempt_of(self._stored.replay, self._event, session).reason
         if reason in (None, "no_reward"):
-            return session.session_id
+            return None
         self._stored.forget_changes()
-        self.failure = _of_other_arm(session, reason)
-        return None
+        return _of_other_arm(session, reason)
 
 
 def _of_task(error: TaskError, fault: Fault) -> Failure:

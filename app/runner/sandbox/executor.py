@@ -15,7 +15,7 @@ from effortgate.runner.sandbox import bubblewrap, seatbelt
 from effortgate.runner.sandbox.clients import log_variables
 from effortgate.runner.sandbox.places import Checkout, survey
 from effortgate.runner.sandbox.room import Room
-from effortgate.runner.tasks.folders import exchange_of, run_shell, scratch_folder, work_root
+from effortgate.runner.tasks.folders import cluster_root, exchange_of, run_shell, scratch_folder, work_root
 from effortgate.runner.tasks.git import Git, TaskError
 from effortgate.tracking.basics.errors import EffortgateError, InputError
 from effortgate.tracking.basics.home import Home, data_folder
@@ -63,7 +63,7 @@ class Sandbox(Executor):
     def __init__(self, allowed: Iterable[str | os.PathLike[str]] = (), hidden: Iterable[Path] = ()) -> None:
         super().__init__()
         self._allowed = [Path(path).expanduser().resolve() for path in allowed]
-        self._hidden = [*hidden, Home(data_folder("effortgate")).store, work_root()]
+        self._hidden = [*hidden, Home(data_folder("effortgate")).store, work_root(), cluster_root()]
         self._rooms: dict[Path, Room] = {}
         self._checkouts: dict[Path, Checkout] = {}
 
@@ -72,6 +72,9 @@ class Sandbox(Executor):
         wider = copy.copy(self)
         wider._allowed = [*self._allowed, path.resolve()]
         return wider
+
+    def hide(self, paths: Iterable[Path]) -> None:
+        self._hidden += [path for path in paths if path not in self._hidden]
 
     @contextmanager
     def holding(

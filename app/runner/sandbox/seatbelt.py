@@ -43,8 +43,8 @@ class Seatbelt(Room):
 
     def _rules(self, allowed: Sequence[Path]) -> Iterator[tuple[str, Path]]:
         user = user_folder(self.environment)
-        throwaway = ["/dev", "/tmp", tempfile.gettempdir(), user / "Library/Caches", user / ".cache", user / ".npm"]
-        yield from ((_WRITE, Path(path)) for path in throwaway)
+        throwaway = ["/dev", "/tmp", tempfile.gettempdir(), "Library/Caches", ".cache", ".npm"]
+        yield from ((_WRITE, user / path) for path in throwaway)
         yield from self._client_rules()
         hidden = {self.checkout.root, *self.checkout.copies, *self.hidden, *secrets(self.environment)}
         hidden -= {*needed_credentials(self.logged_in, self.environment)}

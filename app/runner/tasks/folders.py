@@ -161,7 +161,7 @@ def _is_wanted(scratch: Path) -> bool:
 
 def refuse_full_disk() -> None:
     """What fails on a full disk says nothing about a task or an arm, so this raises no `TaskError`."""
-    if shutil.disk_usage(work_root()).free < _FULL_BELOW_BYTES:
+    if work_root().exists() and shutil.disk_usage(work_root()).free < _FULL_BELOW_BYTES:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(work_root()))
 
 
@@ -306,6 +306,11 @@ def work_root() -> Path:
     is often inside the checkout, whose instructions, configuration and packages tools would find by looking upwards.
     """
     return cache_folder() / "work-folders"
+
+
+def cluster_root() -> Path:
+    """Where a cluster's worker keeps the commits that it was sent, and the attempts that it has yet to hand over."""
+    return cache_folder() / "cluster"
 
 
 @contextmanager

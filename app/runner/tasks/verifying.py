@@ -78,6 +78,9 @@ class Verifier:
             raise found
         return found
 
+    def _verify(self, task: Task, environment: Mapping[str, str], earlier: Standard | None) -> Standard:
+        return verify(task, environment, self._executor, earlier)
+
     def _verify_and_keep(self, task: Task, environment: Mapping[str, str], earlier: Standard | None) -> Standard:
         file = self._folder / f"{task.fingerprint}.json" if self._folder else None
         if file and file.exists():
@@ -85,7 +88,7 @@ class Verifier:
                 earlier = msgspec.json.decode(file.read_bytes(), type=Standard)
             except msgspec.DecodeError:
                 raise TaskError(f"{file}, which lists the tests of task {task.id}, is damaged; remove it") from None
-        standard = verify(task, environment, self._executor, earlier)
+        standard = self._verify(task, environment, earlier)
         if file and not file.exists():
             file.parent.mkdir(parents=True, exist_ok=True)
             write_atomically(file, msgspec.json.encode(standard, order="deterministic"))
