@@ -27,9 +27,8 @@ from effortgate.tracking.basics.times import now
 from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.harnesses.registry import harness_of_program
 from effortgate.tracking.importing.batch import Progress, import_into
-from effortgate.workspace.experiments import load_replays
 from effortgate.workspace.opening import Workspace, open_workspace
-from effortgate.workspace.replays import stored_tasks
+from effortgate.workspace.replays import load_replays, stored_tasks
 
 ENOUGH_TASKS = 100
 """More would seldom be reached within a budget, and the search can run these again."""

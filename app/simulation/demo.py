@@ -21,11 +21,11 @@ from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.importing.batch import ImportResult, Progress, import_into
 from effortgate.tracking.importing.one_session import LogRequest, record_session
 from effortgate.tracking.sessions.record import SessionKey
-from effortgate.workspace.experiments import evaluate, load_experiments, load_replays
+from effortgate.workspace.experiments import evaluate, load_experiments
 from effortgate.workspace.guard import finished_sessions, store_judgements
 from effortgate.workspace.lessons import library_of, report_in
 from effortgate.workspace.opening import Workspace, open_workspace
-from effortgate.workspace.replays import evaluate_replay
+from effortgate.workspace.replays import evaluate_replay, load_replays
 
 _FOLDER = "simulated"
 

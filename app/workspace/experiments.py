@@ -8,20 +8,10 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from effortgate.experiments.assignment import ASSIGNMENT, Assignment
-from effortgate.experiments.definition import (
-    EXTEND,
-    READOUT,
-    REPLAY_EXTEND,
-    REPLAY_START,
-    REPLAY_STOP,
-    START,
-    STOP,
-    Experiment,
-    experiments_from,
-)
+from effortgate.experiments.definition import EXTEND, READOUT, START, STOP, Experiment, experiments_from
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import NotFoundError, quoted
-from effortgate.tracking.basics.times import LATEST, now
+from effortgate.tracking.basics.times import now
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.events import Event, new_id
 from effortgate.workspace.opening import Workspace
@@ -39,18 +29,10 @@ def load_experiments(workspace: Workspace) -> list[Experiment]:
     return experiments_from(events.of(START), events.of(EXTEND), events.of(STOP))
 
 
-def load_replays(workspace: Workspace, at: datetime = LATEST) -> list[Experiment]:
-    """All replays, the oldest first, without the extensions and stops that came after `at`."""
-    events = workspace.ledger.events
-    extensions, stops = (
-        [event for event in events.of(kind) if event.at <= at] for kind in (REPLAY_EXTEND, REPLAY_STOP)
-    )
-    starts = [*events.of(START), *events.of(REPLAY_START)]  # of two with one name, a live experiment keeps it
-    return [experiment for experiment in experiments_from(starts, extensions, stops) if experiment.kind == "replay"]
-
-
 def all_experiments(workspace: Workspace) -> list[Experiment]:
     """The live experiments and the replays, the oldest first."""
+    from effortgate.workspace.replays import load_replays  # not at the top, since `select` loads this module
+
     both = [*load_experiments(workspace), *load_replays(workspace)]
     return sorted(both, key=lambda experiment: experiment.started_at)
 

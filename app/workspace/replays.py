@@ -5,26 +5,42 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from effortgate.experiments.assignment import ASSIGNMENT
 from effortgate.experiments.definition import (
+    REPLAY_EXTEND,
+    REPLAY_START,
+    REPLAY_STOP,
     REPLAY_VERDICT,
+    START,
     Experiment,
+    experiments_from,
     new_tasks_event,
     stop_event,
 )
 from effortgate.experiments.replay.history import KINDS, History, history_of
 from effortgate.experiments.replay.tasks import Task, parse_tasks
-from effortgate.gates.replay.readout import read_out
-from effortgate.gates.verdict.results import FirstGiven, ReplayReadout
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.text_files import read_text
 from effortgate.tracking.basics.times import LATEST, now
 from effortgate.tracking.sessions.brief import SessionBrief, decode_brief
 from effortgate.tracking.sessions.events import Event, new_id
-from effortgate.workspace.experiments import load_replays
 from effortgate.workspace.opening import Workspace
+
+if TYPE_CHECKING:
+    from effortgate.gates.verdict.results import ReplayReadout
+
+
+def load_replays(workspace: Workspace, at: datetime = LATEST) -> list[Experiment]:
+    """All replays, the oldest first, without the extensions and stops that came after `at`."""
+    events = workspace.ledger.events
+    extensions, stops = (
+        [event for event in events.of(kind) if event.at <= at] for kind in (REPLAY_EXTEND, REPLAY_STOP)
+    )
+    starts = [*events.of(START), *events.of(REPLAY_START)]  # of two with one name, a live experiment keeps it
+    return [experiment for experiment in experiments_from(starts, extensions, stops) if experiment.kind == "replay"]
 
 
 def load_history(workspace: Workspace, replay: Experiment, at: datetime = LATEST) -> History:
@@ -51,8 +67,12 @@ def evaluate_replay(
     at: datetime | None = None,
     remember: bool = True,
     sessions: Sequence[SessionBrief] | None = None,
-) -> ReplayReadout:
+) -> "ReplayReadout":
     """Read a replay out, and with `remember` keep its verdicts if they are given for the first time."""
+    # Not at the top, since `spend` and `import` load this module only to list the replays.
+    from effortgate.gates.replay.readout import read_out
+    from effortgate.gates.verdict.results import FirstGiven
+
     if sessions is None:
         sessions = workspace.ledger.briefs()
     if at is not None:

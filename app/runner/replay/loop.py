@@ -39,13 +39,14 @@ from effortgate.tracking.basics.home import Home
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.processes import noting_signals
 from effortgate.tracking.basics.times import now
-from effortgate.workspace.experiments import load_experiments, load_replays
+from effortgate.workspace.experiments import load_experiments
 from effortgate.workspace.opening import Workspace
 from effortgate.workspace.replays import (
     evaluate_replay,
     extend_replay,
     has_had_verdict,
     load_history,
+    load_replays,
     replay_folder,
 )
 
