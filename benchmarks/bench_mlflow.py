@@ -16,7 +16,8 @@ from timing import EFFORTGATE, Bench, Measured
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 SIZES = {"runs": 5000, "traces": 2000}
-MOST_TIMES_AS_LONG = 1.5
+LEAST_SPEED = 0.667
+"""Beside the search: it may take one and a half times as long."""
 FIRST_TASKS = 2
 MARK = "COPY-NUMBER"
 MAKE = f"""
@@ -121,7 +122,7 @@ def main() -> None:
                     theirs = partial(bench.once, sys.executable, "-c", SEARCH, uri, kind, count)
                     work = f"{count:,} {kind} from {way}"
                     times = bench.pair(ours, theirs, arguments.rounds)
-                    bench.report(f"`compare`, {work}", f"`mlflow.search_{kind}`", *times, 1 / MOST_TIMES_AS_LONG)
+                    bench.report(f"`compare`, {work}", f"`mlflow.search_{kind}`", *times, LEAST_SPEED)
                     less, more = ours().megabytes, compare(bench, large_uri, kind, 10 * count).megabytes
                     memory.append([work, f"{less:.0f} MB", f"{more:.0f} MB", f"{more / less:.1f}×"])
                     bench.checks.append((more <= 10 * less, f"{work}: memory grows no faster than the rows"))

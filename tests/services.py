@@ -46,9 +46,9 @@ def postgresql():
 
 
 @contextmanager
-def mlflow_server(backend, folder, *options, **variables):
+def mlflow_server(backend, folder, *options, python=sys.executable, **variables):
     port = free_port()
-    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    command = [python, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     command += ["--backend-store-uri", backend, "--artifacts-destination", str(folder / "artifacts"), *options]
     quiet = QUIET_MLFLOW | {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",

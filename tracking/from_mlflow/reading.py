@@ -151,7 +151,7 @@ class _Reader:
     def sessions(self, traces: Sequence[Trace]) -> dict[Owner, Traced]:
         known = self._memory.owners
         sessions: defaultdict[Owner, Traced] = defaultdict(Traced)
-        of_agents = [trace for trace in traces if not trace.is_from_mlflow]
+        of_agents = [trace for trace in traces if not (trace.is_from_mlflow or trace.is_of_a_run)]
         for trace, spans in self._spans_of([trace for trace in of_agents if _version(trace) not in known]):
             try:
                 log = thread_in(spans)

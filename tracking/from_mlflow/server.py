@@ -1,11 +1,14 @@
 """An MLflow server, read through MLflow's client."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import mlflow
 import msgspec
 from mlflow.entities import ViewType
+from mlflow.exceptions import MlflowException
 
 from effortgate.tracking.from_mlflow.contents import METADATA, Experiment, Feedback, Run, Trace
 from effortgate.tracking.harnesses.spans import Span
@@ -40,8 +43,8 @@ class Server:
 
     def traces(self, experiment: Experiment, since: int | None = None, rated: str | None = None) -> Iterator[Trace]:
         conditions = [] if since is None else [f"attributes.timestamp_ms >= {since}"]
-        if rated and "`" not in rated:  # a filter has no way to escape one
-            conditions.append(f"feedback.`{rated}` IS NOT NULL")
+        if rated and self._understands(experiment, has_feedback := f"feedback.`{rated}` IS NOT NULL"):
+            conditions.append(has_feedback)
 
         def search(condition: str, token: str | None) -> tuple[list[Trace], str | None]:
             page = self._search(
@@ -60,9 +63,21 @@ class Server:
         return (_trace(found.info) for found in self._by_id(experiment, trace_ids, include_spans=False))
 
     def spans(self, experiment: Experiment, traces: Sequence[Trace]) -> Iterator[tuple[str, list[Span]]]:
-        for found in self._by_id(experiment, [trace.id for trace in traces], include_spans=True):
-            if spans := [msgspec.convert(span.to_dict(), Span) for span in found.data.spans]:
-                yield found.info.trace_id, spans
+        has_artifacts = any(trace.tags.get("mlflow.trace.spansLocation") != "TRACKING_STORE" for trace in traces)
+        with _as_usual_server(self._client.tracking_uri) if has_artifacts else nullcontext():
+            for found in self._by_id(experiment, [trace.id for trace in traces], include_spans=True):
+                if spans := [msgspec.convert(span.to_dict(), Span) for span in found.data.spans]:
+                    yield found.info.trace_id, spans
+
+    def _understands(self, experiment: Experiment, condition: str) -> bool:
+        """An older server cannot search by feedback, and none can by a name with a backtick."""
+        try:
+            self._search(experiment, condition, max_results=1)
+        except MlflowException as error:
+            if error.error_code != "INVALID_PARAMETER_VALUE":
+                raise
+            return False
+        return True
 
     def _by_id(self, experiment: Experiment, trace_ids: Sequence[str], include_spans: bool) -> Iterator[Any]:
         for start in range(0, len(trace_ids), _IDS_IN_A_FILTER):
@@ -74,6 +89,14 @@ class Server:
         return self._client.search_traces(
             locations=[experiment.id], filter_string=condition or None, include_spans=include_spans, **paging
         )
+
+
+def _as_usual_server(uri: str) -> AbstractContextManager[object]:
+    """Older spans are artifacts, for which any client asks the program's usual server rather than its own.
+
+    `mlflow.set_tracking_uri` would also reset the program's tracing.
+    """
+    return patch("mlflow.tracking._tracking_service.utils._tracking_uri", uri, create=True)
 
 
 def _trace(info: Any) -> Trace:

@@ -1,5 +1,6 @@
 """Runs as sessions: from a store, and from what `search_runs` gives."""
 
+import json
 import shutil
 import sqlite3
 import subprocess
@@ -11,6 +12,7 @@ import mlflow
 import pytest
 
 import effortgate
+from services import mlflow_server
 from support import SONNET, cli, cli_json, log, write_csv
 
 in_a_file = pytest.mark.parametrize("theirs", ["file"], indirect=True)
@@ -143,8 +145,8 @@ def test_a_database_of_another_schema_is_read_and_left_as_it_was(theirs, revisio
 
 
 MAKE_WITH_2_X = """
-import mlflow
-mlflow.set_tracking_uri("sqlite:///mlflow.db")
+import sys, mlflow
+mlflow.set_tracking_uri(sys.argv[1])
 mlflow.set_experiment("old")
 for effort in ("high", "low"):
     for task in range(3):
@@ -152,18 +154,27 @@ for effort in ("high", "low"):
             mlflow.log_params({"effort": effort, "task": task})
             mlflow.log_metric("reward", effort == "high" or task > 0)
             mlflow.trace(lambda: None)()
+mlflow.trace(lambda: None)()  # outside a run it may be an agent's, so its spans, which are artifacts, are read
 """
 
 
 @pytest.mark.services
-def test_a_file_of_mlflow_2_is_read_and_left_as_it_was(tmp_path, package_environment):
+def test_a_server_and_a_file_of_mlflow_2_are_read_and_left_as_they_were(tmp_path, package_environment, configure):
     uv, python = Path(sys.executable).with_name("uv"), tmp_path / "old" / "bin" / "python"
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, tmp_path / "old"], check=True)
-    packages = ["mlflow-skinny==2.22.2", "sqlalchemy<2.1", "alembic", "numpy", "pandas"]
+    packages = ["mlflow==2.22.2", "sqlalchemy<2.1", "setuptools<80", "opentelemetry-sdk<1.34"]
     subprocess.run([uv, "pip", "install", "-q", "--python", python, *packages], check=True, env=package_environment)
-    subprocess.run([python, "-c", MAKE_WITH_2_X], check=True, capture_output=True)
-    before = Path("mlflow.db").read_bytes()
+    with mlflow_server("sqlite:///mlflow.db", Path.cwd(), "--gunicorn-opts", "--timeout 300", python=python) as uri:
+        subprocess.run([python, "-c", MAKE_WITH_2_X, uri], check=True, capture_output=True)
+        before = Path("mlflow.db").read_bytes()
+        done = cli("compare", uri, "--json", status=3)
+        assert done.stderr == ""
+        (served,) = json.loads(done.stdout)["cells"]
+        configure(f"[mlflow]\nuri = '{uri}'\nexperiments = ['old']\nfeedback = 'quality'")
+        assert [effortgate.sync().pulled for _ in range(2)] == [0, 0]
     (cell,) = cli_json("compare", "mlflow.db", status=3)["cells"]
-    assert (cell["n_tasks"], cell["difference"]) == (3, pytest.approx(-1 / 3))
+    assert (
+        (cell["n_tasks"], cell["difference"]) == (served["n_tasks"], served["difference"]) == (3, pytest.approx(-1 / 3))
+    )
     assert "6 new" in cli("import", "mlflow.db", "--harness", "mine").stdout
     assert Path("mlflow.db").read_bytes() == before

@@ -236,7 +236,7 @@ def test_a_rating_given_in_mlflows_ui_changes_an_arms_mean(theirs, follow):
     with chromium() as page:
         page.add_init_script("localStorage['mlflow.assistant.fab.autoOpenedOnFirstLoad_v1'] = 'true'")
         page.goto(f"{theirs.uri}/#/experiments/{theirs.id}/traces?selectedEvaluationId={trace}")
-        page.get_by_role("button", name="Assess", exact=True).click()
+        page.get_by_role("button", name="Assess").first.click()
         page.get_by_role("button", name="Add feedback").first.click()
         page.get_by_role("menuitem", name="Human feedback").click()
         page.get_by_placeholder("Enter a feedback name").fill("quality")
