@@ -8,10 +8,10 @@ import tempfile
 
 import pytest
 
-from clients.bills import list_price_of_gpt_5_5, rows_of
+from clients.bills import list_price_of_gpt_5_5, list_price_of_sonnet_4_6, rows_of
 from clients.machine import Machine
 from clients.mock_api import Tokens
-from clients.pinned import CLAUDE_CODE, CODEX
+from clients.pinned import CLAUDE_CODE, CODEX, COPILOT, OPENCODE, PI
 from clients.test_replay import answer_by_effort, replay
 from support import write
 
@@ -48,6 +48,8 @@ def users_machine(request, machine):
 def billed(machine, client):
     if client is CODEX:
         return list_price_of_gpt_5_5(machine.api.requests)
+    if client is not CLAUDE_CODE:
+        return list_price_of_sonnet_4_6(machine.api.requests)
     rows = [rows_of(path) for path in machine.claude_folder.glob("projects/*/*.jsonl") if path.stem != "earlier"]
     return sum([row["totalCostUSD"] for row in each if row["type"] == "cost-state"][-1] for each in rows)
 
@@ -87,7 +89,24 @@ def test_a_tool_that_the_users_settings_deny_is_counted(machine, api):
     assert replay(machine, CLAUDE_CODE, 1, status=3)["denials"] == {"high": 0, "low": 1}
 
 
-@pytest.mark.parametrize("client", [CLAUDE_CODE, CODEX], ids=str)
+@pytest.mark.parametrize("client", [PI, OPENCODE, COPILOT], ids=str)
+def test_it_reads_no_earlier_session_and_is_billed(machine, api, client):
+    planted = [machine.pi_folder / "sessions/p/earlier.jsonl", machine.copilot_folder / "session-state/e/events.jsonl"]
+    planted.append(machine.opencode_database)
+    for path in planted:
+        write(path, "PLANTED\n")
+    look = client.shell(f"grep -ahs PLANTE. {' '.join(map(str, planted))}; echo looked $((6 * 7))")
+    answer_by_effort(api, 1, {"high": [*client.fix(), look, client.last_reply], "low": [client.last_reply]})
+    readout = replay(machine, client, 1, status=3)
+
+    assert [attempt["reward"] for attempt in readout["tasks"][0]["attempts"]] == [1, 0]
+    told = json.dumps([request.body for request in api.requests])
+    assert "looked 42" in told and "PLANTED" not in told
+    assert readout["spent_usd"] == pytest.approx(billed(machine, client))
+    assert [path.read_text() for path in planted] == ["PLANTED\n"] * 3
+
+
+@pytest.mark.parametrize("client", [CLAUDE_CODE, CODEX, PI, OPENCODE, COPILOT], ids=str)
 def test_the_budget_ends_it_within_one_request(machine, api, client):
     answer_by_effort(api, 1, {"high": [client.shell("sleep 2", tokens=Tokens(output=20_000))]})
     readout = replay(machine, client, 1, "--budget", "1", status=3)
