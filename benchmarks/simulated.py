@@ -42,7 +42,8 @@ def transcript_rows(number: int, size: int) -> Iterator[str]:
             "output_tokens": rng.randrange(10, 900),
             "service_tier": "standard",
         }
-        message = {"model": MODELS[number % 2], "id": f"msg_{number}_{turn}", "type": "message", "role": "assistant"}
+        reply_id = f"msg_{number:012}{turn:012}"  # as long as the API's; a short one is taken for a gateway's
+        message = {"model": MODELS[number % 2], "id": reply_id, "type": "message", "role": "assistant"}
         reply = common | {"type": "assistant", "requestId": f"req_{number}_{turn}", "effort": EFFORTS[number % 4]}
         thought = {
             "type": "thinking",
