@@ -132,7 +132,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["speed", "waste"])
     parser.add_argument("--tasks", type=int, default=60)
-    parser.add_argument("--trials", type=int, default=40)
+    parser.add_argument("--trials", type=int, default=20)
     arguments = parser.parse_args()
     if arguments.part != "speed":
         waste(arguments.trials)

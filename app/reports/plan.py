@@ -68,7 +68,7 @@ def _machines(plan: ReplayPlan) -> str | None:
 
 
 def _in_vain(plan: ReplayPlan) -> str | None:
-    if not plan.attempts_past_verdict:
+    if plan.attempts_past_verdict <= 1:
         return None
     cost = "" if plan.usd_past_verdict is None else f", for up to {dollars(plan.usd_past_verdict)},"
     return (

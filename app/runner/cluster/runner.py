@@ -55,6 +55,7 @@ class ClusterRunner(AttemptRunner):
         super().__init__(home, replay, tasks, method, executor, budget)
         self._placement = Placement(self._history().attempts)
         self._placed: dict[Slot, Remote] = {}
+        self._has_had: set[tuple[Remote, str]] = set()
         self._verifiers: dict[Remote, Verifier] = {}
         self._task_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._machines_failed = 0
@@ -70,9 +71,12 @@ class ClusterRunner(AttemptRunner):
 
     def place(self, slot: Slot) -> bool:
         machines, free = self._placement.machines_for(slot, self._cluster.machines), self._free_threads()
-        remote = max((one for one in free if one.machine in machines), key=free.__getitem__, default=None)
+        able = [one for one in free if one.machine in machines]
+        # One that has had the task need not verify it again.
+        remote = max(able, key=lambda one: ((one, slot.task) in self._has_had, free[one]), default=None)
         if remote:
             self._placed[slot] = remote
+            self._has_had.add((remote, slot.task))
             self._placement.note_start(slot, remote.machine)
         return remote is not None
 
