@@ -115,11 +115,12 @@ def test_workers_that_cannot_work_are_named_and_left_out_and_none_is_graded(benc
     assert "no-toolchain: the setup of task" in caplog.text
 
 
-def test_the_budget_ends_the_agents_of_all_workers(bench, start_cluster):
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_the_budget_ends_the_agents_of_all_workers(bench, start_cluster, sandbox):
     bench.tasks(4)
     cluster = start_cluster("solve; once $effort && reply || while :; do reply; sleep 3; done", "a", "b", threads=2)
     budget = 6.5 * COST
-    readout = run(bench, cluster, budget=budget)
+    readout = run(bench, cluster, budget=budget, sandbox=sandbox)
     assert (readout.stopped_by, rewards(readout)) == ("budget", [1, 1])
     assert budget < readout.spent_usd <= budget + 4 * COST
     assert not agents_on(cluster.workers["a"]) + agents_on(cluster.workers["b"])
@@ -231,3 +232,22 @@ def test_an_agent_of_ones_own_logs_its_cost_over_tls_and_cannot_read_the_key(ben
     with dask.config.set({"distributed.comm.tls": dask.config.merge(dask.config.get("distributed.comm.tls"), tls)}):
         readout = run(bench, cluster, harness="mine", command=agent)
     assert (rewards(readout), readout.spent_usd) == ([1, 0], 0.5)
+
+
+def test_a_silent_worker_is_given_up_and_its_late_result_does_not_count_twice(bench, start_cluster):
+    waiting = 'while [ -e "$NOTES/wait-$EFFORTGATE_TAG_MACHINE" ]; do sleep 0.1; done'
+    cluster = start_cluster(f"{HELD_ON_LOW}; {waiting}", "a", "b")
+    command = launch_and_hold(bench, cluster)
+    (name,) = bench.lines("held")
+    other = write(bench.notes / f"wait-{'b' if name == 'a' else 'a'}", "")
+    cluster.workers[name].send_signal(signal.SIGSTOP)
+    (bench.notes / "hold").unlink()
+    wait_until(lambda: len(bench.lines("held")) == 2)
+    cluster.workers[name].send_signal(signal.SIGCONT)
+    wait_until(lambda: not any("lost_worker" in session.tags for session in effortgate.sessions()))
+    other.unlink()
+
+    readout = json.loads(command.communicate(timeout=PATIENCE)[0])
+    assert [attempt["reward"] for attempt in readout["tasks"][0]["attempts"]] == [1, 1]
+    assert readout["spent_usd"] == pytest.approx(3 * COST)
+    assert sorted(session.reward or 0 for session in effortgate.sessions()) == [0, 1, 1]
