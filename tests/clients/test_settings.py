@@ -38,7 +38,6 @@ def follow(machine, client, vary, model, effort):
         (CODEX, "low"),
         (GPTME, "low"),
         (PI, "low"),
-        (COPILOT, "low"),
     ],
     ids=str,
 )
@@ -49,10 +48,17 @@ def test_the_effort_sticks(client, effort, machine, api):
     assert [(request.model, request.effort) for request in api.requests] == [(client.model, effort)]
 
 
-@pytest.mark.parametrize("client", CLIENTS, ids=str)
+@pytest.mark.parametrize("client", [client for client in CLIENTS if client is not COPILOT], ids=str)
 def test_the_model_sticks_with_its_effort(client, machine, api):
     model = "claude-opus-4-7" if client is not CODEX else client.model
     follow(machine, client, "model", model, "low")
     without_a_request_for_a_title = ["--title", "Work"] if client is OPENCODE else []
     machine.call(*client.command(api.prompt("work", client.last_reply), *without_a_request_for_a_title))
     assert [(request.model, request.effort) for request in api.requests] == [(model, "low")]
+
+
+def test_copilot_reads_the_lines_back(machine):
+    """With a provider of one's own, such as the mock, it takes an effort only from a flag. The instruction says so."""
+    follow(machine, COPILOT, "model", "claude-opus-4.8", "low")
+    read_back = [machine.call("copilot", "config", key).stdout.strip() for key in ("model", "effortLevel")]
+    assert read_back == ["claude-opus-4.8", "low"]

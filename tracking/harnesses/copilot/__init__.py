@@ -92,7 +92,8 @@ class Copilot(Harness):
     def lines_for_settings(self, efforts: Mapping[str, str | None], model: str | None) -> list[SettingLine]:
         lines = [SettingLine(_WHERE, f'"model": {json.dumps(model)}')] if model else []
         if effort := next(filter(None, efforts.values()), None):
-            lines.append(SettingLine(_WHERE, f'"effortLevel": {json.dumps(effort)}', for_every_model=True))
+            where = f"{_WHERE} (with a provider of your own, only `--reasoning-effort {effort}` works)"
+            lines.append(SettingLine(where, f'"effortLevel": {json.dumps(effort)}', for_every_model=True))
         return lines
 
     def settings_for(self, model: str, effort: str | None, project: Path, user: bool) -> SettingsEdit:
