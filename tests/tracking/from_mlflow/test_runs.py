@@ -173,8 +173,6 @@ def test_a_server_and_a_file_of_mlflow_2_are_read_and_left_as_they_were(tmp_path
         configure(f"[mlflow]\nuri = '{uri}'\nexperiments = ['old']\nfeedback = 'quality'")
         assert [effortgate.sync().pulled for _ in range(2)] == [0, 0]
     (cell,) = cli_json("compare", "mlflow.db", status=3)["cells"]
-    assert (
-        (cell["n_tasks"], cell["difference"]) == (served["n_tasks"], served["difference"]) == (3, pytest.approx(-1 / 3))
-    )
+    assert (cell["n_tasks"], cell["difference"], cell) == (3, pytest.approx(-1 / 3), served)
     assert "6 new" in cli("import", "mlflow.db", "--harness", "mine").stdout
     assert Path("mlflow.db").read_bytes() == before
