@@ -13,15 +13,18 @@ from effortgate.tracking.basics.home import HomeLike
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.formats.findings import Options
+from effortgate.tracking.from_mlflow.source import MlflowSource
 from effortgate.tracking.harnesses.registry import canonical_harness
 from effortgate.tracking.importing.batch import Progress
-from effortgate.tracking.importing.inputs import Found, find_inputs
+from effortgate.tracking.importing.from_experiments import entries_from
+from effortgate.tracking.importing.inputs import Found, as_inputs, find_inputs, with_experiments
 from effortgate.tracking.importing.reading import read_sessions
 from effortgate.tracking.ledger import forgetting
 from effortgate.tracking.ledger.intake import exact_session, find_session
 from effortgate.tracking.ledger.ledger import Ledger
 from effortgate.tracking.ledger.seen_files import Seen
 from effortgate.tracking.ledger.session_rows import Entry
+from effortgate.tracking.mirror.target import tracking_uri
 from effortgate.tracking.sessions.events import Event, new_id
 from effortgate.workspace.opening import open_workspace
 
@@ -36,6 +39,7 @@ class Forgotten(Result):
 def forget(
     paths: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
     *,
+    mlflow_experiments: str | Iterable[str] | None = None,
     session_id: str | Iterable[str] = (),
     harness: str | None = None,
     dry_run: bool = False,
@@ -47,6 +51,8 @@ def forget(
 
     Args:
         paths: The files or folders that they came from, which need not exist any more. No file is changed.
+        mlflow_experiments: As they were named to `import_`, in the MLflow store among `paths` or else on the tracking
+            server. They are read, and not changed.
         session_id: A session's id or the start of it, or several.
         harness: Needed only where several harnesses have an id.
         dry_run: Count them, and remove nothing.
@@ -60,16 +66,20 @@ def forget(
     given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if "" in given:  # as from a shell variable that is not set; it would mean the whole current folder
         raise InputError("a path is empty")
-    named = list(map(Path, given))
+    inputs = as_inputs(given)
+    named = [item for item in inputs if isinstance(item, Path)]
     ids = [values.text(one, "session id") for one in ([session_id] if isinstance(session_id, str) else session_id)]
-    if not named and not ids:
+    if not (inputs or ids or mlflow_experiments):
         raise InputError("there is nothing to forget: give a file, a folder or --session-id")
     wanted_harness = canonical_harness(values.text(harness, "harness")) if harness else None
     with open_workspace(home) as workspace:
         ledger = workspace.ledger
         entry_ids = [entry_id for one in ids for entry_id in _entries_named(ledger, one, wanted_harness)]
-        notes = list(ledger.files.each()) if named else []
+        notes = [seen for seen in ledger.files.each() if os.path.isabs(seen.name)] if named else []  # of files only
         entry_ids += [entry_id for path in named for entry_id in _entries_from(ledger, path, notes)]
+        for source in with_experiments(inputs, mlflow_experiments, tracking_uri(workspace.home, workspace.settings)):
+            if isinstance(source, MlflowSource):
+                entry_ids += entries_from(ledger, source)
         if dry_run:
             return Forgotten(sessions=len(forgetting.sessions_behind(ledger, entry_ids)))
         with ledger.transaction():

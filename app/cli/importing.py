@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import effortgate
-from effortgate.cli.options import FILE, command, table_options
+from effortgate.cli.options import FILE, command, mlflow_experiment_option, table_options
 from effortgate.cli.output import progress, say, show_json, warn
 from effortgate.cli.spend import SHORT_FORM_GROUPS, show_spend
 from effortgate.tracking.basics.wording import plural
@@ -69,11 +69,12 @@ def import_(home: str | None, sync: bool, as_json: bool, **options: Any) -> None
 
 @command("forget", "effortgate forget wrong-results.csv --dry-run", "effortgate forget --session-id 4da8d241")
 @click.argument("paths", nargs=-1, type=FILE, metavar="[PATH]...")
+@mlflow_experiment_option
 @click.option("--session-id", multiple=True, metavar="ID", help="A session to forget. The start of its id is enough.")
 @click.option("--harness", help="Needed only where several harnesses have an id.")
 @click.option("--dry-run", is_flag=True, help="Count them, and remove nothing.")
 def forget(home: str | None, sync: bool, as_json: bool, **options: Any) -> None:
-    """Remove sessions, by id or by the file that they came from.
+    """Remove sessions, by id or by the file or MLflow experiment that they came from.
 
     They leave the home and MLflow, and neither a sync nor a plain import brings them back. No file is changed.
     """

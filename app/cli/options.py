@@ -144,14 +144,15 @@ filter_options = options(
     click.option("--since", metavar="TIME", help="Only sessions that ended at or after this time."),
     click.option("--until", metavar="TIME", help="Only those that ended by this time."),
 )
+mlflow_experiment_option = click.option(
+    "--mlflow-experiment",
+    "mlflow_experiments",
+    multiple=True,
+    metavar="NAME",
+    help="An MLflow experiment, in the PATH that is a URI or an mlflow.db, or else on the tracking server.",
+)
 table_options = options(
-    click.option(
-        "--mlflow-experiment",
-        "mlflow_experiments",
-        multiple=True,
-        metavar="NAME",
-        help="Read this MLflow experiment, from the PATH that is a URI or an mlflow.db, or else the tracking server.",
-    ),
+    mlflow_experiment_option,
     click.option(
         "--column",
         "columns",

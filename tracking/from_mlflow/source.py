@@ -32,10 +32,13 @@ class MlflowSource(NamedTuple):
 
 
 def uri_of(given: str | os.PathLike[str]) -> str | None:
-    """The tracking URI that an input stands for, if it is a URI or one of MLflow's SQLite files."""
+    """The tracking URI that an input stands for, if it is a URI or one of MLflow's stores on disk."""
     if isinstance(given, str) and (_URI.match(given) or (given == "databricks" and not os.path.exists(given))):
         return given.rstrip("/")
-    return sqlite_uri(Path(given)) if _is_mlflow_database(Path(given)) else None
+    path = Path(given)
+    if os.path.isfile(path / "0" / "meta.yaml") and os.path.isdir(path / ".trash"):  # MLflow's old file store
+        return path.resolve().as_uri()
+    return sqlite_uri(path) if _is_mlflow_database(path) else None
 
 
 def _is_mlflow_database(path: Path) -> bool:

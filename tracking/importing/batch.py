@@ -184,7 +184,7 @@ class Batch:
         with self.ledger.transaction():
             self._removed += from_experiments.follow_removals(self.intake, contents)
             if contents.table is not None:
-                state = FileState(f"MLflow {contents.key}".encode(), 0, time.time_ns(), 0)
+                state = FileState(from_experiments.note_name(contents), 0, time.time_ns(), 0)
                 found = Found(Path(contents.name), EVERYWHERE, is_named=True)
                 self._take(_Pending(found, state, self.ledger.files.named(state.name)), contents.table)
             self.store_traced(contents)

@@ -3,16 +3,17 @@
 import math
 from collections import defaultdict
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from effortgate.tracking.basics.errors import InputError
+from effortgate.tracking.basics.errors import InputError, NotFoundError
 from effortgate.tracking.basics.notices import Notice, logger
 from effortgate.tracking.basics.rewards import REWARD_FIELDS
 from effortgate.tracking.formats.findings import Finding, Options, Statement
-from effortgate.tracking.from_mlflow.reading import Contents, Memory, read_recent_traces
+from effortgate.tracking.from_mlflow.reading import Contents, Memory, read_experiments, read_recent_traces
 from effortgate.tracking.from_mlflow.source import MlflowSource, uri_of
 from effortgate.tracking.from_mlflow.traced_sessions import Owner, Traced
 from effortgate.tracking.importing.dropped_rows import is_only_a_row
@@ -20,7 +21,7 @@ from effortgate.tracking.importing.importer import Importer
 from effortgate.tracking.ledger.forgetting import forget
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.ledger.ledger import Ledger
-from effortgate.tracking.sessions.record import Record, stamp_now
+from effortgate.tracking.sessions.record import Record, SessionKey, stamp_now
 from effortgate.tracking.sessions.settings import Followed
 
 _SESSIONS_AT_A_TIME = 200
@@ -52,6 +53,22 @@ def follow(ledger: Ledger, uri: str, followed: Followed, full: bool) -> int:
     if contents.refusals:
         raise InputError(contents.refusals[0].reason)
     return sum(change != "unchanged" for change in intake.changes.values())
+
+
+def note_name(contents: Contents) -> bytes:
+    """Under this the ledger notes their rows, as it does a file's under its path."""
+    return f"MLflow {contents.key}".encode()
+
+
+def entries_from(ledger: Ledger, source: MlflowSource) -> list[int]:
+    """The entries that importing these experiments gave. Feedback only rates a session, so it gives none."""
+    contents = read_experiments(source, Options(), partial(recall, ledger))
+    seen = ledger.files.named(note_name(contents))
+    traced = [ledger.entry(SessionKey(harness, session_id)) for harness, session_id in contents.sessions if harness]
+    entry_ids = [*((*seen.rows, *seen.dropped) if seen else ()), *(entry.id for entry in traced if entry)]
+    if not entry_ids:
+        raise NotFoundError(f"no session of this home came from the {contents.name}; name those that were imported")
+    return entry_ids
 
 
 def store_sessions(importer: Importer, contents: Contents, options: Options) -> None:

@@ -13,7 +13,7 @@ import pytest
 
 import effortgate
 from services import mlflow_server
-from support import SONNET, cli, cli_json, log, write_csv
+from support import SONNET, cli, cli_json, log, write, write_csv
 
 in_a_file = pytest.mark.parametrize("theirs", ["file"], indirect=True)
 
@@ -89,6 +89,24 @@ def test_a_second_import_follows_what_changed(theirs):
     assert theirs.import_(harness="mine").forgotten == 1
     theirs.import_(harness="mine", replace=True)
     assert len(effortgate.sessions()) == 4
+
+
+@in_a_file
+def test_forget_takes_an_experiment_back_and_a_folder_does_not(theirs):
+    sweep(theirs, tasks=1)
+    theirs.claude_turn("traced")
+    theirs.import_(harness="mine")
+    effortgate.import_(write_csv("other.csv", [{"harness": "mine", "reward": 1}]))
+    assert effortgate.forget(".", dry_run=True).sessions == 1
+    assert cli_json("forget", "mlflow.db", "--mlflow-experiment", theirs.name)["sessions"] == 3
+    assert (theirs.import_(harness="mine").forgotten, len(effortgate.sessions())) == (3, 1)
+
+
+def test_an_old_folder_of_runs_is_told_how_to_be_read():
+    write("mlruns/0/meta.yaml", "name: Default")
+    Path("mlruns/.trash").mkdir()
+    with pytest.raises(effortgate.InputError, match="migrate-filestore"):
+        effortgate.compare("mlruns")
 
 
 def test_a_tables_refusals_name_the_run(theirs):
