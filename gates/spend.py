@@ -26,7 +26,8 @@ from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.timeline import Quarter, decode_timeline
 
 KEYS = ("model", "effort", "project", "branch", "category", "harness", "day", "week", "month")
-"""What spending can be grouped by."""
+"""What spending can be grouped by, beside a tag."""
+TAG_KEY = "tag:"
 _TIME_KEYS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 _MIDNIGHT = time()
 _DIGITS = 10
@@ -55,6 +56,7 @@ class Expense(Struct, gc=False):
     branch: str | None = None
     assignment: str | None = None
     cost_uncertain: bool = False
+    tags: dict[str, str] = {}
     timeline: Sequence[Quarter] = ()
     """When it was spent. Without one, that was as it ended."""
 
@@ -248,6 +250,8 @@ def _values_of(expenses: Sequence[Expense], key: str) -> list[str | None]:
     if key in _TIME_KEYS:
         times = (expense.times for expense in expenses)
         return [_period_of(_local_day(at[0]), _TIME_KEYS[key]) if at else None for at in times]
+    if key.startswith(TAG_KEY):
+        return [expense.tags.get(key.removeprefix(TAG_KEY)) for expense in expenses]
     return list(map(attrgetter(key), expenses))
 
 

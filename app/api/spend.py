@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from effortgate.experiments.assignment import ASSIGNMENT, is_replay_assignment
 from effortgate.gates.arms import ArmSummary, summarise
-from effortgate.gates.spend import KEYS, Spend, add_up, expenses_of, worth_trying
+from effortgate.gates.spend import KEYS, TAG_KEY, Spend, add_up, expenses_of, worth_trying
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import HomeLike
@@ -29,8 +29,9 @@ def spend(
     """Add up what the sessions cost, and name the test most worth running. It needs no reward.
 
     Args:
-        by: What to group by: `model`, `effort`, `project`, `branch`, `category`, `harness`, `day`, `week` or `month`,
-            or several. By default, model and effort. Money counts on the day that it was spent, in local time.
+        by: What to group by: `model`, `effort`, `project`, `branch`, `category`, `harness`, `day`, `week`, `month` or
+            `tag:NAME`, or several. By default, model and effort. Money counts on the day that it was spent, in local
+            time.
         since: Only what was spent at or after this time. Without a zone, it is local time.
         until: Only what was spent before this time.
         home: The home to use.
@@ -40,7 +41,8 @@ def spend(
             print(group.project, group.cost_usd)
     """
     named = [name for item in ([by] if isinstance(by, str) else by) for name in str(item).split(",")]
-    keys = list(dict.fromkeys(values.choice(name, "--by", KEYS) for name in named)) or ["model", "effort"]
+    checked = (name if name.startswith(TAG_KEY) else values.choice(name, "--by", KEYS) for name in named)
+    keys = list(dict.fromkeys(checked)) or ["model", "effort"]
     start = parse_local_time(since, "--since") if since else None
     end = parse_local_time(until, "--until") if until else None
     if start and end and start > end:

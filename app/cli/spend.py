@@ -40,7 +40,7 @@ _LONG_NAME = 30
     "--by",
     multiple=True,
     metavar="KEY",
-    help="model, effort, project, branch, category, harness, day, week or month. By default, model and effort.",
+    help="model, effort, project, branch, category, harness, day, week, month or tag:NAME. By default model, effort.",
 )
 @click.option("--since", metavar="TIME", help="Only what was spent at or after this local time.")
 @click.option("--until", metavar="TIME", help="Only what was spent before this local time. A date is its start.")

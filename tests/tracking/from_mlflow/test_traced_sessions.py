@@ -13,7 +13,7 @@ from effortgate.tracking.from_mlflow.server import Server
 from effortgate.tracking.ledger.intake import Intake
 from effortgate.tracking.sessions.record import LATER, SessionKey
 from effortgate.workspace.opening import open_workspace
-from support import SONNET, at, cli, log, only_session, prompt, reply, write
+from support import SONNET, at, cli, cli_json, log, only_session, prompt, reply, write
 
 
 @pytest.fixture
@@ -63,6 +63,17 @@ def test_claude_codes_traces_are_a_session_and_only_new_spans_are_fetched(theirs
     assert (theirs.import_().updated, fetched) == (1, [later])
     session = only_session()
     assert (session.cost_usd, session.ended_at, session.failure) == (1, at(6), "rate_limit")
+
+
+def test_a_teams_money_is_told_by_user(theirs):
+    one, two = "one@example.invalid", "two@example.invalid"
+    for session, user in enumerate([one, two, two]):
+        request = {"session.id": f"s{session}", "user.email": user, "cost_usd": 2, "output_tokens": 10}
+        theirs.send([("claude_code.llm_request", None, (0, 1), request)])
+    theirs.import_()
+    groups = cli_json("spend", "--by", "tag:user")["groups"]
+    assert [(each["tag:user"], each["cost_usd"]) for each in groups] == [(two, 4), (one, 2)]
+    assert two in cli("spend", "--by", "tag:user").stdout
 
 
 def test_spans_that_arrive_later_add_to_their_trace(theirs):
