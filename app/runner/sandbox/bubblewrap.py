@@ -131,6 +131,10 @@ class Bubblewrap(Room):
         private.mkdir(parents=True)
         yield Mount("shared", folder, private)
         yield Mount("shared", private, private)  # Codex's own sandbox covers a folder in /tmp at each of its paths
+        if folder == Path(self.environment.get("TMPDIR") or "/tmp").resolve():
+            # Tools reuse a folder of a fixed name there, as pytest does, and the user's is read-only.
+            (private / self.scratch.name).mkdir()
+            self.variables["TMPDIR"] = str(folder / self.scratch.name)
         with os.scandir(folder) as listing:
             entries = sorted(listing, key=_changed_at, reverse=True)[:_MOST_ENTRIES]
         for entry in entries:

@@ -131,7 +131,7 @@ class Sandbox(Executor):
             return Ending(NOT_EXECUTABLE, "not_launched", f"its sandbox could not be made: {error}")
         room.share_logins()
         # What starts the sandbox is outside it, so it must not start among an attempt's files.
-        ending = super().run(wrapped, room.scratch, variables, must_halt=on_each_tick, **options)
+        ending = super().run(wrapped, room.scratch, variables | room.variables, must_halt=on_each_tick, **options)
         room.share_logins()
         if ending.cause == "exit" and not room.has_started():
             return Ending(NOT_EXECUTABLE, "not_launched", "its sandbox could not be made")

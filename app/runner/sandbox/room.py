@@ -25,6 +25,8 @@ class Room(ABC):
     """The clients whose logins may be used."""
     lent: set[Path] = field(default_factory=set)
     """The checkout's dependency folders that have a place in the work folder."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """What must differ in a command's environment. `wrapped` finds that out."""
 
     @property
     def scratch(self) -> Path:

@@ -82,6 +82,14 @@ def test_no_solution_and_no_credential_can_be_read_and_all_else_can(has_layers, 
             )
 
 
+def test_a_tool_can_use_its_usual_folder_among_the_temporary_files(has_layers, tmp_path, monkeypatch):
+    earlier = write(tmp_path / "temporary/pytest-of-me/pytest-0", "theirs")
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    with inside(answer_task()) as run:
+        assert run('mkdir -p "$TMPDIR/pytest-of-me/pytest-1" && echo made') == "made"
+    assert list((tmp_path / "temporary").rglob("*")) == [earlier.parent, earlier]
+
+
 def test_only_writes_to_the_work_folder_and_what_is_allowed_last(has_layers, tmp_path):
     task = answer_task()
     user, allowed = Path.home(), write(tmp_path / "allowed/file", "")
