@@ -84,6 +84,10 @@ def mine(home: str | None, as_json: bool, **options: Any) -> None:
             warn(result.likely_cause)
     else:
         show(*_mined(result, options["output"]), *_after_mining(result, options["output"], home), *_rejections(result))
+    _exit_if_interrupted(result)
+
+
+def _exit_if_interrupted(result: "MineResult") -> None:
     if result.interrupted:
         warn("interrupted; the same command goes on from the tasks found so far")
         raise SystemExit(_INTERRUPTED)
@@ -242,6 +246,7 @@ def tune(home: str | None, sync: bool, as_json: bool, yes: bool, require: str | 
             with redirect_stdout(sys.stderr):
                 show(*_mined(result, str(result.path)), *_rejections(result))
                 click.echo()
+            _exit_if_interrupted(result)
 
         result = effortgate.tune(
             **options,
