@@ -58,14 +58,7 @@ _DEFAULT_EFFORTS = {
     "claude-fable-5-2": "medium",
     "claude-opus-5-6": "medium",
     "claude-sonnet-5-6": "medium",
-    "claude-haiku-5-5": "medium",
-    "claude-opus-5-5": "medium",
-    "claude-sonnet-5-5": "medium",
-    "claude-opus-5": "high",
-    "claude-sonnet-5": "high",
-    "claude-opus-4-8": "high",
     "claude-opus-4-7": "xhigh",
-    "claude-opus-4-6": "high",
     "claude-sonnet-4-6": "high",
 }
 """What version 2.1.358 sent. It differs by model, so that of an unlisted one is unknown."""
