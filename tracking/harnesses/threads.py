@@ -47,6 +47,8 @@ class Call(Struct, array_like=True, gc=False):
     """Web searches, which are billed by the request."""
     aside: bool = False
     """Whether it was made beside the work, as to an advisor, and so says nothing of the session's arm."""
+    key_may_repeat: bool = False
+    """Whether its id is so short that another session's reply may have it. Only one of the same time is then a copy."""
 
     @property
     def prompt_size(self) -> int:

@@ -163,10 +163,10 @@ def _threads_to_rebill(log: ThreadLog, relatives: dict[int, ThreadLog], was_stor
     if not relatives:
         return {}
     affected = {thread_id: other for thread_id, other in relatives.items() if other.bills and log.bills}
-    unclaimed = {call.key for call in log.calls}
+    unclaimed = {(call.key, call.at if call.key_may_repeat else None) for call in log.calls}
     # Only the earliest other holder of a call can have owned it.
     for thread_id, other in sorted(relatives.items(), key=lambda item: seniority(item[1])):
-        if held := unclaimed.intersection(call.key for call in other.calls):
+        if held := unclaimed.intersection((call.key, at) for call in other.calls for at in (call.at, None)):
             unclaimed -= held
             if was_stored or seniority(log) < seniority(other):
                 affected[thread_id] = other

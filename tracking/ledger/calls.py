@@ -135,7 +135,10 @@ def _is_inherited(call: Call, log: ThreadLog, same_key: Iterable[Call]) -> bool:
     if log.inherited_until and call.at and call.at <= log.inherited_until:
         return True
     # A gateway may give one id to different replies. A copy has the original's time or its prompt, or no counts.
-    return any(call.at == other.at or call.prompt_size in (0, other.prompt_size) for other in same_key)
+    return any(
+        call.at == other.at or (call.prompt_size in (0, other.prompt_size) and not other.key_may_repeat)
+        for other in same_key
+    )
 
 
 def own_bill(log: ThreadLog, own: list[Call], relatives: Iterable[ThreadLog]) -> list[Usage] | None:

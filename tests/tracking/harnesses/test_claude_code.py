@@ -35,6 +35,14 @@ def test_a_resumed_reply_is_billed_once_to_the_earliest_session(order):
     assert sessions[1].started_at == at(20)
 
 
+@pytest.mark.parametrize("order", list(permutations("abc")))
+def test_a_short_id_is_a_copy_only_at_the_same_time(order):
+    rows = {"a": [reply("a", "m1")], "b": [reply("b", "m1", 5)], "c": [reply("c", "m1", 5), reply("c", "m2", 9)]}
+    for name in order:
+        effortgate.import_(write(f"{name}.jsonl", rows[name]))
+    assert [session.input_tokens for session in effortgate.sessions()] == [100, 100, 100]
+
+
 def test_a_marked_fork_never_takes_its_parents_reply_even_if_it_ends_first():
     write("a.jsonl", [reply("a", "m1"), reply("a", "m3", 50)])
     write("b.jsonl", [reply("b", "m1", forkedFrom={"sessionId": "a"}), reply("b", "m2", 5)])

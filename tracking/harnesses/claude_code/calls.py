@@ -48,6 +48,7 @@ class Replies:
             call.searches = usage.server_tool_use.web_search_requests or 0
 
         if last_row is None:
+            call.key_may_repeat = len(identity) < _SHORTEST_UNIQUE_ID
             self._calls[identity] = [call]
         elif self._is_another_reply(identity, call, last_row):
             self._calls[identity].append(call)
@@ -61,7 +62,7 @@ class Replies:
         for index, iteration in enumerate(iterations):
             if iteration.type in _BILLED_BESIDE_THE_REPLY:
                 beside = _call(iteration.model or same_id[-1].model, None, iteration, same_id[-1].at)
-                beside.aside = True
+                beside.aside, beside.key_may_repeat = True, same_id[-1].key_may_repeat
                 beside.variant = _IN_THE_US if region == "us" else None
                 self._beside.setdefault((identity, len(same_id) - 1, index), beside).keep_greatest(beside)
 
@@ -79,12 +80,12 @@ class Replies:
         return 0 < earlier.prompt_size != call.prompt_size > 0
 
     def calls(self) -> list[Call]:
-        """Each with its key. Where an id repeats, or is so short that another session's may, the time is part of it."""
+        """Each with its key. Where an id repeats, the time tells its replies apart, here and in any copy."""
         calls = [call for same_id in self._calls.values() for call in same_id]
         identities: Iterable[str] = self._calls.keys()
-        if len(calls) > len(self._calls) or (calls and min(map(len, identities)) < _SHORTEST_UNIQUE_ID):
+        if len(calls) > len(self._calls):
             identities = [
-                identity if len(same_id) == 1 and len(identity) >= _SHORTEST_UNIQUE_ID else f"{identity} {call.at}"
+                identity if len(same_id) == 1 else f"{identity} {call.at}"
                 for identity, same_id in self._calls.items()
                 for call in same_id
             ]
