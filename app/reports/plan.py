@@ -81,7 +81,7 @@ def _budget(plan: ReplayPlan) -> str:
     so_far = f"{dollars(plan.spent_usd)} is spent. " if plan.spent_usd else ""
     return (
         f"{so_far}No attempt starts that would pass it at the costs seen so far. A known client is ended at it, so "
-        f"each of {plural(plan.jobs, 'job')} can overshoot it by one request; any other agent, by one attempt."
+        "each job can overshoot it by one request; any other agent, by one attempt."
     )
 
 
@@ -115,7 +115,7 @@ def _chances(outlook: Outlook, plan: ReplayPlan) -> str:
         "every task is a tie."
     )
     if plan.replay.repeats == "auto" and plan.usd_for_all is None:
-        return f"Its chance depends on how far the budget reaches. A loss of 0.25 {needed}"
+        return f"The chance of one depends on how far the budget reaches. A loss of 0.25 {needed}"
     tasks = plural(outlook.tasks, "task")
     if outlook.tasks > plan.total_tasks:
         tasks = f"{plural(plan.total_tasks, 'task')}, run {outlook.tasks / plan.total_tasks:.1f} times each,"
