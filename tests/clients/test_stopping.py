@@ -10,7 +10,7 @@ import effortgate
 from clients.bills import assert_billed
 from clients.machine import PATIENCE, finish
 from clients.mock_api import Step, Tokens
-from clients.pinned import CLAUDE_CODE, CLIENTS
+from clients.pinned import CLAUDE_CODE, CLIENTS, GPTME
 from clients.terminal import CTRL_C, Terminal
 from support import eventually, only_session
 
@@ -74,7 +74,9 @@ def test_ctrl_c_is_billed_but_not_checked(client, machine, api):
     assert terminal.exit_status() == 130, terminal.last_words
     session = only_session()
     assert (session.status, session.reward, session.effort, session.running) == ("interrupted", None, "low", False)
-    assert_billed(machine, session)
+    # On a terminal gptme also asks for a title, and logs that nowhere.
+    titles = [request for request in api.requests if client is GPTME and "conversation titles" in str(request.body)]
+    assert_billed(machine, session, [request for request in api.requests if request not in titles])
     assert still_working_in(machine) == []
 
 
