@@ -1,10 +1,18 @@
 """`tune` takes real Claude Code from its own log to the right pick, and `apply` makes its next session run that."""
 
 import json
+import os
+from unittest.mock import patch
+
+import pytest
 
 from clients.mock_api import Step, Tokens, conversation
 from clients.pinned import CLAUDE_CODE
+from effortgate.gates.replay.proposal import Habits
+from effortgate.tracking.harnesses.registry import harness_named
+from effortgate.tracking.sessions.settings import Settings
 from repositories import CHECK, commit
+from support import write
 
 OPUS, SONNET = "claude-opus-5-6", "claude-sonnet-5-6"
 OUTPUT_AT = {"high": 6000, "medium": 4000, "low": 3000}
@@ -26,6 +34,18 @@ def fail_low_effort(api):
         return request, CLAUDE_CODE.shell("touch a.txt b.txt c.txt", tokens=tokens)
 
     api.receive = receive_by_effort
+
+
+@pytest.mark.parametrize("scope", ["user", "project"])
+@pytest.mark.parametrize("model", [None, "sonnet", "claude-opus-4-7"])
+def test_without_logs_the_control_is_what_the_client_would_run(machine, api, model, scope):
+    folder = machine.claude_folder if scope == "user" else machine.repo / ".claude"
+    write(folder / "settings.json", json.dumps({"effortLevel": "low"} | ({"model": model} if model else {})))
+    with patch.dict(os.environ, machine.env, clear=True):
+        proposed = Habits([], Settings(), [machine.repo], harness_named("claude-code")).control(None).arm
+    machine.call("claude", "-p", api.prompt("work")).check_returncode()
+    (sent,) = api.requests_of("work")
+    assert (proposed.model, proposed.effort) == (sent.model, sent.effort)
 
 
 def test_three_efforts_on_two_models_end_in_the_cheapest_that_works(machine, api):

@@ -72,7 +72,7 @@ def test_the_users_own_command_decides_the_client():
 
 def test_without_logs_the_control_is_the_clients_setting_and_the_projects_own_comes_first():
     claude_settings(model="opus[1m]", effortLevel="high", modelSettings={SONNET: {"effortLevel": "xhigh"}})
-    assert control() == (f"claude-code:{OPUS}@high", "there are no logs yet, and Claude Code is set to it")
+    assert control() == (f"claude-code:{OPUS}@medium", "there are no logs yet, and Claude Code is set to it")
     claude_settings("shop/.claude/settings.local.json", model="sonnet")
     assert control()[0] == f"claude-code:{SONNET}@xhigh"
 

@@ -62,6 +62,8 @@ _DEFAULT_EFFORTS = {
     "claude-sonnet-4-6": "high",
 }
 """What version 2.1.358 sent. It differs by model, so that of an unlisted one is unknown."""
+_NEWER_MODELS = r"claude-[a-z]+-(5-\d|[6-9])"
+"""For these it ignores the `effortLevel` at the top of the user's settings, though not of a project's."""
 _ALIASES = {
     "fable": "claude-fable-5-2",
     "best": "claude-opus-5-6",
@@ -181,8 +183,12 @@ class ClaudeCode(Harness):
         return name or None
 
     def chosen_effort(self, model: str, project: Path) -> str | None:
-        keys = ("modelSettings", model, "effortLevel"), ("effortLevel",)
-        effort = _variable(_EFFORT_VARIABLE, project) or first_setting(_settings_files(project), *keys)
+        *of_project, own = _settings_files(project)
+        keys = [("modelSettings", model, "effortLevel"), ("effortLevel",)]
+        own_keys = keys[:1] if re.match(_NEWER_MODELS, model) else keys
+        effort = (
+            _variable(_EFFORT_VARIABLE, project) or first_setting(of_project, *keys) or first_setting([own], *own_keys)
+        )
         return effort if effort in (*_SAVED_EFFORTS, "max") else None
 
     def lines_for_settings(self, efforts: Mapping[str, str | None], model: str | None) -> list[SettingLine]:
