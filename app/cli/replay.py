@@ -316,9 +316,10 @@ class _ProgressLines:
     def show(self, progress: "ReplayProgress") -> None:
         name_width = max(len(ruling.treatment) for ruling in progress.rulings)
         money_is_due = progress.spent_usd != self._spent_shown and time.monotonic() > self._shown_at + _QUIET_SECONDS
+        furthest = max(progress.rulings, key=lambda ruling: (not ruling.is_decided, len(ruling.evidence.pairs)))
         for ruling in progress.rulings:
             n_tasks = len(ruling.evidence.pairs)
-            if n_tasks == self._tasks_shown.get(ruling.treatment) and (ruling.is_decided or not money_is_due):
+            if n_tasks == self._tasks_shown.get(ruling.treatment) and not (money_is_due and ruling is furthest):
                 continue
             self._spent_shown, self._shown_at = progress.spent_usd, time.monotonic()
             self._tasks_shown[ruling.treatment] = n_tasks
