@@ -80,7 +80,7 @@ def _trials(world: World, horizon: int, so_far: Sequence[TaskDifference]) -> "ND
     """By trial and task, the two ends of the difference."""
     import numpy as np
 
-    draws = np.random.default_rng(0).random((TRIALS, horizon))
+    draws = np.random.default_rng(0).random((horizon, TRIALS)).T  # a trial starts alike at any horizon
     differences = (draws < world.wins).astype(float) - (draws >= 1 - world.losses)
     trials = np.stack([differences, differences], axis=-1)
     trials[:, : len(so_far)] = np.array(so_far, dtype=float).reshape(-1, 2)
