@@ -25,6 +25,8 @@ class _Choice(NamedTuple):
     advice: Sequence[Advice]
     value: str | None
     """None if no arm is known to be safe for all of that work."""
+    is_model_alone: bool = False
+    """Whether a verdict on efforts overrules the effort of the whole arm that this chooses."""
 
     @property
     def is_of_model(self) -> bool:
@@ -40,7 +42,8 @@ class _Choice(NamedTuple):
             return []
         served = self.advice if self.is_disputed else [one for one in self.advice if one.arm]
         arms = list(dict.fromkeys(one.work.arm(self.value) for one in served))
-        return [arms[0].parent] if self.is_of_model and len(arms) > 1 else arms  # it was advised at several efforts
+        at_several_efforts = self.is_of_model and len(arms) > 1
+        return [arms[0].parent] if at_several_efforts or self.is_model_alone else arms
 
 
 def client_settings(advice: Sequence[Advice], about: Advice | None = None) -> list[ClientSetting]:
@@ -76,8 +79,17 @@ def _choices(harness: Harness, advice: Sequence[Advice]) -> list[_Choice]:
     for one in advice:
         by_setting[one.work.vary, None if is_shared else one.work.model].append(one)
     choices = [_Choice(given, safe_for_all(given)) for given in by_setting.values() if any(one.arm for one in given)]
-    return [
+    choices = [
         choice if all(harness_named(arm.harness) is harness for arm in choice.arms) else choice._replace(value=None)
+        for choice in choices
+    ]
+    set_efforts = [arm for choice in choices if not choice.is_of_model for arm in choice.arms]
+
+    def is_overruled(arm: Arm) -> bool:
+        return any((is_shared or other.model == arm.model) and other.effort != arm.effort for other in set_efforts)
+
+    return [
+        choice._replace(is_model_alone=choice.advice[0].work.vary == ARM and any(map(is_overruled, choice.arms)))
         for choice in choices
     ]
 
@@ -97,7 +109,8 @@ def _key(line: SettingLine) -> str:
 
 
 def _instruction(harness: Harness, choices: Sequence[_Choice], line: SettingLine) -> str:
-    arms = dict.fromkeys(arm for choice in choices for arm in choice.arms)
+    chosen = dict.fromkeys(arm for choice in choices for arm in choice.arms)
+    arms = [arm for arm in chosen if arm.effort or not any(other.effort and other.parent == arm for other in chosen)]
     what = " and ".join(f"{arm.model} at {arm.effort} effort" if arm.effort else arm.model for arm in arms)
     if disputed := [choice for choice in choices if choice.is_disputed]:
         return (
@@ -124,7 +137,7 @@ def _exceptions(harness: Harness, choice: _Choice) -> list[ClientSetting]:
     """A command for each arm that is advised for some work, but is not the setting's value."""
     by_arm = defaultdict(list)
     for one in choice.advice:
-        if one.arm not in (None, choice.value):
+        if one.arm and (one.arm != choice.value or choice.is_model_alone):
             by_arm[one.work.arm(one.arm or "")].append(one)
     names_model = choice.is_of_model or len({one.work.model for one in choice.advice}) > 1
     opening = "" if choice.value else f"{_dispute([choice])} None is known to be safe for all of it. "

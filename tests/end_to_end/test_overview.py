@@ -112,9 +112,9 @@ def test_effort_runs(samples, mlflow):
     effortgate.sync()
     with served_ui() as (_, links), chromium() as page:
         page.goto(links["Open"])
-        expect(headline(page)).to_have_text(
-            "Keep high effort with gemini-3-flash-preview and with gemini-3-pro-preview."
-        )
+        expect(headline(page)).to_have_text("Keep high effort for each of these 2 kinds of work.")
+        for model in ("gemini-3-flash-preview", "gemini-3-pro-preview"):
+            expect(page.locator("tr:visible", has_text=f"with {model}")).to_contain_text("Keep high effort")
         assert page.locator("svg.chart:visible").count() == 10
         anchors = page.locator("nav a").evaluate_all("links => links.map(link => link.hash)")
         for anchor in anchors:

@@ -169,6 +169,9 @@ def test_the_demo_shows_everything_and_never_mixes_with_a_real_store(home, monke
     assert made["gates"][0]["summary"] == "medium is no worse than high for triage, at 0.59× the cost."
     assert [(cell["verdict"], cell["tasks_lost"]) for cell in made["replay"]["cells"]] == [("worse", 7)]
     assert made["search"]["pick"] == {"harness": "claude-code", "model": "claude-sonnet-5-6", "effort": "medium"}
+    steps = " ".join(effortgate.report(home=made["home"]).markdown.split())
+    assert "run claude-sonnet-5-6 at high effort, which is safe for all" in steps
+    assert "run claude-sonnet-5-6 at medium effort" not in steps, "the search's pick may not undo that setting"
     store = Path(made["home"], "mlruns")
     replayed = effortgate.sessions(category="replay", home=made["home"])
     report = effortgate.report("replay-low", home=made["home"])
