@@ -212,14 +212,16 @@ def _task_tables(arms: Sequence[str], tasks: Sequence[_Task], links: Mapping[str
         if some
     ]
     widest = sorted(tasks, key=lambda task: -task.gap)[:_MOST_TASKS_IN_MARKDOWN]
-    short: list[Block] = [_table(arms, sorted(widest, key=lambda task: task.number), {})]
+    short: list[Block] = [_table(arms, sorted(widest, key=lambda task: task.number), {}, most_columns=len(arms))]
     if len(widest) < len(tasks):
         note = f"The arms are furthest apart on these {len(widest)} tasks. The HTML report lists all {len(tasks):,}."
         short.insert(0, Paragraph(note))
     return [Only(["html"], folds), Only(["markdown"], short)]
 
 
-def _table(arms: Sequence[str], tasks: Sequence[_Task], links: Mapping[str, str]) -> Table:
+def _table(arms: Sequence[str], tasks: Sequence[_Task], links: Mapping[str, str], most_columns: int = 3) -> Table:
+    """A column for each arm, or where so many would not fit on the page, a row."""
+
     def name(task: _Task) -> Text:
         title = [task.subject, Span(task.name, "quiet")] if task.subject else [task.name]
         return joined(Span(f"#{task.number}", "quiet"), *title, by=" ")
@@ -233,6 +235,12 @@ def _table(arms: Sequence[str], tasks: Sequence[_Task], links: Mapping[str, str]
             *(Span("check", link=links[name]) for name in arm.check_names if name in links),
             by=" ",
         )
+
+    if len(arms) > most_columns:
+        ran = [(task, place, arm) for task in tasks for place, arm in enumerate(a for a in task.arms if a.attempts)]
+        rows = [["" if place else name(task), arm.arm, outcome(arm)] for task, place, arm in ran]
+        anchors = [f"task-{task.number}" + (f"-{place}" if place else "") for task, place, _ in ran]
+        return Table(["Task", "Arm", "Result"], rows, anchors)
 
     rows = [[name(task), *map(outcome, task.arms)] for task in tasks]
     # The space keeps an arm whose name starts with `>` from being taken for a column of numbers.

@@ -371,6 +371,8 @@ def _break_even(cell: CellResult) -> Text | None:
     if words is None:
         return None
     value = "none" if cell.break_even_usd is None else dollars(cell.break_even_usd)
+    if cell.work.vary == ARM:  # its name is long, and stands just above
+        words = words.replace(cell.treatment, "it", 1)
     return _figure(value, f"({words.removeprefix('none, ')})")
 
 

@@ -142,10 +142,11 @@ def test_a_comparisons_verdict_and_next_step_are_on_a_phones_first_screen(page):
     ]
     open_file(page, effortgate.compare(write_csv("results.csv", rows)).to_html())
     page.set_viewport_size({"width": 390, "height": 844})
-    for part in (*page.locator(".verdicts").get_by_text("better").all(), page.locator(".next p").first):
+    verdicts = page.locator(".verdicts").first  # those that the pick rests on
+    for part in (*verdicts.get_by_text("better").all(), page.locator(".next p").first):
         box = part.bounding_box()
         assert box["x"] + box["width"] <= 390 and box["y"] < 844
-    assert page.locator(".verdicts").get_by_text("better").count() == 2
+    assert verdicts.get_by_text("better").count() == 2
 
 
 def test_in_a_notebook_the_page_styles_only_itself(page):
