@@ -64,9 +64,10 @@ def test_the_page_shows_all_history_though_the_newest_sessions_rank_the_arms_in_
 
     with served_ui("<b>trial</b>") as (_, links), chromium() as page:
         page.goto(links["Open"])
-        assert page.locator("h1").inner_text() == "medium is worse than high for triage, at 0.5× the cost."
+        assert page.locator("h1").inner_text().startswith("This verdict is stale: the mean reward of high for triage")
+        assert "worse (stale), at 0.5× the cost" in page.locator("body").inner_text()
         assert "Experiment <b>trial</b>" in page.locator("body").inner_text()
-        assert page.locator("svg").count() == 2
+        assert page.locator("svg").count() == 1
 
 
 @services
