@@ -16,7 +16,7 @@ from support import write
 
 OPUS, SONNET = "claude-opus-5-6", "claude-sonnet-5-6"
 OUTPUT_AT = {"high": 6000, "medium": 4000, "low": 3000}
-"""Opus costs twice as much, so even at low it is dearer than Sonnet at medium."""
+"""Low gives up after one reply. So Opus at low is cheaper than the pick, and its ladder is tested too."""
 
 
 def fail_low_effort(api):
@@ -65,8 +65,8 @@ def test_three_efforts_on_two_models_end_in_the_cheapest_that_works(machine, api
         f"{SONNET}@high": "no_worse",
         f"{SONNET}@medium": "no_worse",
         f"{SONNET}@low": "worse",
-        f"{OPUS}@medium": "no_saving",
-        f"{OPUS}@low": "not_tested",
+        f"{OPUS}@medium": "no_worse",
+        f"{OPUS}@low": "worse",
     }
     asked = {(request.model, request.effort) for request in api.requests[daily:] if request.script == "work"}
     assert asked == {(model, effort) for model in (OPUS, SONNET) for effort in OUTPUT_AT}
