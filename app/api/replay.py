@@ -131,7 +131,7 @@ def replay_mine(
             raise InputError(f"{name} must be at least 1, not {number}")
     if test is not None and not test.strip():
         raise InputError("test must be a command, such as 'pytest {tests}'")
-    jobs = min(_cores(), MAX_JOBS) if jobs is None else jobs
+    jobs = min(usable_cores(), MAX_JOBS) if jobs is None else jobs
     jobs = values.count(values.number(jobs, "--jobs", 1, MAX_JOBS), "--jobs")
     place, path = Path(repo).expanduser().resolve(), Path(output).expanduser().absolute()
     git = Git(checkout_root(place))
@@ -171,7 +171,7 @@ def replay_mine(
     )
 
 
-def _cores() -> int:
+def usable_cores() -> int:
     """Those that this process may use, which in a container are fewer than the machine's."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

@@ -1,12 +1,11 @@
 """`tune`: `replay mine` and then `replay run --vary arm --repeats auto`, with arms from the user's own logs."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
-from effortgate.api.replay import MineResult, Proposal, replay_mine, replay_run
+from effortgate.api.replay import MineResult, Proposal, replay_mine, replay_run, usable_cores
 from effortgate.experiments.definition import ARM, AUTO, Experiment
 from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft, define_replay
 from effortgate.gates.replay.planning import ReplayPlan
@@ -112,7 +111,7 @@ def tune(
             output=task_file,
             test=test,
             enough=ENOUGH_TASKS,
-            jobs=jobs and min(jobs, os.cpu_count() or 1),
+            jobs=jobs and min(jobs, usable_cores()),
             install=install,
             sandbox=sandbox,
             allow=allow,

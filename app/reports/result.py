@@ -152,7 +152,7 @@ def result_page(
 def answer_blocks(readout: ReplayReadout, home: str | None) -> list[Block]:
     """The least that a search can end on, with the answer last, where a terminal leaves the eye."""
     named = [readout.experiment, *(["--home", home] if home else [])]
-    spent = f"It has spent {dollars(readout.spent_usd)}. `{_command('report', *named)}` has the evidence."
+    spent = f"It has spent {dollars(readout.spent_usd)}. `{command_to_type('report', *named)}` has the evidence."
     is_all_said = readout.state == "conclusive" and readout.pick and not readout.stale
     way_on = [] if is_all_said else [Paragraph(readout.next_step_now)]
     return [
@@ -278,10 +278,10 @@ def _next_step(result: Readout | Findings, savings: Sequence[str]) -> Section:
 def _applying(readout: Readout, named: Sequence[str]) -> list[Block]:
     if not (readout.pick and readout.client_settings) or readout.stale:
         return []
-    return [Paragraph("To set that for the project that you are in:"), Code([_command("apply", *named)])]
+    return [Paragraph("To set that for the project that you are in:"), Code([command_to_type("apply", *named)])]
 
 
-def _command(*arguments: str) -> str:
+def command_to_type(*arguments: str) -> str:
     return shlex.join(["effortgate", *arguments])
 
 

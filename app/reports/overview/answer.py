@@ -12,6 +12,7 @@ from effortgate.reports.overview.advice import AdviceCard, Gate
 from effortgate.reports.overview.curves import Curve
 from effortgate.reports.overview.scope import Scope
 from effortgate.reports.overview.spending import Breakdown, Total
+from effortgate.reports.result import command_to_type
 from effortgate.tracking.basics.names import is_known
 from effortgate.tracking.basics.wording import plural
 
@@ -77,19 +78,15 @@ def _stale(evidence: Evidence) -> list[tuple[Gate, Staleness]]:
     ]
 
 
-def _command(*words: str) -> str:
-    return shlex.join(["effortgate", *words])
-
-
 def _nothing_yet(home_option: list[str]) -> Answer:
     return Answer(
         "There are no sessions yet.",
         "A session is one run of your agent. Once there are some, this page says where the money goes, and which "
         "reasoning effort is worth its cost.",
         [
-            Step("Read the logs that your agents have already written:", _command("import", *home_option)),
-            Step("Or judge a benchmark that you have already run:", _command("compare", "results.csv")),
-            Step("Or look around a simulated history first:", _command("demo")),
+            Step("Read the logs that your agents have already written:", command_to_type("import", *home_option)),
+            Step("Or judge a benchmark that you have already run:", command_to_type("compare", "results.csv")),
+            Step("Or look around a simulated history first:", command_to_type("demo")),
         ],
     )
 
@@ -171,7 +168,7 @@ def _steps(evidence: Evidence, home_option: list[str]) -> list[Step]:
     if suggestion := evidence.worth_trying:
         steps += [Step(*step) for step in suggestion.steps]
     if evidence.gates:
-        return steps or [Step("See each experiment's readout in full:", _command("gate", *home_option))]
+        return steps or [Step("See each experiment's readout in full:", command_to_type("gate", *home_option))]
 
     scope = evidence.scope
     narrowed = ["--category", scope.category] if scope.category else ["--model", scope.model] if scope.model else []
@@ -179,11 +176,13 @@ def _steps(evidence: Evidence, home_option: list[str]) -> list[Step]:
         text = (
             "See every comparison in full:" if evidence.compared else "If this work is finished, judge it in one look:"
         )
-        steps.append(Step(text, _command("compare", *narrowed, *home_option)))
+        steps.append(Step(text, command_to_type("compare", *narrowed, *home_option)))
     if not evidence.curves:
-        steps.append(Step("Give your recent sessions a reward, with one key each:", _command("rate", *home_option)))
+        steps.append(
+            Step("Give your recent sessions a reward, with one key each:", command_to_type("rate", *home_option))
+        )
     if not steps:
-        steps.append(Step("Set a second effort against this one:", _command("experiment", "start", "--help")))
+        steps.append(Step("Set a second effort against this one:", command_to_type("experiment", "start", "--help")))
     return steps
 
 
@@ -204,5 +203,5 @@ def _step_for(gate: Gate, home_option: list[str]) -> Step:
         return Step(f"Finish the experiment {name}. {gate.readout.next_step_now}")
     return Step(
         f"No session counts towards the experiment {name} yet. Start yours with `effortgate run`, or see why:",
-        _command("gate", name, *home_option),
+        command_to_type("gate", name, *home_option),
     )
