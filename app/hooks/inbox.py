@@ -63,16 +63,17 @@ def _note_of(harness: Harness, payload: dict[str, object]) -> dict[str, str | No
     return note
 
 
-def _usual_file(harness: Harness, hook: Hook, payload: dict[str, object]) -> str | None:
+def _usual_file(harness: Harness, hook: Hook, payload: dict[str, object]) -> str:
     import glob
 
     session_id = payload.get(hook.session_key)
     if not isinstance(session_id, str) or not session_id or os.path.basename(session_id) != session_id:
         raise ValueError(f"the hook's input has no {hook.session_key}")
-    path = min(harness.usual_files(glob.escape(session_id), os.environ), default=None)
-    if path is None and payload.get(hook.reason_key) not in hook.idle_reasons:
+    expected = hook.late_transcript(session_id) if hook.late_transcript else None
+    path = min(harness.usual_files(glob.escape(session_id), os.environ), default=expected)
+    if path is None:
         raise ValueError(f"no transcript of {harness.title}'s session {session_id} was found")
-    return str(path) if path else None
+    return str(path)
 
 
 def _tell_run(transcript: str) -> None:

@@ -28,6 +28,8 @@ class Hook(NamedTuple):
     session_key: str = "session_id"
     transcript_key: str | None = "transcript_path"
     """None where the transcript is to be found by the session's id."""
+    late_transcript: Callable[[str], Path] | None = None
+    """Where that of a session id will be, for a harness that may run the hook before it has written the file."""
     reason_key: str = "reason"
     idle_reasons: tuple[str, ...] = ()
     """The reasons for which a session may end before it has written anything, which is then no failure."""
@@ -165,6 +167,8 @@ class Harness:
     """Whether it works out each call's cost from prices of its own, which the user's then replace."""
     knows_new_models = False
     """Whether those prices are so fresh that, for a model which the price list lacks, its cost is no guess."""
+    logs_replies_late = False
+    """Whether it logs a reply only once that reply's tools have run, and so not at all if it is stopped meanwhile."""
     cost_note: str | None = None
     """What a session's notes say of its cost, where that is not what the harness's maker bills."""
 

@@ -1,11 +1,12 @@
 """Simulated sessions in Copilot CLI's formats. tests/clients has the client itself."""
 
+import json
 import uuid
 
 import pytest
 
 import effortgate
-from support import at, cli, only_session, write
+from support import at, cli, eventually, only_session, write
 
 MODEL = "claude-sonnet-4-6"
 
@@ -45,6 +46,14 @@ def test_its_cost_is_its_tokens_at_list_prices_and_says_so(tmp_path):
     assert (session.cost_usd, session.cost_source) == (0.0051, "priced")
     assert "list prices, not the credits" in session.notes[0]
     assert "list prices, not the credits" in " ".join(cli("spend").stdout.split())
+
+
+def test_the_hook_waits_for_a_log_that_is_written_after_it(tmp_path, home):
+    for session_id in ("left-at-once", "s"):
+        cli("hook", "copilot", input=json.dumps({"session_id": session_id, "reason": "complete"}))
+    write(tmp_path / "user/.copilot/session-state/s/events.jsonl", [*start(), record(), shutdown(1)])
+    eventually(lambda: not any((home / "mlruns/inbox").iterdir()))
+    assert (only_session().cost_usd, (home / "mlruns/hook-failures.log").exists()) == (0.0051, False)
 
 
 def test_a_subagent_and_a_compaction_cost_and_do_not_change_the_arm():

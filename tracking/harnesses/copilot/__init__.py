@@ -54,6 +54,7 @@ class Copilot(Harness):
     hook = Hook(
         lambda: _copilot_home(os.environ) / "hooks" / "effortgate.json",
         transcript_key=None,
+        late_transcript=lambda session_id: _copilot_home(os.environ) / "session-state" / session_id / _LOG_NAME,
         idle_reasons=("user_exit", "complete"),
     )
     folder_variables = ("COPILOT_HOME", "HOME")
