@@ -48,7 +48,7 @@ class ArmSummary(Result):
     """Across categories: the mean after allowing for how hard each session's category is."""
     mean_cost_usd: float | None
     partial_costs: int = 0
-    """How many of its costs leave out calls that have no price."""
+    """How many of its costs leave out calls that have no price, or that were not logged."""
     unpriced: int = 0
     """How many of its sessions have no cost, and are left out of the mean."""
     mean_duration_s: float | None

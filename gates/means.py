@@ -20,7 +20,7 @@ class Means(NamedTuple):
     cost: float | None
     """Over the sessions whose cost is known."""
     partial_costs: int
-    """How many of those costs leave out calls that have no price, or the other sessions of their `run`."""
+    """How many of those costs lack calls that have no price or were not logged, or their `run`'s other sessions."""
     unpriced: int
     """How many sessions have no cost at all."""
 
@@ -28,7 +28,9 @@ class Means(NamedTuple):
     def of(cls, rewarded: Sequence[SessionBrief]) -> "Means":
         rewards = Sample.of([session.reward or 0.0 for session in rewarded])
         low, high = mean_interval(rewards)
-        partial = sum(session.cost_source == "partial" or OTHER_SESSIONS in session.tags for session in rewarded)
+        partial = sum(
+            one.cost_source == "partial" or one.cost_uncertain or OTHER_SESSIONS in one.tags for one in rewarded
+        )
         return cls(rewards.n, rewards.mean, low, high, mean_cost(rewarded), partial, count_unpriced(rewarded))
 
     @property

@@ -148,7 +148,7 @@ def _arm_notes(found: "list[ArmSummary]") -> list[Block]:
     notes = ["A model's own row pools all its efforts, known or not. These are plain means; a gate gives a verdict."]
     if any(arm.partial_costs for arm in found):
         notes.append(
-            "A cost marked + is partial, so too low: it lacks calls that have no price, or a run's other sessions."
+            "A cost marked + is partial, so too low: it lacks unpriced or unlogged calls, or a run's other sessions."
         )
     if any(map(_leaves_out_costs, found)):
         notes.append(UNPRICED_NOTE)

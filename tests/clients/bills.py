@@ -80,4 +80,5 @@ def assert_billed(machine, session, requests=None, usd=None):
     assert usd > 0
     assert session.cost_usd == pytest.approx(usd)
     assert session.cost_source != "partial"
-    assert not session.cost_uncertain, session.notes
+    may_lack_a_reply = session.harness in ("gptme", "opencode") and session.status in ("timeout", "interrupted")
+    assert session.cost_uncertain == may_lack_a_reply, session.notes

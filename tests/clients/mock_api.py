@@ -6,6 +6,7 @@ repeats. Any other request, such as one for a title, gets a plain reply under th
 
 import json
 import re
+import select
 import threading
 import uuid
 from dataclasses import dataclass, field
@@ -36,6 +37,7 @@ class Step:
     status: int = 200
     error: dict | None = None  # with status 200, the Responses API fails inside the stream
     wait_for: threading.Event | threading.Barrier | None = None  # hold the reply until then
+    seconds: float = 0  # the time that the reply takes; a client that hangs up meanwhile gets none, and no bill
 
 
 @dataclass
@@ -160,6 +162,8 @@ class Handler(BaseHTTPRequestHandler):
         request, step = self.server.receive(body)
         if step.wait_for:
             step.wait_for.wait()
+        if step.seconds and select.select([self.connection], [], [], step.seconds)[0]:
+            return None
         if step.status != 200:
             error = step.error or {"type": ERROR_TYPES.get(step.status, "api_error"), "message": "mock failure"}
             return self.send(step.status, {"type": "error", "error": error})

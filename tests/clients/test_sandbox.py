@@ -108,9 +108,10 @@ def test_it_reads_no_earlier_session_and_is_billed(machine, api, client):
 
 @pytest.mark.parametrize("client", [CLAUDE_CODE, CODEX, PI, OPENCODE, COPILOT], ids=str)
 def test_the_budget_ends_it_within_one_request(machine, api, client):
-    answer_by_effort(api, 1, {"high": [client.shell("sleep 2", tokens=Tokens(output=20_000))]})
+    # OpenCode logs a reply only as it sends the next request, so that one must take time, as a real one does.
+    answer_by_effort(api, 1, {"high": [client.shell("sleep 2", tokens=Tokens(output=20_000), seconds=2)]})
     readout = replay(machine, client, 1, "--budget", "1", status=3)
-    requests = [request for request in api.requests if request.script != "side"]
+    requests = [request for request in api.requests if request.script != "side" and request.tokens]
     assert (readout["stopped_by"], readout["tasks"]) == ("budget", [])
     assert readout["spent_usd"] == pytest.approx(billed(machine, client))
     assert 1 < readout["spent_usd"] <= 1 + readout["spent_usd"] / len(requests)

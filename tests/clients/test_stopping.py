@@ -10,7 +10,7 @@ import effortgate
 from clients.bills import assert_billed
 from clients.machine import PATIENCE, finish
 from clients.mock_api import Step, Tokens
-from clients.pinned import CLAUDE_CODE, CLIENTS, GPTME
+from clients.pinned import CLAUDE_CODE, CLIENTS, GPTME, OPENCODE
 from clients.terminal import CTRL_C, Terminal
 from support import eventually, only_session
 
@@ -78,6 +78,22 @@ def test_ctrl_c_is_billed_but_not_checked(client, machine, api):
     titles = [request for request in api.requests if client is GPTME and "conversation titles" in str(request.body)]
     assert_billed(machine, session, [request for request in api.requests if request not in titles])
     assert still_working_in(machine) == []
+
+
+@pytest.mark.parametrize("client", CLIENTS, ids=str)
+def test_a_reply_whose_tool_is_cut_short_is_billed_or_said_to_be_missing(client, machine, api):
+    prompt = api.prompt("work", *client.fix(), client.shell("sleep 2; touch started; sleep 300"))
+    flags = ["--allowedTools", "Bash"] if client is CLAUDE_CODE else []
+    run = machine.start("effortgate", *client.run(), *client.command(prompt, *flags))
+    eventually(lambda: (machine.repo / "started").exists() or run.poll() is not None, PATIENCE)
+    assert run.poll() is None, finish(run)
+    run.terminate()
+    finish(run)
+    session = only_session()
+    if client in (GPTME, OPENCODE):
+        assert session.cost_uncertain and "cut short" in session.notes[0]
+    else:
+        assert_billed(machine, session)
 
 
 @pytest.mark.parametrize("client", CLIENTS, ids=str)

@@ -34,7 +34,7 @@ from effortgate.tracking.sessions.record import (
 from effortgate.tracking.sessions.settings import CategoryRule, Settings
 from effortgate.tracking.sessions.spending import spending_of
 
-DERIVATION = 5
+DERIVATION = 6
 """Raise this when a rule in this package changes: every ledger then derives its sessions anew."""
 _TAG = "tag."
 _NOT_TAGS = frozenset({*Stated.__annotations__, *REWARD_FIELDS.values()})
@@ -79,7 +79,7 @@ def derive(record: Record, settings: Settings, deleted: bool = False, claims: Cl
         resumed = {"until": _last_end(all_threads), "before": before}
     spending = spending_of(stated, all_threads, identity["model"], timing["ended_at"], settings)
     is_from_threads = bool(all_threads) and "cost_usd" not in stated and spending["cost_usd"] is not None
-    doubts = _cost_doubts(all_threads) if is_from_threads else []
+    doubts = _cost_doubts(record.harness, status, all_threads) if is_from_threads else []
     return {
         "session_id": record.session_id,
         "harness": record.harness or None,
@@ -160,8 +160,11 @@ def _journal(grading: Grading | None) -> dict[str, object] | None:
     return dict(sorted(grading["result"].items())) if grading else None
 
 
-def _cost_doubts(threads: list[Thread]) -> list[str]:
-    return sorted({doubt for thread in threads if (doubt := thread.missing_spend or thread.cost_doubt)})
+def _cost_doubts(harness: str, status: str, threads: list[Thread]) -> list[str]:
+    doubts = {doubt for thread in threads if (doubt := thread.missing_spend or thread.cost_doubt)}
+    if status in ("timeout", "interrupted") and harness_named(harness).logs_replies_late:
+        doubts.add("it was cut short, and its client logs a reply only once that reply's tools have run")
+    return sorted(doubts)
 
 
 def _cost_notes(harness: str) -> list[str]:

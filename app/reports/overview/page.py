@@ -279,7 +279,8 @@ class _Overview:
         content: list[Block] = [Paragraph(intro, "quiet"), Columns(cards)]
         if total.too_low:
             note = "A figure with ≥ is too low."
-            for count, state in ((total.unpriced, "unknown"), (total.partial, "partial")):
+            counts = {"unknown": total.unpriced, "partial": total.partial, "uncertain": total.uncertain}
+            for state, count in counts.items():
                 note += f" The cost of {plural(count, 'session')} is {state}." if count else ""
             if self.unpriced_models:
                 note += " `effortgate spend` names the models that lack a price, and the setting that gives one."
@@ -342,7 +343,7 @@ def _cost_marks(curves: Sequence[Curve]) -> list[Block]:
     priced = [means for curve in curves for means in curve.efforts.values() if means.cost is not None]
     notes = [
         UNPRICED_NOTE if any(means.unpriced for means in priced) else None,
-        "A cost with ≥ is too low, as some calls have no price." if any(m.partial_costs for m in priced) else None,
+        "A cost with ≥ lacks unpriced or unlogged calls." if any(means.partial_costs for means in priced) else None,
     ]
     return [Paragraph(joined(*notes, by=" "), "quiet")] if any(notes) else []
 

@@ -23,6 +23,7 @@ class Spent(NamedTuple):
     sessions: int
     unpriced: int
     partial: int
+    uncertain: int
     cost_usd: float | None
 
     def as_expense(self) -> Expense:
@@ -35,6 +36,8 @@ class Total(NamedTuple):
     """Sessions of unknown cost."""
     partial: int
     """Sessions whose cost lacks a part."""
+    uncertain: int
+    """Sessions whose log cannot settle their cost."""
     usd: float | None
 
     @classmethod
@@ -44,12 +47,13 @@ class Total(NamedTuple):
             sessions=sum(part.sessions for part in parts),
             unpriced=sum(part.unpriced for part in parts),
             partial=sum(part.partial for part in parts),
+            uncertain=sum(part.uncertain for part in parts),
             usd=fsum(costs) if costs else None,
         )
 
     @property
     def too_low(self) -> bool:
-        return bool(self.unpriced or self.partial)
+        return bool(self.unpriced or self.partial or self.uncertain)
 
     @property
     def amount(self) -> str:

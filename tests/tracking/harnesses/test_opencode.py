@@ -99,6 +99,25 @@ def test_reasoning_counts_once_and_a_subscription_at_list_prices(db, total, outp
     assert session.cost_usd == pytest.approx((1000 * 3 + output * 15) / 1e6)
 
 
+@pytest.mark.parametrize(
+    ("completed", "error", "is_uncertain"),
+    [(None, None, True), (3, "MessageAbortedError", True), (3, "ProviderAuthError", False)],
+    ids=["killed", "aborted", "refused by the provider"],
+)
+def test_a_reply_that_was_cut_short_makes_the_cost_uncertain_until_it_has_tokens(db, completed, error, is_uncertain):
+    add_session(db, "s")
+    add_reply(db, "s", "a")
+    times = {"created": milliseconds(2), "completed": completed and milliseconds(completed)}
+    add_reply(db, "s", "b", 2, time=times, cost=0, tokens={"input": 0, "output": 0}, error=error and {"name": error})
+    effortgate.import_()
+    assert (only_session().cost_usd, only_session().cost_uncertain) == (0.25, is_uncertain)
+
+    db.execute("DELETE FROM message WHERE id = 'b'")
+    add_reply(db, "s", "b", 2, time=times | {"completed": milliseconds(4)})
+    effortgate.import_()
+    assert (only_session().cost_usd, only_session().cost_uncertain) == (0.5, False)
+
+
 def test_a_damaged_message_costs_only_itself(db):
     add_session(db, "s")
     add_reply(db, "s", "a")

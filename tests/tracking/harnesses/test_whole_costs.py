@@ -84,6 +84,12 @@ def test_a_compaction_whose_tokens_were_not_logged_makes_the_cost_uncertain(file
     assert only_session().cost_uncertain == is_uncertain
 
 
+def test_an_uncertain_cost_is_marked_in_the_arms_and_the_overview():
+    effortgate.log(transcript=write("s.jsonl", COMPACTED), reward=1)
+    assert {arm.partial_costs for arm in effortgate.arms()} == {1}
+    assert "The cost of 1 session is uncertain" in effortgate.report().markdown
+
+
 def test_a_cost_that_the_user_states_settles_it():
     session = effortgate.log(transcript=write("s.jsonl", COMPACTED), cost=2)
     assert (session.cost_usd, session.cost_uncertain, session.notes) == (2, False, [])

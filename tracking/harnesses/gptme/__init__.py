@@ -52,6 +52,7 @@ class Gptme(Harness):
     folder_variables = ("GPTME_LOGS_HOME",)
     side_files: ClassVar = {LOG_NAME: _SIDE_FILES}
     has_price_table = True
+    logs_replies_late = True
     stops_on_interrupt = False
     permission_flags = "-n"
 

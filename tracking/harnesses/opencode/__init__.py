@@ -77,6 +77,7 @@ class OpenCode(Harness):
     folder_variables = ("XDG_DATA_HOME", "HOME")
     database = _DATABASE
     has_price_table = True
+    logs_replies_late = True
     takes_prompts = True
     permission_flags = "--auto"
 

@@ -196,6 +196,8 @@ def _call(message: _Message, key: int, at: datetime) -> Call:
 
 
 def _ending_of(reply: _Message) -> endings.Ending:
+    if reply.error is None and not (reply.time.completed or reply.tokens.input or reply.tokens.output):
+        return endings.INTERRUPTED  # OpenCode was killed, or is at it still
     if reply.error is None:
         return _BY_FINISH.get(reply.finish or "", endings.COMPLETED)
     details = reply.error.data
