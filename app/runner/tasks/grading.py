@@ -120,7 +120,7 @@ class _Grader(NamedTuple):
         if not finished:
             if self.solution and self._check(self.solution).overran:
                 raise TaskError(
-                    f"the check of task {self.task.id} now runs past {self.task.timeout:g} s even with its solution. "
+                    f"the check of task {self.task.id} now runs out of time even with its solution. "
                     "Run fewer jobs at once, or narrow its `suite`"
                 )
             return second
@@ -183,7 +183,7 @@ class _Grader(NamedTuple):
                 if lost_because not in (None, "other_tests"):
                     break
         ending, _, last_line = run.shell
-        reward, remark, _ = reward_from(ending, last_line, bool(task.score), f"{task.timeout:g} s")
+        reward, remark, _ = reward_from(ending, last_line, bool(task.score), f"{stage.timeout or task.timeout:.4g} s")
         status = None if run.overran else ending.exit_status
         graded = Graded(
             reward, remark, discarded, "\n\n".join(outputs), status, standard.graded_by, overran=run.overran

@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -43,6 +44,8 @@ class Stage(Struct, frozen=True):
     """Whether each test's result is asked for."""
     required: frozenset[str] = frozenset()
     """The tests that must pass."""
+    timeout: float | None = None
+    """In seconds, where it is not the task's."""
 
 
 class StageRun(NamedTuple):
@@ -51,6 +54,7 @@ class StageRun(NamedTuple):
     """What runners reported, by name."""
     exits: dict[str, int]
     """Of the command, or of each file."""
+    seconds: float
 
     @property
     def overran(self) -> bool:
@@ -83,7 +87,9 @@ def run_stage(task: Task, stage: Stage, folder: Path, environment: Mapping[str, 
     started_at = script.stat().st_mtime_ns
     if script.stat().st_size > _LONGEST_ARGUMENT:  # as with the names of a whole suite
         command = f". {shlex.quote(str(script))}"
-    shell = run_shell(command, folder, environment, task.timeout, executor, KEPT_OUTPUT_BYTES)
+    began = time.monotonic()
+    shell = run_shell(command, folder, environment, stage.timeout or task.timeout, executor, KEPT_OUTPUT_BYTES)
+    seconds = time.monotonic() - began
 
     written = sorted(filter(_is_a_report, reports.glob("*")), key=lambda path: path.stat().st_mtime_ns)
     found = [RUNNERS[path.stem].read(path) for path in written]
@@ -97,7 +103,8 @@ def run_stage(task: Task, stage: Stage, folder: Path, environment: Mapping[str, 
     if stage.one_by_one:
         lines = statuses.read_text(errors="replace").split() if statuses.is_file() else []
         exits = {file: int(line != "0") for file, line in zip(stage.files, lines, strict=False)}
-    return StageRun(shell._replace(output=output[-KEPT_OUTPUT_BYTES:]), _by_name(found, folder, task.repository), exits)
+    shell = shell._replace(output=output[-KEPT_OUTPUT_BYTES:])
+    return StageRun(shell, _by_name(found, folder, task.repository), exits, seconds)
 
 
 def _is_a_report(path: Path) -> bool:

@@ -23,10 +23,15 @@ from effortgate.runner.tasks.installs import leads_to_the_checkout
 from effortgate.runner.tasks.protection import changes_the_build, is_test, matches, runnable_tests, sift
 from effortgate.runner.tasks.runners import runners_in
 from effortgate.runner.tasks.stages import EXIT_STATUS, Stage, StageRun, run_stage
+from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.text_files import write_atomically
 
 Unfitness = Literal["passes_on_parent", "fails_on_commit", "flaky", "timed_out", "cannot_start", "lost_in_route"]
 _SHOWN_OUTPUT = 8000
+_FIRST_SUITE_TIMEOUTS = 6
+"""Mining never runs the whole suite, so nothing has shown that it fits a task's timeout. At first it gets so many."""
+_SUITE_ALLOWANCE = 3
+"""After that it gets so many times what it took, if that is more than the timeout."""
 _CASE_OF_A_TEST = re.compile(r"\[.*|(::Test\w*)/.*")
 """What follows a test's name in pytest's parameters and Go's subtests."""
 _Runs = list[tuple[Stage, StageRun]]
@@ -134,8 +139,6 @@ class _Trial(NamedTuple):
             return []
         with changed_folder(task, [], environment, executor, task.must_fail_first) as (folder, _):
             first = self._explore_the_rest(folder, replace(own, reporting=has_cases), has_cases)
-        if any(run.overran for _, run in first):
-            raise UnfitTask(f"the `suite` of task {task.id} ran past {task.timeout:g} s. Narrow it.", "", "timed_out")
         second = self._run([], [replace(stage, required=_required(stage, run)) for stage, run in first])
         return [replace(stage, required=stage.required & run.passed) for stage, run in second]
 
@@ -204,12 +207,7 @@ class _Trial(NamedTuple):
             runs = self._run(solution, stages)
             if not any(run.overran for _, run in runs):
                 return runs
-        stage, run = next((stage, run) for stage, run in runs if run.overran)
-        what, advice = "the tests", "Raise its `timeout`."
-        if not stage.is_own:
-            what, advice = "the other tests", "Narrow them with `suite` in the task file, or raise its `timeout`."
-        message = f"with the solution of task {self.task.id}, {what} ran past {self.task.timeout:g} s. {advice}"
-        raise UnfitTask(message, run.shell.output, "timed_out")
+        raise self._overran(*next((stage, run) for stage, run in runs if run.overran))
 
     def _explore(self, folder: Path) -> _Runs:
         """Run the task's own tests and then the rest, in the finest way that its command allows."""
@@ -231,10 +229,31 @@ class _Trial(NamedTuple):
         rest = replace(own, files=_other_tests(task, folder), is_own=False)
         is_found = task.suite is None and bool(runners) and all(runner.finds_its_tests for runner in runners)
         if has_cases and (is_found or rest.files):
-            stage, run = self._run_in(folder, replace(rest, files=()) if is_found else rest)
-            if run.overran or run.passed - {EXIT_STATUS}:  # or else one broken file has stopped them all
+            stage, run = self._timed_in(folder, replace(rest, files=()) if is_found else rest)
+            if run.passed - {EXIT_STATUS}:  # or else one broken file has stopped them all
                 return [(stage, run)]
-        return [self._run_in(folder, replace(rest, one_by_one=True))] if rest.files else []
+        return [self._timed_in(folder, replace(rest, one_by_one=True))] if rest.files else []
+
+    def _timed_in(self, folder: Path, rest: Stage) -> tuple[Stage, StageRun]:
+        """The first run of the other tests, which sets their timeout."""
+        task = self.task
+        stage, run = self._run_in(folder, replace(rest, timeout=_FIRST_SUITE_TIMEOUTS * task.timeout))
+        if run.overran:
+            raise self._overran(stage, run)
+        if run.seconds > task.timeout:
+            logger.warning(
+                "the other tests of task %s take %.0f s for each attempt; `suite` in the task file narrows them",
+                task.id,
+                run.seconds,
+            )
+        return replace(rest, timeout=max(task.timeout, _SUITE_ALLOWANCE * run.seconds)), run
+
+    def _overran(self, stage: Stage, run: StageRun) -> UnfitTask:
+        what, advice = "the tests", "Raise its `timeout`."
+        if not stage.is_own:
+            what, advice = "the other tests", "Narrow them with `suite` in the task file."
+        message = f"{what} of task {self.task.id} ran past {stage.timeout or self.task.timeout:.4g} s. {advice}"
+        return UnfitTask(message, run.shell.output, "timed_out")
 
     def _passes_unsolved(self, output: str) -> UnfitTask:
         advice = self._wrong_import() or "If that is meant, give it `must_fail_first = false`."

@@ -73,7 +73,13 @@ def test_a_suite_can_be_narrowed_without_changing_the_task(suite, reward):
 
 def test_a_suite_that_overruns_with_the_solution_names_the_remedy():
     with pytest.raises(UnfitTask, match="Narrow them with `suite`"):
-        verified(answer_task(before={"tests/test_slow.sh": "sleep 600\n"}, timeout=4))
+        verified(answer_task(before={"tests/test_slow.sh": "sleep 600\n"}, timeout=2))
+
+
+def test_a_suite_that_is_slower_than_the_timeout_gets_the_time_that_it_needs(caplog):
+    graded = verified(answer_task(before={"tests/test_slow.sh": "sleep 2.5\n"}, timeout=2))
+    assert (outcome(graded(RIGHT)), graded.standard.stages[-1].required) == ((1, None), {"tests/test_slow.sh"})
+    assert "`suite` in the task file narrows them" in caplog.text
 
 
 @pytest.mark.parametrize("has_solution", [True, False])
