@@ -27,7 +27,8 @@ _MOST_PRICE = 0.75
 
 def efforts_of(model: str) -> tuple[str, ...]:
     """From the highest down. Those below `low` are left out, as few models have them."""
-    return next((efforts for names, efforts in _FEWER_EFFORTS.items() if re.fullmatch(names, model)), _EVERY_EFFORT)
+    name = _without_dots(model)
+    return next((efforts for names, efforts in _FEWER_EFFORTS.items() if re.fullmatch(names, name)), _EVERY_EFFORT)
 
 
 def efforts_below(model: str, effort: str) -> list[str]:
@@ -39,7 +40,13 @@ def next_cheaper(model: str) -> str | None:
     lineup = next((models for start, models in _CURRENT.items() if model.startswith(start)), ())
     of_its_size = (other for other in lineup if _words(other) == _words(model))
     price = _output_price(model) or _output_price(next(of_its_size, ""))
-    return next((other for other in lineup if price and 0 < _output_price(other) <= _MOST_PRICE * price), None)
+    cheaper = next((other for other in lineup if price and 0 < _output_price(other) <= _MOST_PRICE * price), None)
+    return re.sub(r"(?<=\d)-(?=\d)", ".", cheaper) if cheaper and model != _without_dots(model) else cheaper
+
+
+def _without_dots(model: str) -> str:
+    """Copilot CLI writes a Claude model's version as `4.6`, so a model that is proposed for it must be written so."""
+    return model.replace(".", "-") if model.startswith("claude-") else model
 
 
 def _words(model: str) -> list[str]:

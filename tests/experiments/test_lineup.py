@@ -11,6 +11,7 @@ from effortgate.experiments.lineup import efforts_below, next_cheaper
         ("claude-opus-4-7", "claude-sonnet-5-6"),
         ("claude-sonnet-4-6", "claude-sonnet-5-6"),
         ("claude-sonnet-5-6", "claude-haiku-5-5"),
+        ("claude-opus-4.6", "claude-sonnet-5.6"),
         ("claude-haiku-5-5", None),
         ("gpt-6.3-astra", "gpt-6.2-sol"),
         ("gpt-5.5", "gpt-6.2-sol"),
@@ -30,6 +31,7 @@ def test_the_next_cheaper_model(model, cheaper):
     [
         ("claude-opus-5-6", "max", ["xhigh", "high", "medium", "low"]),
         ("claude-sonnet-4-6", "max", ["high", "medium", "low"]),
+        ("claude-sonnet-4.6", "max", ["high", "medium", "low"]),
         ("claude-haiku-4-5", "high", []),
         ("gpt-5.5", "ultra", ["xhigh", "high", "medium", "low"]),
         ("gpt-5.5", "low", []),
