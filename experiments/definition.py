@@ -22,6 +22,7 @@ REPLAY_EXTEND = "replay.extend"
 REPLAY_STOP = "replay.stop"
 REPLAY_VERDICT = "replay.verdict"
 """The kind of event that keeps a replay's conclusive readout as it was first given."""
+DEFAULT_MARGIN = 0.10
 POOLED = "all"
 """The category of a cell that pools categories."""
 DIMENSIONS = ("effort", "model", "harness")
@@ -72,7 +73,7 @@ class Experiment(Result):
     """A live gate releases this long after the window opens, if the cells are not full by then."""
     per_cell: int = 24
     """The sessions that each arm needs for a live gate's first look."""
-    margin: float = 0.10
+    margin: float = DEFAULT_MARGIN
     """The loss of reward that still counts as no worse."""
     trust_hint: bool = False
     """Whether a session counts whose effort was selected but not confirmed."""

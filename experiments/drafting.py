@@ -8,7 +8,16 @@ from datetime import datetime
 from difflib import get_close_matches
 
 from effortgate.experiments.assignment import REPLAYS_OWN_TAGS, harness_of
-from effortgate.experiments.definition import ARM, AUTO, DIMENSIONS, MAX_ROUNDS, Experiment, Repeats, shuffled
+from effortgate.experiments.definition import (
+    ARM,
+    AUTO,
+    DEFAULT_MARGIN,
+    DIMENSIONS,
+    MAX_ROUNDS,
+    Experiment,
+    Repeats,
+    shuffled,
+)
 from effortgate.experiments.replay.tasks import Task, difference
 from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError, quoted
@@ -61,7 +70,7 @@ class Draft:
     since: datetime | str | None = None
     days: float = 7
     per_cell: int = 24
-    margin: float = 0.10
+    margin: float = DEFAULT_MARGIN
     trust_hint: bool = False
     reward_source: str | None = None
     assigned_only: bool = False

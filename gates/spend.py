@@ -1,6 +1,5 @@
 """Where the money goes, and what is worth testing."""
 
-import re
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,7 +17,7 @@ from pydantic import ConfigDict
 
 from effortgate.experiments.assignment import launch_of
 from effortgate.experiments.definition import SUGGESTED_BUDGET, Experiment, covers
-from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, is_known
+from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, is_known, slug
 from effortgate.tracking.basics.result import Result
 from effortgate.tracking.basics.wording import dollars, plural
 from effortgate.tracking.harnesses.registry import harness_named
@@ -406,7 +405,7 @@ def _is_tested(arm: Arm, category: str, experiments: Sequence[Experiment]) -> bo
 
 
 def _free_name(subject: str, treatment: str, experiments: Sequence[Experiment]) -> str:
-    plain = re.sub(r"[^\w.]+", "-", subject).strip("-")[:_LONGEST_NAME] or "try"
+    plain = slug(subject)[:_LONGEST_NAME] or "try"
     taken = {experiment.name for experiment in experiments}
     names = [f"{plain}-{treatment}", *(f"{plain}-{treatment}-{number}" for number in range(2, len(taken) + 2))]
     return next(name for name in names if name not in taken)

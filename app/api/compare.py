@@ -8,9 +8,10 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from effortgate.experiments.definition import DEFAULT_MARGIN
 from effortgate.gates.finished.findings import findings_in
 from effortgate.gates.finished.question import Names, parse_question
-from effortgate.gates.verdict.counting import DEFAULT_MARGIN, Question
+from effortgate.gates.verdict.counting import Question
 from effortgate.reports.result import Comparison
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import Home, HomeLike

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, overload
 
 from effortgate.experiments.assignment import is_replayed
-from effortgate.experiments.definition import Experiment, covers, extend_event, start_event, stop_event
+from effortgate.experiments.definition import DEFAULT_MARGIN, Experiment, covers, extend_event, start_event, stop_event
 from effortgate.experiments.drafting import Draft, define, refuse_families, unseen_names
 from effortgate.gates.live.planning import Plan, plan
 from effortgate.tracking.basics.errors import InputError, quoted
@@ -42,7 +42,7 @@ def experiment_start(
     since: datetime | str | None = None,
     days: float = 7,
     per_cell: int = 24,
-    margin: float = 0.10,
+    margin: float = DEFAULT_MARGIN,
     trust_hint: bool = False,
     reward_source: str | None = None,
     assigned_only: bool = False,

@@ -10,14 +10,22 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from effortgate.experiments.definition import DIMENSIONS
+from effortgate.experiments.definition import ARM, DEFAULT_MARGIN, DIMENSIONS
 from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft
 from effortgate.experiments.replay.tasks import CHECKOUT, DEFAULT_TIMEOUT
 from effortgate.gates.replay.planning import ReplayPlan, plan
 from effortgate.gates.verdict.results import ReplayReadout
 from effortgate.runner.cluster import check_address
 from effortgate.runner.executor import Executor
-from effortgate.runner.replay.loop import Limits, ReplayProgress, history_to_go_on, only_run_of, run_replay
+from effortgate.runner.replay.loop import (
+    MAX_JOBS,
+    Limits,
+    ReplayProgress,
+    checked_jobs,
+    history_to_go_on,
+    only_run_of,
+    run_replay,
+)
 from effortgate.runner.replay.method import Method
 from effortgate.runner.replay.recording import AttemptRunner
 from effortgate.runner.sandbox.executor import executor_for
@@ -28,7 +36,6 @@ from effortgate.runner.tasks.mining import Mined, Miner, pattern_task, project_f
 from effortgate.runner.tasks.overlay import fingerprints, paths_of, read_overlays
 from effortgate.runner.tasks.rejections import Cause, causes_of, likely_cause
 from effortgate.runner.tasks.task_file import add_tasks, checkout_root, earlier_tasks, read_tasks
-from effortgate.tracking.basics import values
 from effortgate.tracking.basics.errors import InputError
 from effortgate.tracking.basics.home import Home, HomeLike
 from effortgate.tracking.basics.processes import noting_signals
@@ -38,8 +45,6 @@ from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.workspace.opening import open_workspace
 from effortgate.workspace.replays import has_had_verdict
-
-MAX_JOBS = 64
 
 
 class Proposal(NamedTuple):
@@ -131,8 +136,7 @@ def replay_mine(
             raise InputError(f"{name} must be at least 1, not {number}")
     if test is not None and not test.strip():
         raise InputError("test must be a command, such as 'pytest {tests}'")
-    jobs = min(usable_cores(), MAX_JOBS) if jobs is None else jobs
-    jobs = values.count(values.number(jobs, "--jobs", 1, MAX_JOBS), "--jobs")
+    jobs = checked_jobs(min(usable_cores(), MAX_JOBS) if jobs is None else jobs)
     place, path = Path(repo).expanduser().resolve(), Path(output).expanduser().absolute()
     git = Git(checkout_root(place))
     settings: dict[str, object] = {"check": test, "setup": setup, "copy": [copy] if isinstance(copy, str) else copy}
@@ -189,7 +193,7 @@ def replay_run(
     effort: str | None = None,
     overlay: str | Iterable[str] = (),
     category: str | None = None,
-    margin: float = 0.10,
+    margin: float = DEFAULT_MARGIN,
     jobs: int | None = 1,
     cluster: str | None = None,
     repeats: int | str = 1,
@@ -249,11 +253,7 @@ def replay_run(
     if isinstance(command, str):
         raise InputError("the command must be a list: the program, and then its arguments")
     check_address(cluster)
-    limits = Limits(
-        budget=values.number(budget, "--budget", 1e-6, 1e9),
-        jobs=values.count(values.number(1 if jobs is None else jobs, "--jobs", 1, MAX_JOBS), "--jobs"),
-        retry_wait=values.number(retry_wait, "--retry-wait", 0, 3600),
-    )
+    limits = Limits.checked(budget, jobs, retry_wait)
     treatments = [treatments] if isinstance(treatments, str) else list(treatments)
     experiment = Draft(
         name=name,
@@ -271,7 +271,7 @@ def replay_run(
         experiment, str(path.absolute()), read_tasks(path), repeats, seed, timeout, cost_limit, bool(command)
     )
     overlaid = [overlay] if isinstance(overlay, str) else list(overlay)
-    if overlaid and vary.strip().lower() in (*DIMENSIONS, "arm"):
+    if overlaid and vary.strip().lower() in (*DIMENSIONS, ARM):
         raise InputError("with --overlay the arms are git refs: give --vary a name for what differs, such as rules")
     overlays = read_overlays(overlaid, [ref.strip() for ref in (control, *treatments)], draft.tasks)
     draft = replace(draft, overlay=paths_of(overlays), overlay_digests=fingerprints(overlays))
@@ -295,10 +295,8 @@ def replay_run(
             executor, runner_class, machines = joined, ClusterRunner, joined.machines
             limits = limits._replace(jobs=min(joined.threads, MAX_JOBS if jobs is None else limits.jobs))
         else:
-            checkouts, nesting = (
-                [task.repository for task in draft.tasks],
-                method.nesting_client(replay, draft.tasks[0]),
-            )
+            checkouts = [task.repository for task in draft.tasks]
+            nesting = method.nesting_client(replay, draft.tasks[0])
             executor = executor_for(sandbox and is_open and not dry_run, allow, checkouts, workspace.home, nesting)
         if dry_run or approve:
             sources, sessions = proposal or ({}, workspace.ledger.briefs())

@@ -1,19 +1,18 @@
 """`tune`: `replay mine` and then `replay run --vary arm --repeats auto`, with arms from the user's own logs."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from os import PathLike
 from pathlib import Path
 
 from effortgate.api.replay import MineResult, Proposal, replay_mine, replay_run, usable_cores
-from effortgate.experiments.definition import ARM, AUTO, Experiment
+from effortgate.experiments.definition import ARM, AUTO, DEFAULT_MARGIN, Experiment
 from effortgate.experiments.drafting import DEFAULT_CATEGORY, Draft, ReplayDraft, define_replay
 from effortgate.gates.replay.planning import ReplayPlan
 from effortgate.gates.replay.proposal import Habits, treatments_for
 from effortgate.gates.spend import expenses_of
 from effortgate.gates.verdict.results import ReplayReadout
 from effortgate.runner.cluster import check_address
-from effortgate.runner.replay.loop import ReplayProgress
+from effortgate.runner.replay.loop import Limits, ReplayProgress
 from effortgate.runner.replay.method import Method
 from effortgate.runner.tasks.git import Git
 from effortgate.runner.tasks.mining import project_folder
@@ -22,6 +21,7 @@ from effortgate.tracking.basics import values
 from effortgate.tracking.basics.digests import digest
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.home import HomeLike
+from effortgate.tracking.basics.names import slug
 from effortgate.tracking.basics.times import now
 from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.harnesses.registry import harness_of_program
@@ -31,7 +31,6 @@ from effortgate.workspace.replays import load_replays, stored_tasks
 
 ENOUGH_TASKS = 100
 """More would seldom be reached within a budget, and the search can run these again."""
-DEFAULT_MARGIN = 0.10
 
 
 def tune(
@@ -86,9 +85,8 @@ def tune(
     Example:
         print(effortgate.tune(budget=100).pick)
     """
-    values.number(budget, "--budget", 1e-6, 1e9)  # mining takes minutes, so what can be refused is refused first
+    Limits.checked(budget, jobs)  # mining takes minutes, so what can be refused is refused first
     check_address(cluster)
-    margin = None if margin is None else values.number(margin, "--margin", 0.001, 1)
     treatments = [treatments] if isinstance(treatments, str) else list(treatments)
     place = Path(repo).expanduser().resolve()
     top = checkout_root(place)
@@ -97,6 +95,8 @@ def tune(
         workspace.home.refuse_demo()
         name, started = _search_of(workspace, project, name)
         task_file = Path(started.task_file) if started else _task_file(workspace, project, name)
+    if margin is None:
+        margin = started.margin if started else DEFAULT_MARGIN
 
     proposal = None
     if started:
@@ -104,7 +104,9 @@ def tune(
         control = control if control and not _is_arm_of(started, control) else started.whole_arm(started.control).name
         treatments = treatments or [started.whole_arm(arm).name for arm in started.treatments]
     else:
-        (control, *treatments), proposal = _propose([project, top], control, treatments, command, preparing, home)
+        (control, *treatments), proposal = _propose(
+            [project, top], control, treatments, margin, command, preparing, home
+        )
         task_file.parent.mkdir(exist_ok=True)
         found = replay_mine(
             project,
@@ -132,7 +134,7 @@ def tune(
         control=control,
         treatments=treatments,
         budget=budget,
-        margin=margin or (started.margin if started else DEFAULT_MARGIN),
+        margin=margin,
         jobs=jobs,
         cluster=cluster,
         command=command,
@@ -170,7 +172,7 @@ def _task_file(workspace: Workspace, project: Path, name: str) -> Path:
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[^\w.]+", "-", name).strip("-")[:50] or "project"
+    return slug(name)[:50] or "project"
 
 
 def _is_arm_of(replay: Experiment, control: str) -> bool:
@@ -190,6 +192,7 @@ def _propose(
     places: Sequence[Path],
     control: str | None,
     treatments: Sequence[str],
+    margin: float,
     command: Sequence[str],
     progress: Progress | None,
     home: HomeLike,
@@ -205,6 +208,6 @@ def _propose(
         first = Habits(expenses_of(ledger.with_timelines(None, None)), settings, places, client).control(control)
         arms = [first, *treatments_for(first.arm, treatments, settings)]
         names, sessions = [arm.name for arm, _ in arms], ledger.briefs()
-    draft = Draft("unnamed", names[0], names[1:], categories=DEFAULT_CATEGORY, vary=ARM)
+    draft = Draft("unnamed", names[0], names[1:], categories=DEFAULT_CATEGORY, vary=ARM, margin=margin)
     Method(command).check_names(define_replay(ReplayDraft(draft, "", []), settings.aliases, now()), sessions)
     return names, Proposal({settings.canonical(arm): source for arm, source in arms}, sessions)

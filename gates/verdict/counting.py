@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from effortgate.experiments.definition import ARM, DIMENSIONS
+from effortgate.experiments.definition import ARM, DEFAULT_MARGIN, DIMENSIONS
 from effortgate.tracking.basics.names import UNKNOWN, is_known
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
 from effortgate.tracking.sessions.reasons import in_words
 
 TAG_PREFIX = "tag:"
-DEFAULT_MARGIN = 0.10
 OTHER_WORK = ("other_harness", "other_category", "other_model")
 """The reasons of a session that did none of the work in question."""
 

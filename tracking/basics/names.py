@@ -31,6 +31,11 @@ def plain_name(name: str) -> str:
     return (name if name.isascii() else unicodedata.normalize("NFKC", name)).strip()
 
 
+def slug(text: str) -> str:
+    """With a dash for whatever would need quotes in a command."""
+    return re.sub(r"[^\w.]+", "-", text).strip("-")
+
+
 def canonical_model(name: str | None, aliases: Mapping[str, str]) -> str | None:
     """One spelling for each model version, or None where the name says nothing."""
     if name is None:

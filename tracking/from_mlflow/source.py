@@ -2,20 +2,19 @@
 
 import os
 import re
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
+from effortgate.tracking.basics.databases import SQLITE_MAGIC, tables_in
 from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.mirror.target import is_database, is_remote, sqlite_uri, without_secrets
 
 if TYPE_CHECKING:
     from effortgate.tracking.from_mlflow.contents import Experiment, Store
 
-_SQLITE_MAGIC = b"SQLite format 3\0"
 _URI = re.compile(r"[a-z][a-z0-9+.-]+://", re.I)
 _MOST_LISTED = 20
 
@@ -46,13 +45,12 @@ def _is_mlflow_database(path: Path) -> bool:
         if not path.is_file():
             return False
         with path.open("rb") as file:
-            if file.read(len(_SQLITE_MAGIC)) != _SQLITE_MAGIC:
+            if file.read(len(SQLITE_MAGIC)) != SQLITE_MAGIC:
                 return False
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as db:
-            tables = {name for (name,) in db.execute("SELECT name FROM sqlite_master")}
+        tables = tables_in(path)
     except OSError:
         return False
-    except sqlite3.Error:  # busy or damaged, which reading it will wait for or tell of
+    except InputError:  # busy or damaged, which reading it will wait for or tell of
         return "mlflow" in path.name
     return {"experiments", "runs", "latest_metrics"} <= tables
 

@@ -51,6 +51,7 @@ from effortgate.workspace.replays import (
 )
 
 TICK_SECONDS = 0.2
+MAX_JOBS = 64
 MAX_TASKS_IN_VAIN = 10
 """Arms that only fail tie, and would read `no_worse`. So a replay pauses once, when so many have earned nothing."""
 
@@ -61,6 +62,18 @@ class Limits(NamedTuple):
     budget: float
     jobs: int = 1
     retry_wait: float = 5.0
+
+    @classmethod
+    def checked(cls, budget: float, jobs: int | None, retry_wait: float = 5.0) -> "Limits":
+        return cls(
+            budget=values.number(budget, "--budget", 1e-6, 1e9),
+            jobs=checked_jobs(1 if jobs is None else jobs),
+            retry_wait=values.number(retry_wait, "--retry-wait", 0, 3600),
+        )
+
+
+def checked_jobs(jobs: int) -> int:
+    return values.count(values.number(jobs, "--jobs", 1, MAX_JOBS), "--jobs")
 
 
 class ReplayProgress(NamedTuple):
