@@ -89,8 +89,12 @@ def run_agent(prepared: PreparedJob, executor: Executor, observer: AgentObserver
         named = job.folder / job.transcript.replace("{session_id}", note.launch_id) if job.transcript else None
         state_before = state_of(named) if named else None
 
+        own = None
+
         def transcripts_so_far() -> list[Path]:
-            own = find_transcript(note.own_id, note.environment()) if note.own_id else None
+            nonlocal own
+            if own is None and note.own_id:
+                own = find_transcript(note.own_id, note.environment(), None if note.is_wrapper else prepared.harness)
             return [*([own] if own else []), *_listed_files(listing, job.folder, executor)]
 
         meter = Meter(transcripts_so_far, job.prices) if job.prices else None

@@ -24,6 +24,7 @@ from effortgate.tracking.basics.names import UNKNOWN
 from effortgate.tracking.basics.notices import logger
 from effortgate.tracking.basics.text_files import write_atomically
 from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.harnesses.harness import Harness
 from effortgate.tracking.harnesses.registry import harness_named, known_harnesses
 from effortgate.tracking.importing.files import transcript_findings, transcript_session
 from effortgate.tracking.importing.one_session import LogRequest, record_session
@@ -97,9 +98,9 @@ def mark_running(ledger: Ledger, key: SessionKey, running: bool) -> None:
         Intake(ledger).add(Record(*key).claim("guard", {"running": running}, stamp_now()), latest=True)
 
 
-def find_transcript(session_id: str, environment: Mapping[str, str]) -> Path | None:
-    """A session's own first file in the usual folders of any harness, as a wrapper may have started any."""
-    for harness in known_harnesses():
+def find_transcript(session_id: str, environment: Mapping[str, str], client: Harness | None = None) -> Path | None:
+    """A session's own first file in its client's usual folders, or else in any harness's: a wrapper may start any."""
+    for harness in [client] if client else known_harnesses():
         for path in sorted(harness.usual_files(glob.escape(session_id), environment)):
             if session_id in path.name or session_id == path.parent.name:  # and not a subagent's
                 return path
