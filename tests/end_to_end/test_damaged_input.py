@@ -20,6 +20,17 @@ def test_damage_gives_a_result_or_a_clear_error(name, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "seeds"),
+    [("long/result.json", [78]), ("table.xlsx", [133]), ("export.jsonl", [*range(100, 125), *range(150, 175)])],
+    ids=["a harness that is no text", "a stylesheet's long error", "a record with values out of bounds"],
+)
+def test_rarer_damage_does_too(name, seeds, tmp_path):
+    for seed in seeds:
+        use(name, damaged(name, seed), tmp_path)
+    check_history(tmp_path)
+
+
+@pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
         ("trajectory.json", [ROWS["trajectory.json"][0] | {"agent": {"name": "\ud800"}}], "harness"),

@@ -196,7 +196,7 @@ def _check_names(finding: ThreadLog | Statement) -> None:
         for model, effort in {(call.model, call.effort) for call in finding.calls}:
             names |= {("model", model), ("effort", effort)}
     else:
-        names.add(("session id", finding.formerly))
+        names |= {("session id", finding.formerly), ("harness", finding.replaces and finding.replaces.harness)}
     for kind, name in names:
         if name and name.strip():
             values.CHECKS.get(kind, values.text)(name, kind)

@@ -180,7 +180,9 @@ def _record_of(cell: Cell, statement: Statement) -> Record:
     """The whole record that an export put in a row."""
     try:
         record = decode_record(as_text(cell))
-        msgspec.json.decode(msgspec.json.encode(derive(record, Settings())), type=SessionBrief)
+        session = derive(record, Settings())
+        msgspec.json.decode(msgspec.json.encode(session), type=SessionBrief)
+        values.checked({name: session[name] for name in ("model", "effort", "cost_usd", *values.TOKEN_FIELDS)})
     except StoreError as error:
         raise InputError(str(error)) from None
     except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError) as error:

@@ -120,7 +120,8 @@ def _rows_by_sheet(path: Path) -> dict[str, list[list[Cell]]]:
                 sheet.reset_dimensions()  # some programs write a wrong size
                 sheets[sheet.title] = [list(map(as_cell, row)) for row in sheet.iter_rows(values_only=True)]
         except Exception as error:  # openpyxl passes on whatever its ZIP and XML parsers raise
-            reason = f"is not a known kind of workbook, or is damaged ({error}); save it as .xlsx, or unzip it"
+            cause = str(error).partition("\n")[0]
+            reason = f"is not a known kind of workbook, or is damaged ({cause}); save it as .xlsx, or unzip it"
             raise InputError(reason) from None
     return sheets
 
