@@ -1,7 +1,6 @@
 """From the options that a user typed to a sound definition of an experiment, live or replayed."""
 
 import re
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -24,7 +23,7 @@ from effortgate.tracking.basics.errors import InputError, quoted
 from effortgate.tracking.basics.names import EFFORT_LEVELS, UNKNOWN, canonical_model, is_known
 from effortgate.tracking.basics.rewards import REWARD_SOURCES
 from effortgate.tracking.basics.times import parse_time
-from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.basics.wording import command_to_type, plural
 from effortgate.tracking.harnesses.registry import canonical_harness, harness_named
 from effortgate.tracking.sessions.arms import Arm, names_a_harness, refuse_effort_in_model
 from effortgate.tracking.sessions.brief import SessionBrief
@@ -347,7 +346,7 @@ def check_same(stored: Experiment, typed: Experiment, draft: ReplayDraft) -> Non
             f"{quoted(stored.name)} has --repeats {stored.repeats}, which can only be raised; give that again"
         )
     if added := new_tasks(stored, draft.tasks, draft.task_file):
-        command = shlex.join(["effortgate", "experiment", "extend", stored.name, "--tasks", draft.task_file])
+        command = command_to_type("experiment", "extend", stored.name, "--tasks", draft.task_file)
         raise InputError(
             f"has changed: it has {plural(len(added), 'new task')}. `{command}` appends them", draft.task_file
         )

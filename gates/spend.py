@@ -1,6 +1,5 @@
 """Where the money goes, and what is worth testing."""
 
-import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, datetime, time
@@ -19,7 +18,7 @@ from effortgate.experiments.assignment import launch_of
 from effortgate.experiments.definition import SUGGESTED_BUDGET, Experiment, covers
 from effortgate.tracking.basics.names import UNCATEGORIZED, UNKNOWN, is_known, slug
 from effortgate.tracking.basics.result import Result
-from effortgate.tracking.basics.wording import dollars, plural
+from effortgate.tracking.basics.wording import command_to_type, dollars, plural
 from effortgate.tracking.harnesses.registry import harness_named
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.timeline import Quarter, decode_timeline
@@ -338,7 +337,6 @@ def worth_trying(
     project = next(iter(_dearest(in_projects, attrgetter("project")))).project
     category = next(iter(_dearest(of_arm, attrgetter("category")))).category
 
-    home_option = ["--home", home] if home else []
     control = arm.effort or "high"
     treatment = _TREATMENT_FOR.get(control)
     live = None
@@ -346,15 +344,13 @@ def worth_trying(
         pools = category == UNCATEGORIZED
         words = ["experiment", "start", _free_name(arm.model if pools else category, treatment, experiments)]
         words += ["--harness", arm.harness, "--model", arm.model, *(["--pool"] if pools else ["--category", category])]
-        live = shlex.join(["effortgate", *words, "--control", control, "--treatment", treatment, *home_option])
+        live = command_to_type(*words, "--control", control, "--treatment", treatment, home=home)
     spent = _spending_in_words(arm, of_model, of_arm, in_part=arm.parent in tested)
     reason, command = f"{spent} To find out whether {treatment} effort does as well as {control}:", live or ""
     if harness_named(arm.harness).runs_unattended:
         where = project or "your project's checkout"
         reason = f"{spent} To find the cheapest model and effort that is good enough, run this in {where}:"
-        command = shlex.join(
-            ["effortgate", "tune", "--control", arm.name, "--budget", str(SUGGESTED_BUDGET), *home_option]
-        )
+        command = command_to_type("tune", "--control", arm.name, "--budget", str(SUGGESTED_BUDGET), home=home)
     return WorthTrying(
         reason=reason,
         command=command,

@@ -47,7 +47,7 @@ def gate(home: str | None, as_json: bool, name: str | None, at: str | None, requ
     if as_json:
         show_json(readout)
     else:
-        show_readout(readout)
+        show_readout(home, readout)
     raise SystemExit(exit_status([readout], require, EXIT_STATUS[readout.state]))
 
 
@@ -69,10 +69,10 @@ def show_gates(readouts: Sequence["Readout"]) -> None:
             say(f"Since then, {readout.stale}. {readout.next_step_now}", "  ")
 
 
-def show_readout(readout: "Readout", preface: str = "") -> None:
+def show_readout(home: str | None, readout: "Readout", preface: str = "") -> None:
     from effortgate.reports.result import result_page
 
-    headline, *rest = result_page(readout).blocks
+    headline, *rest = result_page(readout, home=home).blocks
     assert isinstance(headline, Headline)
     show(headline._replace(text=preface + headline.text), *rest)
 
@@ -273,4 +273,4 @@ def _show_change(verb: str, changed: "Experiment", home: str | None, as_json: bo
     if as_json:
         show_json(changed)
     else:
-        show_readout(effortgate.gate(changed.name, home=home), f"{verb} {changed.name}. ")
+        show_readout(home, effortgate.gate(changed.name, home=home), f"{verb} {changed.name}. ")

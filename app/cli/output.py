@@ -1,7 +1,6 @@
 """Printing: results to standard output, progress and warnings to standard error. Users' text stays text."""
 
 import json
-import shlex
 import sys
 import time
 from collections import Counter
@@ -13,7 +12,7 @@ import click
 
 from effortgate.reports.blocks import NOTHING, Block, Code, Headline, Table, visible
 from effortgate.reports.terminal import to_terminal, wants_colour, wrapped
-from effortgate.tracking.basics.wording import dollars
+from effortgate.tracking.basics.wording import command_to_type, dollars
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -36,7 +35,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 def to_type(*arguments: str, home: str | None = None) -> Code:
     """The next command to type."""
-    return Code([shlex.join(["effortgate", *arguments, *(["--home", home] if home else [])])])
+    return Code([command_to_type(*arguments, home=home)])
 
 
 def suggest(*arguments: str, home: str | None = None) -> None:

@@ -191,7 +191,7 @@ def run(home: str | None, sync: bool, as_json: bool, yes: bool, require: str | N
     lines = _ProgressLines(options["budget"])
     result = effortgate.replay_run(**options, approve=partial(_approve, yes), progress=lines.show, sync=sync, home=home)
     lines.close()
-    _finish(result, options["dry_run"], as_json, require, show_readout)
+    _finish(result, options["dry_run"], as_json, require, partial(show_readout, home))
 
 
 class _WithAgent(click.Command):

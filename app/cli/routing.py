@@ -11,6 +11,7 @@ from effortgate.cli.options import FILE, command, options, tag_option
 from effortgate.cli.output import cost, number, say, show_json, table
 from effortgate.reports.blocks import visible
 from effortgate.runner.variables import arm_variables
+from effortgate.tracking.basics.wording import command_to_type
 
 selection_options = options(
     click.option("--category", help="The kind of work. Without it, one is chosen."),
@@ -100,7 +101,7 @@ def run(home: str | None, sync: bool, **arguments: Any) -> None:
     result = effortgate.run(**arguments, sync=sync, home=home)
     session = result.session
     if arguments["rate"] and "explicit" not in session.rewards and session.status != "infra_failure":
-        later = shlex.join(["effortgate", "rate", "--session-id", session.session_id])
+        later = command_to_type("rate", "--session-id", session.session_id)
         sentence = f"Logged, but not rated. Its effort stays hidden until you add a rating to `{later}`."
     else:
         caveats(session)

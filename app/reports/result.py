@@ -1,7 +1,6 @@
 """The one page of a result: a live gate's, a replay's or `compare`'s. It shows verdicts, and reaches none."""
 
 import math
-import shlex
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import attrgetter
@@ -57,7 +56,7 @@ from effortgate.tracking.basics.names import UNCATEGORIZED
 from effortgate.tracking.basics.notices import Notice
 from effortgate.tracking.basics.text_files import write_atomically
 from effortgate.tracking.basics.times import minute
-from effortgate.tracking.basics.wording import dollars, plural, times
+from effortgate.tracking.basics.wording import command_to_type, dollars, plural, times
 
 _VERDICT_TONES: dict[str | None, Tone] = {"better": "good", "no_worse": "good", "worse": "bad", "inconclusive": "warn"}
 _STATE_TONES: dict[str, Tone] = {
@@ -120,10 +119,12 @@ def result_page(
     experiment: Experiment | None = None,
     savings: Sequence[str] | None = None,
     tasks: Sequence[Block] = (),
+    home: str | None = None,
 ) -> Page:
     """The answer, the next step, and then the evidence.
 
     `savings` replace those that the result alone gives, which know no monthly rate. `tasks` are a replay's blocks.
+    `home` goes into the command that applies the pick, if the user named it.
     """
     title = "Comparison of finished results"
     if isinstance(result, Readout):
@@ -133,7 +134,7 @@ def result_page(
     verdicts = _verdicts([cell for group in groups for cell in group], result.margin)
     if savings is None:
         savings = [saving.in_words for saving in savings_in(cells)]
-    next_step = _next_step(result, savings)
+    next_step = _next_step(result, savings, home)
     stale = dict.fromkeys(f"Stale: {cell.stale.why}." for cell in result.cells if cell.stale and len(groups) > 1)
     cautions = Section("", [Caution(warning) for warning in (*stale, *result.warnings)])
     is_short = len(cells) <= _MOST_VERDICTS_ON_TOP
@@ -151,14 +152,14 @@ def result_page(
 
 def answer_blocks(readout: ReplayReadout, home: str | None) -> list[Block]:
     """The least that a search can end on, with the answer last, where a terminal leaves the eye."""
-    named = [readout.experiment, *(["--home", home] if home else [])]
-    spent = f"It has spent {dollars(readout.spent_usd)}. `{command_to_type('report', *named)}` has the evidence."
+    report = command_to_type("report", readout.experiment, home=home)
+    spent = f"It has spent {dollars(readout.spent_usd)}. `{report}` has the evidence."
     is_all_said = readout.state == "conclusive" and readout.pick and not readout.stale
     way_on = [] if is_all_said else [Paragraph(readout.next_step_now)]
     return [
         *_verdicts(readout.cells, readout.margin, fewest=1),
         Section("", [*map(Caution, readout.warnings), Paragraph(spent, "quiet")]),
-        Section("", [Headline(headline(readout)), *way_on, *_applying(readout, named)]),
+        Section("", [Headline(headline(readout)), *way_on, *_applying(readout, home)]),
     ]
 
 
@@ -266,23 +267,20 @@ def _verdicts(cells: Sequence[CellResult], margin: float, fewest: int = 2) -> li
     return [Section("", [table], "verdicts")]
 
 
-def _next_step(result: Readout | Findings, savings: Sequence[str]) -> Section:
+def _next_step(result: Readout | Findings, savings: Sequence[str], home: str | None) -> Section:
     blocks: list[Block] = [Paragraph(result.next_step_now), *map(Paragraph, savings)]
     if isinstance(result, Readout):
-        blocks += _applying(result, [result.experiment])
+        blocks += _applying(result, home)
     for instruction, settings in groupby(result.client_settings, attrgetter("instruction")):
         blocks += [Paragraph(instruction), *(Code([setting.line]) for setting in settings)]
     return Section("What to do next", blocks, "next")
 
 
-def _applying(readout: Readout, named: Sequence[str]) -> list[Block]:
+def _applying(readout: Readout, home: str | None) -> list[Block]:
     if not (readout.pick and readout.client_settings) or readout.stale:
         return []
-    return [Paragraph("To set that for the project that you are in:"), Code([command_to_type("apply", *named)])]
-
-
-def command_to_type(*arguments: str) -> str:
-    return shlex.join(["effortgate", *arguments])
+    command = command_to_type("apply", readout.experiment, home=home)
+    return [Paragraph("To set that for the project that you are in:"), Code([command])]
 
 
 def _evidence(result: Readout | Findings, groups: Sequence[Sequence[CellResult]]) -> list[Block]:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -18,7 +17,7 @@ from effortgate.gates.verdict.counting import Question, place
 from effortgate.gates.verdict.evidence import Earned
 from effortgate.gates.verdict.results import CellResult, Staleness
 from effortgate.tracking.basics.names import is_known
-from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.basics.wording import command_to_type, plural
 from effortgate.tracking.sessions.arms import Arm
 from effortgate.tracking.sessions.brief import SessionBrief
 
@@ -203,7 +202,7 @@ def staleness(experiment: Experiment, watch: Watch, later: Later) -> Staleness |
         return None
     name = re.sub(r"-\d{8}$", "", experiment.name) + f"-{since:%Y%m%d}"
     name += "-again" if name == experiment.name else ""
-    return Staleness(why, since, shlex.join(["effortgate", *_retest(experiment, name, watch, watch.new_model(later))]))
+    return Staleness(why, since, command_to_type(*_retest(experiment, name, watch, watch.new_model(later))))
 
 
 def _retest(experiment: Experiment, name: str, watch: Watch, new_model: str | None) -> list[str]:

@@ -1,4 +1,6 @@
-"""Counts, ratios and money as people read them."""
+"""Counts, ratios, money and commands as people read them."""
+
+import shlex
 
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:
@@ -24,3 +26,8 @@ def dollars(amount: float) -> str:
     if 1e-9 <= amount < 1e-4:  # where `g` would turn to an exponent
         return f"${float(f'{amount:.2g}'):.10f}".rstrip("0")
     return f"${amount:.2g}"
+
+
+def command_to_type(*arguments: str, home: str | None = None) -> str:
+    """One of effortgate's, ready for a shell. `home` is the one that the user named, if any."""
+    return shlex.join(["effortgate", *arguments, *(["--home", home] if home else [])])

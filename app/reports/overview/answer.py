@@ -12,9 +12,8 @@ from effortgate.reports.overview.advice import AdviceCard, Gate
 from effortgate.reports.overview.curves import Curve
 from effortgate.reports.overview.scope import Scope
 from effortgate.reports.overview.spending import Breakdown, Total
-from effortgate.reports.result import command_to_type
 from effortgate.tracking.basics.names import is_known
-from effortgate.tracking.basics.wording import plural
+from effortgate.tracking.basics.wording import command_to_type, plural
 
 MOST_IN_HEADLINE = 2
 """More pieces of advice than this go into a table."""

@@ -91,6 +91,12 @@ def test_it_shows_the_change_and_neither_shows_nor_keeps_the_rest(home):
     assert json.loads(real.read_text()) == json.loads(text)
 
 
+def test_the_gate_offers_it_for_the_home_that_was_named(home):
+    judged()
+    shown = CliRunner().invoke(root, ["gate", "trial", "--home", str(home)]).output
+    assert f"effortgate apply trial --home {home}" in shown
+
+
 def test_undo_keeps_what_was_changed_since():
     judged()
     write(LOCAL, '{"model": "opus"}')
