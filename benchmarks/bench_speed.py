@@ -1,4 +1,4 @@
-"""The commands on a long history, each beside MLflow's client. It needs several GB of disk and twelve minutes."""
+"""The commands on a long history, each beside MLflow's client. It needs several GB of disk and about ten minutes."""
 
 import json
 import sys
