@@ -3,7 +3,9 @@
 import json
 import sqlite3
 import tomllib
+from collections import defaultdict
 from contextlib import closing
+from itertools import cycle
 
 import pytest
 from bs4 import BeautifulSoup
@@ -22,9 +24,10 @@ CHEAPER = {"high": 2, "medium": 1}
 
 def run_live(name="trial", rewards=EQUAL, costs=CHEAPER, **definition):
     started = start(name, per_cell=24, margin=0.4, **definition)
-    for turn in range(48):
+    noise = defaultdict(lambda: cycle([-0.1, 0, 0.1]))  # by arm, so that its mean does not depend on the draw
+    for _ in range(48):
         chosen = effortgate.select(category="triage")
-        reward = rewards[chosen.effort] + 0.1 * (turn % 3 - 1)
+        reward = rewards[chosen.effort] + next(noise[chosen.effort])
         log(assignment=chosen.assignment, effort=chosen.effort, reward=reward, cost=costs.get(chosen.effort))
     return started
 

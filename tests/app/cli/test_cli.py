@@ -185,6 +185,7 @@ def test_the_demo_shows_everything_and_never_mixes_with_a_real_store(home, monke
     assert sum("Tasks by arms" in text for text in mirrored) == 4
     for private in ("return text", "counts the words", str(store / "replays")):  # a diff, a prompt, and their folder
         assert not any(private in text for text in mirrored)
+    monkeypatch.setenv("EFFORTGATE_HOME", made["home"])
     for arguments in (
         "arms",
         "sessions",
@@ -194,7 +195,7 @@ def test_the_demo_shows_everything_and_never_mixes_with_a_real_store(home, monke
         "guard report",
         "gate code-low",
     ):
-        assert max(map(len, cli(*arguments.split(), "--home", made["home"]).stdout.splitlines())) <= 80, arguments
+        assert max(map(len, cli(*arguments.split()).stdout.splitlines())) <= 80, arguments
     assert_the_readme_shows_what_is_printed(made["home"])
 
 
