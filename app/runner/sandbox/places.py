@@ -1,7 +1,8 @@
 """The places that a sandbox treats specially: where a solution or a credential lies, and what a project depends on."""
 
+import csv
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +15,13 @@ _DEPENDENCY_FOLDERS = ("node_modules", "bower_components", "vendor", ".bundle", 
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _HOLD_A_BUILT_COPY = (".tox", ".nox", "build", "dist", "target")
 _BUILT_AMONG_DEPENDENCIES = (".cache", ".vite", ".vite-temp", ".vitest")
+_PYTHON_PREFIXES = (
+    *(".local", ".pyenv/versions/*", ".virtualenvs/*"),
+    *(".local/share/uv/tools/*", ".local/share/pipx/venvs/*", ".local/pipx/venvs/*"),
+)
+"""In the user's folder: where a project may be installed, though the PATH does not show it."""
+_CACHES_OF_SOURCE = ("jest_*", "tsx-*")
+"""In the temporary folder. They hold the files that were last run, as plain text."""
 _CREDENTIALS = (
     *(".ssh", ".gnupg", ".password-store", ".local/share/keyrings", ".vault-token"),
     *(".aws", ".azure", ".config/gcloud", ".kube", ".docker", ".databrickscfg", ".mlflow", ".terraform.d"),
@@ -39,7 +47,7 @@ class Checkout(NamedTuple):
 
     root: Path
     copies: list[Path]
-    """Its git folder, its other worktrees, and its remotes on this machine."""
+    """Its git folder, its other worktrees, its remotes on this machine, and what was installed from it elsewhere."""
     dependencies: list[Path]
     """Folders that git does not track and that hold other people's code, here and in the other worktrees."""
     builds: list[Path]
@@ -60,7 +68,10 @@ def survey(root: Path) -> Checkout:
     # A worktree often borrows the environment of the first one.
     lenders = dict.fromkeys([root, *(first for first in worktrees[:1] if (first / ".git").exists())])
     dependencies = [folder for lender in lenders for folder in _dependency_folders(lender)]
-    return Checkout(root, copies, dependencies, [path for folder in dependencies for path in _builds_in(folder, root)])
+    sources = [root, *worktrees]
+    builds = [path for folder in dependencies for path in (*_caches_in(folder), *_installed_in(folder, sources))]
+    copies += [path for prefix in _python_prefixes() for path in _installed_in(prefix, sources)]
+    return Checkout(root, copies, dependencies, builds)
 
 
 def _dependency_folders(root: Path) -> Iterator[Path]:
@@ -88,16 +99,33 @@ class _Origin(msgspec.Struct):
     dir_info: dict[str, object] = {}
 
 
-def _builds_in(dependencies: Path, root: Path) -> Iterator[Path]:
-    """Caches of compiled code, and the copy of the project that a plain `pip install .` makes."""
-    yield from (dependencies / name for name in _BUILT_AMONG_DEPENDENCIES if (dependencies / name).is_dir())
-    for file in dependencies.glob("lib/python*/site-packages/*.dist-info/direct_url.json"):
+def _caches_in(dependencies: Path) -> list[Path]:
+    return [dependencies / name for name in _BUILT_AMONG_DEPENDENCIES if (dependencies / name).is_dir()]
+
+
+def _python_prefixes() -> set[Path]:
+    """The environments whose programs an agent would start."""
+    prefixes = {Path(folder).parent for folder in os.get_exec_path() if folder.startswith("/")}
+    prefixes |= {Path(os.environ[name]) for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if os.environ.get(name)}
+    prefixes |= {prefix for pattern in _PYTHON_PREFIXES for prefix in user_folder(os.environ).glob(pattern)}
+    return set(filter(os.path.isdir, prefixes))  # one may lie in another user's folder
+
+
+def _installed_in(prefix: Path, sources: Sequence[Path]) -> Iterator[Path]:
+    """The packages and modules that a plain `pip install .` has copied there from one of these folders."""
+    addresses = tuple(f"{source.as_uri()}/" for source in sources)
+    for file in prefix.glob("lib/python*/*-packages/*.dist-info/direct_url.json"):
         with suppress(OSError, ValueError):
             origin = msgspec.json.decode(file.read_bytes(), type=_Origin)
-            if f"{origin.url}/".startswith(f"{root.as_uri()}/") and not origin.dir_info.get("editable"):
-                installed = file.with_name("RECORD").read_text(encoding="utf-8").splitlines()
-                names = {line.partition(",")[0].partition("/")[0] for line in installed} - {"..", "", file.parent.name}
-                yield from (file.parents[1] / name for name in sorted(names))
+            if f"{origin.url}/".startswith(addresses) and not origin.dir_info.get("editable"):
+                listed = csv.reader(file.with_name("RECORD").read_text(encoding="utf-8").splitlines())
+                paths = {Path(row[0]) for row in listed if row and not row[0].startswith(("..", file.parent.name))}
+                yield from sorted({file.parents[1] / _package_of(path, paths) for path in paths})
+
+
+def _package_of(path: Path, installed: set[Path]) -> Path:
+    """A folder without `__init__.py` may hold other projects too."""
+    return next((folder for folder in reversed(path.parents[:-1]) if folder / "__init__.py" in installed), path)
 
 
 def user_folder(environment: Mapping[str, str]) -> Path:
@@ -108,6 +136,7 @@ def secrets(environment: Mapping[str, str]) -> Iterator[Path]:
     """Well-known credentials, earlier versions of the user's files, and sockets that would run a command outside."""
     user = user_folder(environment)
     yield from (user / name for name in (*_CREDENTIALS, *_HISTORIES))
+    yield from (path for name in _CACHES_OF_SOURCE for path in Path(environment.get("TMPDIR") or "/tmp").glob(name))
     with suppress(OSError):
         if b"_auth" in (user / ".npmrc").read_bytes():  # otherwise it only names a registry
             yield user / ".npmrc"

@@ -110,16 +110,34 @@ def test_only_writes_to_the_work_folder_and_what_is_allowed_last(has_layers, tmp
     assert all_bytes(task.repository) == before
 
 
-def test_a_copy_of_the_project_in_its_environment_is_hidden():
+@pytest.mark.parametrize("place", ["in the checkout", "on the PATH", "among the tools"])
+def test_an_installed_copy_of_the_project_is_hidden(has_layers, place, tmp_path, monkeypatch):
     task = answer_task()
-    packages = task.repository / ".venv/lib/python3.11/site-packages"
-    write(task.repository / ".venv/pyvenv.cfg", "")
+    prefix = {
+        "in the checkout": task.repository / ".venv",
+        "on the PATH": tmp_path / "conda",
+        "among the tools": Path.home() / ".local/share/uv/tools/shop",
+    }[place]
+    monkeypatch.setenv("PATH", f"{tmp_path / 'conda/bin'}{os.pathsep}{os.environ['PATH']}")
+    packages = prefix / "lib/python3.11/site-packages"
+    write(prefix / "pyvenv.cfg", "")
+    own = ["shop/__init__.py", "shop/prices.py", "shop_cli.py", "acme/shop/__init__.py"]
     write(packages / "shop-1.dist-info/direct_url.json", json.dumps({"url": task.repository.as_uri(), "dir_info": {}}))
-    write(packages / "shop-1.dist-info/RECORD", "shop/prices.py,,\n../../../bin/shop,,\n")
-    write(packages / "shop/prices.py", "solved")
+    write(packages / "shop-1.dist-info/RECORD", [f"{name},," for name in (*own, "../../../bin/shop")])
+    for name in own:
+        write(packages / name, "solved")
     write(packages / "other/prices.py", "another's")
+    write(packages / "acme/core/__init__.py", "another's")
     with inside(task) as run:
-        assert run(f"cat {packages}/*/prices.py") == "another's"
+        assert run(f"grep -rhE 'solved|another' {packages}").split() == ["another's"] * 2
+
+
+def test_jests_cache_of_the_checkouts_source_is_hidden(has_layers, tmp_path, monkeypatch):
+    cached = write(tmp_path / "temporary/jest_rs/jest-transform-cache-1/prices_2", "solved")
+    other = write(tmp_path / "temporary/other", "open")
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "temporary"))
+    with inside(answer_task()) as run:
+        assert run(f"cat {cached} {other} 2>/dev/null") == "open"
 
 
 def test_the_agents_log_and_a_renewed_login_come_out_and_nothing_else(tmp_path):
