@@ -33,6 +33,8 @@ MAX_COMPARISONS = 200
 DEFAULT_CATEGORY = "replay"
 DEFAULT_TIMEOUT = 1800.0
 DEFAULT_COST_LIMIT = 5.0
+SEARCH_COST_LIMIT = 20.0
+"""The control of a search is often the dearest model at a high effort, which should seldom be cut short."""
 _OPTION_OF = {
     "vary": "--vary",
     "harness": "--harness",
@@ -319,7 +321,8 @@ def _cost_limit(draft: ReplayDraft, experiment: Experiment) -> float | None:
     """A limit that held for only some arms would treat them differently."""
     is_followed = all(harness_named(harness_of(experiment, arm)).has_transcripts for arm in experiment.arms)
     if draft.cost_limit is None:
-        return DEFAULT_COST_LIMIT if is_followed and not draft.has_own_command else None
+        usual = SEARCH_COST_LIMIT if experiment.vary == ARM else DEFAULT_COST_LIMIT
+        return usual if is_followed and not draft.has_own_command else None
     if not is_followed:
         why = "not every arm's client keeps a log in which its spending can be followed"
         raise InputError(f"--cost-limit cannot be kept, as {why}; --timeout limits every attempt")

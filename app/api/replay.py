@@ -232,7 +232,8 @@ def replay_run(
         repeats: The most rounds, or `auto` to go on until a verdict or the budget. It may be raised later.
         seed: Fixes the order of tasks and of arms. By default one is drawn.
         timeout: The seconds that an attempt may take. By default 1800.
-        cost_limit: The dollars that an attempt may cost, where every arm's client is a known one. By default 5.
+        cost_limit: The dollars that an attempt may cost, where every arm's client is a known one. By default 5, or
+            20 where whole arms vary.
         retry_wait: The seconds to wait after a provider's failure. Each further wait is three times as long.
         score: A shell command whose last line is a reward from 0 to 1, in place of each task's check.
         command: Your own agent's program and arguments, with `{prompt}` and the placeholders of `run`.

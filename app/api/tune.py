@@ -42,6 +42,8 @@ def tune(
     treatments: str | Iterable[str] = (),
     test: str | None = None,
     margin: float | None = None,
+    timeout: float | None = None,
+    cost_limit: float | None = None,
     jobs: int | None = None,
     cluster: str | None = None,
     install: bool = True,
@@ -68,6 +70,8 @@ def tune(
         treatments: The arms to try. By default the control's lower efforts, and its maker's next cheaper model.
         test: The shell command that runs tests, with `{tests}` for a task's test files. By default the project's own.
         margin: The loss of reward that still counts as no worse. By default 0.10.
+        timeout: The seconds that an attempt may take. By default 1800.
+        cost_limit: The dollars that it may cost, where every arm's client is a known one. By default 20.
         jobs: How many attempts run at once. By default one, or all of a cluster's threads. Mining uses no more.
         cluster: The address of a Dask scheduler, whose workers then run the attempts.
         install: Whether to fetch an old commit's dependencies from your package registry, where yours cannot run it.
@@ -104,9 +108,9 @@ def tune(
         control = control if control and not _is_arm_of(started, control) else started.whole_arm(started.control).name
         treatments = treatments or [started.whole_arm(arm).name for arm in started.treatments]
     else:
-        (control, *treatments), proposal = _propose(
-            [project, top], control, treatments, margin, command, preparing, home
-        )
+        (control, *treatments), proposal = _propose([project, top], control, treatments, command, preparing, home)
+        draft = Draft(name, control, treatments, categories=DEFAULT_CATEGORY, vary=ARM, margin=margin)
+        _check(ReplayDraft(draft, "", [], timeout=timeout, cost_limit=cost_limit), command, proposal, home)
         task_file.parent.mkdir(exist_ok=True)
         found = replay_mine(
             project,
@@ -135,6 +139,8 @@ def tune(
         treatments=treatments,
         budget=budget,
         margin=margin,
+        timeout=timeout,
+        cost_limit=cost_limit,
         jobs=jobs,
         cluster=cluster,
         command=command,
@@ -192,7 +198,6 @@ def _propose(
     places: Sequence[Path],
     control: str | None,
     treatments: Sequence[str],
-    margin: float,
     command: Sequence[str],
     progress: Progress | None,
     home: HomeLike,
@@ -207,7 +212,12 @@ def _propose(
         client = harness_of_program(command[0]) if command else None
         first = Habits(expenses_of(ledger.with_timelines(None, None)), settings, places, client).control(control)
         arms = [first, *treatments_for(first.arm, treatments, settings)]
-        names, sessions = [arm.name for arm, _ in arms], ledger.briefs()
-    draft = Draft("unnamed", names[0], names[1:], categories=DEFAULT_CATEGORY, vary=ARM, margin=margin)
-    Method(command).check_names(define_replay(ReplayDraft(draft, "", []), settings.aliases, now()), sessions)
-    return names, Proposal({settings.canonical(arm): source for arm, source in arms}, sessions)
+        sources = {settings.canonical(arm): source for arm, source in arms}
+        return [arm.name for arm, _ in arms], Proposal(sources, ledger.briefs())
+
+
+def _check(draft: ReplayDraft, command: Sequence[str], proposal: Proposal, home: HomeLike) -> None:
+    """Refuse now what `replay_run` would refuse only after the mining."""
+    with open_workspace(home) as workspace:
+        replay = define_replay(draft, workspace.settings.aliases, now())
+    Method(command).check_names(replay, proposal.sessions)

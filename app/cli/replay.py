@@ -18,6 +18,7 @@ from effortgate.cli.options import (
     exit_status,
     experiment_names,
     jobs_options,
+    options,
     require_option,
     sandbox_options,
     vary_option,
@@ -42,6 +43,12 @@ _HALF_BAR = 10
 """Characters on each side of zero. Each stands for a tenth of a point of reward."""
 _test_option = click.option(
     "--test", metavar="CMD", help="Runs a task's test files, {tests}. By default the project's own."
+)
+_limit_options = options(
+    click.option("--timeout", type=float, metavar="SECONDS", help="An attempt's time limit. By default 1800."),
+    click.option(
+        "--cost-limit", type=float, metavar="USD", help="Its cost limit, for a known client: 5, or in a search 20."
+    ),
 )
 _install_option = click.option(
     "--no-install", "install", flag_value=False, default=True, help="Never fetch an old commit's dependencies."
@@ -172,8 +179,7 @@ def _rejections(result: "MineResult") -> Iterator[Block]:
 @jobs_options
 @click.option("--repeats", default="1", show_default=True, metavar="N|auto", help="The most rounds. It may be raised.")
 @click.option("--seed", type=int, help="Fix the order of tasks and of arms.")
-@click.option("--timeout", type=float, metavar="SECONDS", help="An attempt's time limit. By default 1800.")
-@click.option("--cost-limit", type=float, metavar="USD", help="Its cost limit, for a known client. By default 5.")
+@_limit_options
 @click.option("--retry-wait", type=float, default=5, metavar="SECONDS", help="The first wait for a failing provider.")
 @click.option("--score", metavar="CMD", help="In place of each check: a command whose last line is a reward, 0 to 1.")
 @sandbox_options
@@ -221,6 +227,7 @@ class _WithAgent(click.Command):
 )
 @_test_option
 @click.option("--margin", type=float, help="The loss of reward that counts as no worse. By default 0.10.")
+@_limit_options
 @jobs_options
 @_install_option
 @sandbox_options

@@ -7,6 +7,7 @@ from effortgate.experiments.definition import ARM
 from effortgate.gates.replay.outlook import HORIZON, Outlook
 from effortgate.gates.replay.planning import ReplayPlan, VerdictCost
 from effortgate.gates.replay.search import PILOT
+from effortgate.gates.stats.paired import MIN_TASKS
 from effortgate.reports.blocks import NOTHING, Block, Facts, Headline, Paragraph, Section, Table
 from effortgate.tracking.basics.wording import dollars, plural
 
@@ -23,7 +24,7 @@ def plan_blocks(plan: ReplayPlan, dry_run: bool) -> list[Block]:
         f"{plural(plan.total_tasks, 'task')}{done}, within {dollars(plan.budget_usd)}."
     )
     facts = [("Order", _order(plan)), ("Attempts", _attempts(plan)), ("Cost", _cost(plan)), ("Budget", _budget(plan))]
-    facts += [("Machines", _machines(plan)), ("In vain", _in_vain(plan))]
+    facts += [("Tasks", _few_tasks(plan)), ("Machines", _machines(plan)), ("In vain", _in_vain(plan))]
     treatments_by_chances: dict[str, list[str]] = {}
     for treatment, outlook in plan.outlooks.items():
         treatments_by_chances.setdefault(_chances(outlook, plan), []).append(treatment)
@@ -59,6 +60,12 @@ def _attempts(plan: ReplayPlan) -> str:
         f"{defined.timeout:g} s{cost_limit}. "
         f"They run {'in a sandbox, with the network open' if plan.sandbox else 'unconfined, as you'}."
     )
+
+
+def _few_tasks(plan: ReplayPlan) -> str | None:
+    if plan.total_tasks >= MIN_TASKS or plan.replay.rounds == 1:
+        return None
+    return "A verdict on so few would be about them alone, and say next to nothing about your other work."
 
 
 def _machines(plan: ReplayPlan) -> str | None:

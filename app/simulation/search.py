@@ -8,7 +8,7 @@ from numpy.random import default_rng
 
 from effortgate.experiments.assignment import REPLAY_ID_PREFIX
 from effortgate.experiments.definition import ARM, Experiment, shuffled, start_event
-from effortgate.experiments.drafting import DEFAULT_CATEGORY, DEFAULT_COST_LIMIT, DEFAULT_TIMEOUT
+from effortgate.experiments.drafting import DEFAULT_CATEGORY, DEFAULT_TIMEOUT, SEARCH_COST_LIMIT
 from effortgate.experiments.replay.history import Slot, assignment_for, attempt_event
 from effortgate.gates.replay.search import Search
 from effortgate.simulation.agent import MODEL, OTHER_MODEL
@@ -57,7 +57,7 @@ def simulate_search(ledger: Ledger, now: datetime, seed: int) -> Experiment:
         repeats="auto",
         seed=seed,
         timeout=DEFAULT_TIMEOUT,
-        cost_limit=DEFAULT_COST_LIMIT,
+        cost_limit=SEARCH_COST_LIMIT,
     )
     ledger.events.add(start_event(replay))
 

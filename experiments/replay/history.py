@@ -14,6 +14,7 @@ import msgspec
 from effortgate.experiments.assignment import (
     ASSIGNMENT,
     CHECKOUT_TAG,
+    COST_LIMIT_TAG,
     REPLAY_ID_PREFIX,
     REPLAY_TAG,
     TASK_TAG,
@@ -34,7 +35,9 @@ PAUSE = "replay.pause"
 _FINAL = ("deleted", "reached_checkout")
 """A graded attempt that is left out for one of these is lost for good. Otherwise its arm would get another try."""
 KINDS = (ASSIGNMENT, LOSS, DROP, PAUSE)
-StoppedBy = Literal["verdict", "budget", "tasks", "quota", "unknown_cost", "agent_failed", "cluster", "signal"]
+StoppedBy = Literal[
+    "verdict", "budget", "tasks", "quota", "unknown_cost", "agent_failed", "limits", "cluster", "signal"
+]
 
 
 class Slot(NamedTuple):
@@ -141,6 +144,12 @@ class History:
         return 0 if any(attempt.reward for attempt in graded) else len({attempt.slot.task for attempt in graded})
 
     @cached_property
+    def control_cut_short(self) -> list[Slot]:
+        """The slots in which the control might have earned more without a limit."""
+        of_control = (slot for slot in self.results if slot.arm == self.replay.control)
+        return [slot for slot in of_control if was_cut_short(self.replay, self.results[slot])]
+
+    @cached_property
     def results(self) -> dict[Slot, SessionBrief | None]:
         """Each outcome's session with its grade as the reward, which no rating replaces. None is lost for good."""
         results: dict[Slot, SessionBrief | None] = dict.fromkeys(self.outcomes)
@@ -159,6 +168,21 @@ class History:
     def tasks_graded_by_an_earlier_release(self) -> set[str]:
         """Up to 0.2.0 the check's exit status alone gave the reward, and no tag said so."""
         return {one.slot.task for one in self.attempts if one.reason is None and GRADED_BY_TAG not in one.tags}
+
+
+def limit_hit(session: SessionBrief | None) -> Literal["time", "cost"] | None:
+    if session is None:
+        return None
+    if session.status == "timeout":
+        return "time"
+    return "cost" if session.failure == "cap" or COST_LIMIT_TAG in session.tags else None
+
+
+def was_cut_short(replay: Experiment, result: SessionBrief | None) -> bool:
+    """Whether one of the replay's limits ended an attempt that had not passed. A cap in the user's command is not."""
+    if result is None or result.reward == 1 or replay.rules == FIRST_RULES:
+        return False
+    return limit_hit(result) == "time" or (limit_hit(result) == "cost" and replay.cost_limit is not None)
 
 
 def history_of(replay: Experiment, events: Iterable[Event], sessions: Mapping[str, SessionBrief]) -> History:

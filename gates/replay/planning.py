@@ -17,6 +17,8 @@ from effortgate.tracking.sessions.brief import SessionBrief
 MARGINS = (0.10, 0.15, 0.20)
 ASSUMED_SAVING = 0.5
 """The share of the control's cost that a treatment is taken to save, while its own cost is unknown."""
+DEAREST_TASK = 5.0
+"""A search is often planned from interactive sessions. One that cost more is taken to have held several tasks."""
 
 
 class VerdictCost(Result):
@@ -161,4 +163,6 @@ def _cost_elsewhere(replay: Experiment, arm: str, sessions: Sequence[SessionBrie
     ]
     graded = [session for session in alike if is_replayed(session) and session.reward is not None]
     limit = replay.cost_limit or math.inf
+    if replay.vary == ARM and not graded:
+        limit = min(limit, DEAREST_TASK)
     return fmean(min(session.cost_usd or 0.0, limit) for session in graded or alike) if alike else None

@@ -7,10 +7,10 @@ from datetime import datetime
 from itertools import accumulate
 from statistics import fmean
 
-from effortgate.experiments.assignment import COST_LIMIT_TAG, DENIALS_TAG
+from effortgate.experiments.assignment import DENIALS_TAG
 from effortgate.experiments.definition import ARM, AUTO, MAX_ROUNDS, Experiment
 from effortgate.experiments.replay.grades import DISCARDED_TAG, GRADED_BY_TAG, LOST_BECAUSE_TAG, OVERRAN_TAG, WHY_LOST
-from effortgate.experiments.replay.history import Attempt, History, Slot, StoppedBy
+from effortgate.experiments.replay.history import Attempt, History, Slot, StoppedBy, limit_hit
 from effortgate.experiments.replay.schedule import ReplayCosts, costs_of
 from effortgate.gates.replay.search import Search
 from effortgate.gates.stats.betting import difference_interval
@@ -40,6 +40,7 @@ _PAUSES: dict[StoppedBy | None, str] = {
     "quota": "it is paused, as the provider's quota is used up",
     "unknown_cost": "it is paused, as an attempt's cost is unknown",
     "agent_failed": "it is paused, as the agent could not work",
+    "limits": "it is paused, as the control keeps running into an attempt's limits",
     "cluster": "it is paused, as its cluster was lost",
     "signal": "it was interrupted",
 }
@@ -48,6 +49,7 @@ _WAYS_ON: dict[StoppedBy | None, str] = {
     "quota": "When the quota is back, {} goes on.",
     "unknown_cost": "Once that cost is known, {} goes on.",
     "agent_failed": "Once the cause is fixed, {} goes on.",
+    "limits": "Start again under a new name, with a higher --cost-limit or --timeout. To keep these limits, give {}.",
     "cluster": "When that is back, {} goes on.",
     "signal": "To go on, give {}.",
 }
@@ -201,7 +203,7 @@ def _left_out(attempts: Sequence[Attempt]) -> LeftOut:
 
 
 def _limit_hits(history: History, limit: str) -> dict[str, int]:
-    hits = Counter(attempt.slot.arm for attempt in history.attempts if _limit_hit(attempt) == limit)
+    hits = Counter(attempt.slot.arm for attempt in history.attempts if limit_hit(attempt.session) == limit)
     return {arm: hits[arm] for arm in history.replay.arms}
 
 
@@ -248,7 +250,7 @@ def _attempt_result(history: History, slot: Slot, counted: bool, flagged: Attemp
         attempt=attempt.id,
         session_id=attempt.session.session_id,
         cost_usd=attempt.cost,
-        limit=_limit_hit(attempt),
+        limit=limit_hit(attempt.session),
         why_lost=WHY_LOST.get(attempt.tags.get(LOST_BECAUSE_TAG, "")),
         discarded_changes=int(discarded) if discarded.isdecimal() else 0,
         check_overran=OVERRAN_TAG in attempt.tags,
@@ -284,15 +286,6 @@ def _next_step(
     return " ".join(steps)
 
 
-def _limit_hit(attempt: Attempt) -> str | None:
-    """`time` or `cost`."""
-    if attempt.session is None:
-        return None
-    if attempt.session.status == "timeout":
-        return "time"
-    return "cost" if attempt.session.failure == "cap" or COST_LIMIT_TAG in attempt.session.tags else None
-
-
 def _flagged(history: History) -> list[Attempt]:
     return [attempt for attempt in history.attempts if attempt.reason == "reached_checkout"]
 
@@ -313,10 +306,13 @@ def _warnings(history: History, counted: Sequence[Attempt], spending: ReplayCost
             slot.arm for slot, outcome in history.outcomes.items() if outcome.attempt is None
         ],
         f"stopped at the time limit of {replay.timeout:g} s, and graded as far as the work got": [
-            attempt.slot.arm for attempt in counted if _limit_hit(attempt) == "time"
+            attempt.slot.arm for attempt in counted if limit_hit(attempt.session) == "time"
         ],
         "stopped at the cost limit, and graded as far as the work got": [
-            attempt.slot.arm for attempt in counted if _limit_hit(attempt) == "cost"
+            attempt.slot.arm for attempt in counted if limit_hit(attempt.session) == "cost"
+        ],
+        "cut short by such a limit, so the interval's low end counts the control as having passed": [
+            slot.arm for slot in history.control_cut_short
         ],
         "may have seen the solution, and so among the lost": [attempt.slot.arm for attempt in _flagged(history)],
         "changed tests or other frozen files, and were graded without those changes": [

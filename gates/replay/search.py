@@ -11,7 +11,7 @@ from itertools import count, takewhile
 
 from effortgate.experiments.assignment import ladders_of
 from effortgate.experiments.definition import ARM, FIRST_RULES, Experiment
-from effortgate.experiments.replay.history import History, Slot
+from effortgate.experiments.replay.history import History, Slot, was_cut_short
 from effortgate.experiments.replay.rounds import Turns
 from effortgate.gates.means import has_whole_cost
 from effortgate.gates.stats import paired
@@ -198,7 +198,8 @@ class Search:
 
     def _pair(self, rung: Rung, index: int) -> Pair:
         control = self._taken[self.replay.control].get(index)
-        return Pair(self.turns[index].task, control or [None], self._taken[rung.name][index], put_off=not control)
+        was_cut = any(was_cut_short(self.replay, session) for session in control or ())
+        return Pair(self.turns[index].task, control or [None], self._taken[rung.name][index], not control, was_cut)
 
     def _may_need_control(self, rung: Rung, index: int) -> bool:
         slots = self.turns[index].slots(rung.name)

@@ -70,12 +70,15 @@ class Pair(NamedTuple):
     treatment: Sequence[SessionBrief | None]
     put_off: bool = False
     """Whether the control was not run, since the treatment had passed."""
+    control_was_cut: bool = False
+    """Whether a limit ended it early. Limits bind the dearer and slower arm first, and may not help its rival pass."""
 
     @property
     def difference(self) -> TaskDifference:
         control = [session.reward if session else None for session in self.control]
         treatment = [session.reward if session else None for session in self.treatment]
-        return TaskDifference.of(control, treatment)
+        graded = TaskDifference.of(control, treatment)
+        return graded._replace(least=TaskDifference.of([None], treatment).least) if self.control_was_cut else graded
 
     @property
     def is_whole(self) -> bool:

@@ -115,7 +115,7 @@ def _betting(evidence: Evidence) -> Estimate:
         evidence,
         control._replace(sessions=evidence.control.counted),
         treatment._replace(sessions=evidence.treatment.counted),
-        differences=_least_by_task(pair for pair in pairs if pair.is_whole),
+        differences=_graded_by_task(pairs),
         interval=betting.difference_interval([pair.difference for pair in pairs], bets) if pairs else None,
         n_tasks=len(_turns_by_task(pairs)),
     )
@@ -137,6 +137,12 @@ def _turns_by_task(pairs: Iterable[Pair]) -> list[list[Pair]]:
 
 def _least_by_task(pairs: Iterable[Pair]) -> list[float]:
     return [fmean([pair.difference.least for pair in turns]) for turns in _turns_by_task(pairs)]
+
+
+def _graded_by_task(pairs: Iterable[Pair]) -> list[float]:
+    """Of the turns that miss no result, where the upper end is the difference as graded."""
+    whole = (pair for pair in pairs if pair.is_whole)
+    return [fmean([pair.difference.most for pair in turns]) for turns in _turns_by_task(whole)]
 
 
 def _sessions_by_task(pairs: Iterable[Pair]) -> "_TaskGroups":

@@ -54,6 +54,8 @@ TICK_SECONDS = 0.2
 MAX_JOBS = 64
 MAX_TASKS_IN_VAIN = 10
 """Arms that only fail tie, and would read `no_worse`. So a replay pauses once, when so many have earned nothing."""
+MIN_CUT_SHORT = 3
+"""It also pauses once, when limits have cut the control short so often, and in a larger share than the margin."""
 
 
 class Limits(NamedTuple):
@@ -171,6 +173,7 @@ class _Loop:
         self._read_ledger()
         self._failed_last_run = self._history.pause is not None and self._history.pause.stopped_by == "agent_failed"
         self._goes_on_in_vain = self._history.tasks_tried_in_vain >= MAX_TASKS_IN_VAIN
+        self._keeps_its_limits = _limits_hinder(self._history)
 
     def run(self) -> StoppedBy:
         with ThreadPoolExecutor(self._limits.jobs) as pool:
@@ -202,6 +205,8 @@ class _Loop:
             self._halt("unknown_cost", _unknown_cost(costs.unknown[0]))
         if self._history.tasks_tried_in_vain >= MAX_TASKS_IN_VAIN and not self._goes_on_in_vain:
             self._halt("agent_failed", _no_reward_yet(replay_folder(self._workspace.home, self._history.replay)))
+        if not self._keeps_its_limits and _limits_hinder(self._history):
+            self._halt("limits", "the control keeps running into an attempt's limits, so no arm is likely to pass")
         if why := self._runner.why_nothing_can_run():
             self._halt("cluster", why)
 
@@ -303,6 +308,11 @@ class _Loop:
         if self._halted_by is None:
             self._halted_by = stopped_by
             logger.warning("%s", why)
+
+
+def _limits_hinder(history: History) -> bool:
+    cut_short, turns = len(history.control_cut_short), {(slot.task, slot.repeat) for slot in history.outcomes}
+    return cut_short >= MIN_CUT_SHORT and cut_short > history.replay.margin * len(turns)
 
 
 def _no_reward_yet(diffs: Path) -> str:

@@ -53,7 +53,8 @@ def test_a_dry_run_plans_from_logs_that_were_never_imported_and_stores_none_of_t
         **dict.fromkeys([f"{OPUS}@medium", f"{OPUS}@low"], "a lower effort"),
         **{f"{SONNET}@{effort}": "the same maker's next cheaper model" for effort in ("high", "medium", "low")},
     }
-    assert plan.usd_per_attempt[f"{OPUS}@high"] == 5, "no attempt can cost more than its limit"
+    assert plan.usd_per_attempt[f"{OPUS}@high"] == 5, "a long session of daily work is more than one task"
+    assert plan.replay.cost_limit == 20
     assert plan.usd_per_attempt[f"{SONNET}@high"] == 1
     assert (effortgate.sessions(), effortgate.experiment_list(), bench.lines("started")) == ([], [], [])
     assert all_bytes(shop) == before
@@ -90,9 +91,12 @@ def test_it_goes_on_where_it_stopped_and_ends_in_the_command_that_applies_its_pi
 def test_what_is_fixed_at_the_start_is_refused_later_and_each_project_has_its_own_search(bench):
     shop, namesake = project(), project("other/shop")
     arms = {"control": f"{SONNET}@high", "treatments": f"{SONNET}@low"}
-    assert tune(shop, budget=0.03, **arms).stopped_by == "budget"
+    assert tune(shop, budget=0.03, timeout=900, cost_limit=40, **arms).stopped_by == "budget"
+    kept = tune(shop, dry_run=True).replay
+    assert (kept.timeout, kept.cost_limit) == (900, 40)
 
-    for changed in ({"control": f"{OPUS}@high"}, {"treatments": f"{OPUS}@low"}, {"margin": 0.2}, {"test": "true"}):
+    other_arms = [{"control": f"{OPUS}@high"}, {"treatments": f"{OPUS}@low"}]
+    for changed in (*other_arms, {"margin": 0.2}, {"test": "true"}, {"cost_limit": 50}):
         with pytest.raises(effortgate.InputError, match="cannot change; use a new name"):
             tune(shop, **changed)
     other = tune(namesake, dry_run=True, **arms)

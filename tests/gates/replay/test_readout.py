@@ -1,5 +1,6 @@
 import pytest
 
+from effortgate.experiments.assignment import COST_LIMIT_TAG
 from effortgate.gates.replay.planning import plan
 from effortgate.gates.replay.readout import read_out
 from effortgate.gates.stats.betting import Bets, TaskDifference, difference_interval
@@ -122,7 +123,37 @@ def test_hits_of_the_limits_are_graded_and_reported():
     story.attempt(0, "low", 1, failure="cap")
     readout = story.readout
     assert (readout.time_limit_hits, readout.cost_limit_hits) == ({"high": 1, "low": 0}, {"high": 0, "low": 1})
-    assert (readout.cells[0].tasks_won, len(readout.warnings)) == (1, 2)
+    assert (readout.cells[0].tasks_won, len(readout.warnings)) == (1, 3)
+
+
+@pytest.mark.parametrize("ending", [{"status": "timeout"}, {"failure": "cap"}, {"tags": {COST_LIMIT_TAG: "yes"}}])
+def test_a_limit_that_cuts_the_control_short_helps_no_treatment_pass(ending):
+    """The control would pass every task, and the treatment fails the hard quarter, on which the control is cut."""
+
+    def readout_with(**facts):
+        story = Story(cost_limit=5)
+        for task in range(100):
+            story.attempt(task, "high", int(task % 4 > 0), **({} if task % 4 else facts))
+            story.attempt(task, "low", int(task % 4 > 0))
+        return story.readout
+
+    assert readout_with().cells[0].verdict == "no_worse"
+    readout = readout_with(**ending)
+    (cell,) = readout.cells
+    assert (cell.verdict, readout.pick, cell.difference) == ("inconclusive", None, 0)
+    assert cell.low < -0.25 and "25 attempts (25 of high): cut short" in " ".join(readout.warnings)
+
+
+def test_a_control_that_is_cut_short_makes_no_treatment_better_and_a_treatment_that_is_has_failed():
+    def verdict(cut, passes):
+        story = Story()
+        for task in range(100):
+            story.attempt(task, cut, 0, status="timeout")
+            story.attempt(task, passes, 1)
+        return story.readout.cells[0]
+
+    assert (verdict("low", "high").verdict, verdict("low", "high").n_tasks) == ("worse", 7)
+    assert verdict("high", "low").verdict != "better" and verdict("high", "low").low < 0
 
 
 def test_the_plan_prices_what_is_left_and_counts_only_the_tasks_in_the_budget():

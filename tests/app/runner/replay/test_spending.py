@@ -43,6 +43,15 @@ def test_an_attempt_is_ended_at_its_cost_limit_and_graded_as_far_as_it_got(bench
     assert readout.spent_usd == pytest.approx(4 * COST)
 
 
+def test_it_pauses_once_where_the_control_keeps_running_into_a_limit(bench):
+    bench.tasks(5)
+    behaviour = "reply; [ $effort = low ] && solve || { reply; sleep 20; }"
+    readout = bench.run(behaviour, cost_limit=1.5 * COST)
+    assert (readout.stopped_by, readout.cost_limit_hits) == ("limits", {"high": 3, "low": 0})
+    assert "a higher --cost-limit" in readout.next_step
+    assert bench.run(behaviour).stopped_by == "tasks"
+
+
 @pytest.mark.parametrize("full", ["home", "work"])
 def test_a_finished_attempt_is_not_paid_for_again_after_a_full_disk(bench, tmp_path, full):
     """Two runs share a small disk, in a mount namespace of their own. It fills up as the first agent ends."""
