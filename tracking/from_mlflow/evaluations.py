@@ -1,4 +1,4 @@
-"""Evaluations, as `mlflow.genai.evaluate` stores them, as rows: one for each trace, on the task that its inputs are."""
+"""Evaluations, as `mlflow.genai.evaluate` stores them, as rows: one for each attempt, whose inputs are its task."""
 
 import json
 from collections import Counter, defaultdict
@@ -18,6 +18,7 @@ from effortgate.tracking.formats.findings import Options
 from effortgate.tracking.formats.tables.columns import TAG, TAG_PREFIX, TASK, field_alone, fold
 from effortgate.tracking.formats.tables.grid import Cell, as_cell
 from effortgate.tracking.formats.tables.privacy import is_prose, may_hold_a_secret
+from effortgate.tracking.formats.tables.provider_errors import providers_errors
 from effortgate.tracking.formats.tables.search_runs import PARENT, RUN_NAME, ancestors
 from effortgate.tracking.from_mlflow import feedback
 from effortgate.tracking.from_mlflow.contents import COST, SOURCE_RUN, TOKENS, Run, Trace
@@ -28,6 +29,8 @@ Row = dict[str, Cell]
 RUN, PARAMS = "run", "params"
 """The tags that name a row's run, and the parameters in which it differs from the others."""
 _LONGEST_LABEL = 60
+_REQUEST = "mlflow.eval.requestId"
+"""The tag that all traces of one row of the data share, such as its tries after a rate limit."""
 _OF_AN_ARM = ("harness", "model", "effort", "category", "selected_effort")
 """The fields that a run's parameter or tag may give. Any other, such as a cost, would be the whole run's."""
 
@@ -39,6 +42,8 @@ class Facts(Struct, array_like=True, gc=False):
     models: list[str]
     is_priced: bool
     """Whether each model that used tokens has a cost."""
+    provider_failed: bool
+    """Whether it, or its last step, ended in an error of the provider's. `evaluate` scores the missing answer."""
 
     @classmethod
     def of(cls, spans: Sequence[Span]) -> "Facts":
@@ -47,7 +52,10 @@ class Facts(Struct, array_like=True, gc=False):
         calls = [span for span in spans if span.text("mlflow.llm.model") and span.get("mlflow.chat.tokenUsage")]
         models = {span.text("mlflow.llm.model") or "" for span in calls}
         priced = {span.text("mlflow.llm.model") for span in calls if span.get("mlflow.llm.cost")}
-        return cls(task, sorted(models), not priced or priced == models)
+        steps = sorted((span for span in spans if span.parent_span_id), key=lambda span: span.ended)
+        last = [*(span for span in spans if not span.parent_span_id), *steps[-1:]]
+        errors = providers_errors("exception", (error for span in last for error in span.exceptions))
+        return cls(task, sorted(models), not priced or priced == models, bool(errors))
 
 
 class Evaluated(NamedTuple):
@@ -63,7 +71,8 @@ def is_evaluation(run: Run) -> bool:
 
 def run_of(trace: Trace) -> str | None:
     """The run that made a trace, or else the one that first scored it. A session's trace stays that session's."""
-    if trace.is_of_a_run or trace.session or not trace.is_from_mlflow:
+    is_an_agents = not trace.is_from_mlflow and "service.name" in trace.tags  # a busy store may lose its own marks
+    if trace.is_of_a_run or trace.session or is_an_agents:
         return trace.metadata.get(SOURCE_RUN)
     return next((each.run_id for each in sorted(trace.feedback, key=lambda each: each.at) if each.run_id), None)
 
@@ -96,6 +105,11 @@ class Evaluations:
             self._warn(
                 f"the spans of {plural(missing, 'trace')} cannot be read from here, so their tasks are unknown; "
                 "name the MLflow server that keeps their artifacts"
+            )
+        if failed := len({row["session_id"] for row in rows if row.get("status") == "infra_failure"}):
+            self._warn(
+                f"{plural(failed, 'trace')} ended in the provider's failure, which is not held against the arm; "
+                "to count those scores, pass --column status=ignore"
             )
         return Evaluated(rows, self._arm(differing), self._notices)
 
@@ -149,12 +163,12 @@ class Evaluations:
         return prefix + name if fold(prefix + name) in chosen else name
 
     def _attempts(self, traces: Sequence[Trace]) -> list[list[Trace]]:
-        """Each trace is an attempt at a task, unless the scorer judges whole conversations."""
+        """Each row of the data is an attempt at a task, unless the scorer judges whole conversations."""
         name = self._scorer.name if self._scorer else None
         by_session = any(each.is_about_session and each.name == name for trace in traces for each in trace.feedback)
         attempts = defaultdict(list)
         for trace in sorted(traces, key=lambda trace: (trace.start, trace.id)):
-            attempts[(by_session and trace.session) or trace.id].append(trace)
+            attempts[(by_session and trace.session) or trace.tags.get(_REQUEST) or trace.id].append(trace)
         return list(attempts.values())
 
     def _rows_of(self, turns: Sequence[Trace], of_run: Row, facts: Mapping[str, Facts]) -> list[Row]:
@@ -183,8 +197,10 @@ class Evaluations:
         standing = self._scorer.standing(turns)
         versions = {corrected_by(each, trace).scorer for trace, found in standing.values() for each in found}
         row[TAG_PREFIX + SCORER_TAG] = " ".join([self._scorer.name, *sorted(each[-8:] for each in versions if each)])
-        rewards = self._scorer.rewards(standing).items()
-        return [row | {"reward": reward, "reward_source": source} for source, reward in rewards] or [row]
+        rewards = self._scorer.rewards(standing)
+        if last.id in facts and facts[last.id].provider_failed and not any(rewards.values()):
+            row["status"] = "infra_failure"
+        return [row | {"reward": reward, "reward_source": source} for source, reward in rewards.items()] or [row]
 
     def _arm(self, differing: Sequence[str]) -> str:
         fields = {name: field_alone(name, self._options.columns) for name in differing}

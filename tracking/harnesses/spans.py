@@ -33,6 +33,12 @@ class Span(Struct, gc=False):
     def ended(self) -> datetime:
         return _moment(self.end_time_unix_nano or self.start_time_unix_nano)
 
+    @property
+    def exceptions(self) -> list[str]:
+        """Each as `TYPE: MESSAGE`."""
+        raised = [event.attributes for event in self.events if event.attributes]
+        return [f"{one['exception.type']}: {one.get('exception.message')}" for one in raised if "exception.type" in one]
+
     def get(self, name: str) -> Any:
         value = self.attributes.get(name)
         if isinstance(value, str):

@@ -1,5 +1,8 @@
 """What `mlflow.genai.evaluate` stored, with code scorers."""
 
+import sqlite3
+from contextlib import closing, suppress
+
 import mlflow
 import pytest
 from mlflow.genai import evaluate, scorer
@@ -29,11 +32,11 @@ def lenient(outputs):
     return True
 
 
-def evaluation(params, answers, scorers=(correct,), name=None, cost=None, backwards=False):
+def evaluation(params, answers, scorers=(correct,), name=None, cost=None, backwards=False, predict=None):
     """The tasks' inputs differ only far beyond the part that MLflow keeps as a preview."""
 
     @mlflow.trace
-    def predict(question, number):
+    def answer(question, number):
         with mlflow.start_span("model", span_type="LLM") as span:
             usage = {"input_tokens": 3000, "output_tokens": 100, "cache_read_input_tokens": 2000, "total_tokens": 3100}
             span.set_attributes({"mlflow.llm.model": "my-model", "mlflow.chat.tokenUsage": usage})
@@ -44,7 +47,7 @@ def evaluation(params, answers, scorers=(correct,), name=None, cost=None, backwa
     data = [{"inputs": {"question": f"{PRIVATE} " * 100, "number": number}} for number in range(TASKS)]
     with mlflow.start_run(run_name=name) as run:
         mlflow.log_params(params)
-        evaluate(data=data[::-1] if backwards else data, predict_fn=predict, scorers=list(scorers))
+        evaluate(data=data[::-1] if backwards else data, predict_fn=predict or answer, scorers=list(scorers))
     return run.info.run_id
 
 
@@ -68,6 +71,57 @@ def test_evaluations_pair_by_their_inputs_and_no_text_is_stored(theirs, home, co
     mlflow.override_feedback(trace_id=failed.trace_id, assessment_id=failed.assessment_id, value=True)
     result = theirs.import_(harness="mine")
     assert (result.updated, result.unchanged, effortgate.compare().cells[0].mean_treatment) == (1, 2 * TASKS - 1, 1)
+
+
+@pytest.mark.parametrize("is_caught", [False, True])
+def test_a_score_for_an_answer_that_the_provider_never_gave_does_not_count(theirs, home, is_caught):
+    errors = {1: f"Error code: 529 - overloaded, {PRIVATE}", 2: "prompt is too long"}
+
+    @mlflow.trace
+    def ask(number):
+        if number in errors:
+            raise RuntimeError(errors[number])
+        return "right"
+
+    @mlflow.trace
+    def predict(question, number):
+        with suppress(*[RuntimeError] * is_caught):
+            return ask(number)
+
+    evaluation({"model": SONNET, "effort": "low"}, [])
+    evaluation({"model": SONNET, "effort": "high"}, [], predict=predict)
+    found = theirs.compare()
+    assert (found.excluded_by_arm["high"], found.cells[0].mean_control) == ({"infra_failure": 1}, 0.75)
+    assert "1 trace ended in the provider's failure" in " ".join(found.warnings)
+    assert theirs.compare(columns={"status": "ignore"}).cells[0].mean_control == 0.6
+    theirs.import_(harness="mine")
+    assert not any(b"private" in path.read_bytes() for path in home.rglob("*") if path.is_file())
+
+
+def test_the_traces_of_one_row_are_one_attempt_with_all_of_their_cost(theirs):
+    def ask(question, number):
+        usage = {"input_tokens": 10, "output_tokens": 1, "total_tokens": 11}
+        cost = {"input_cost": 0.25, "output_cost": 0, "total_cost": 0.25}
+        attributes = {"mlflow.llm.model": "my-model", "mlflow.chat.tokenUsage": usage, "mlflow.llm.cost": cost}
+        with mlflow.start_span("model", span_type="LLM", attributes=attributes) as span:
+            span.set_inputs({"question": question, "number": number})
+            span.set_outputs("right")
+        return "right"
+
+    evaluation({"effort": "low"}, [], cost=0.25)
+    evaluation({"effort": "high"}, [], predict=lambda question, number: [ask(question, number) for _ in range(2)][-1])
+    found = theirs.compare()
+    assert (found.excluded, found.cells[0].n_tasks, found.cells[0].cost_control) == ({}, TASKS, 0.5)
+
+
+@pytest.mark.parametrize("theirs", ["file"], indirect=True)
+def test_a_scored_trace_counts_though_a_busy_store_lost_its_metadata(theirs):
+    evaluation({"effort": "high"}, [])
+    evaluation({"effort": "low"}, ["wrong"])
+    with closing(sqlite3.connect(theirs.uri)) as db, db:
+        db.execute("DELETE FROM trace_request_metadata")
+    (cell,) = theirs.compare().cells
+    assert (cell.n_tasks, cell.mean_treatment) == (TASKS, 0.8)
 
 
 def test_the_arm_is_what_the_parameters_differ_in_or_else_the_run(theirs):
