@@ -222,7 +222,7 @@ def parse_tasks(text: str, path: Path) -> list[Task]:
     """The tasks in the text of the file at `path`, from whose folder a relative repository is found."""
     try:
         document = tomllib.loads(text.replace(_NO_BREAK_SPACE, " "))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"is not valid TOML: {error}", path) from None
     version = document.get("version")
     if version is None:

@@ -21,8 +21,13 @@ def test_damage_gives_a_result_or_a_clear_error(name, tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "seeds"),
-    [("long/result.json", [78]), ("table.xlsx", [133]), ("export.jsonl", [*range(100, 125), *range(150, 175)])],
-    ids=["a harness that is no text", "a stylesheet's long error", "a record with values out of bounds"],
+    [
+        pytest.param("long/result.json", [78], id="a harness that is no text"),
+        pytest.param("table.xlsx", [133], id="a stylesheet's long error"),
+        pytest.param("export.jsonl", [*range(100, 125), *range(150, 175)], id="a record with values out of bounds"),
+        pytest.param("trial/agent/trajectory.json", [570], id="a bill's model that is no text"),
+        pytest.param("tasks.toml", [560], id="a number of 5,000 digits"),
+    ],
 )
 def test_rarer_damage_does_too(name, seeds, tmp_path):
     for seed in seeds:

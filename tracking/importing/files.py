@@ -193,7 +193,8 @@ def _check_names(finding: ThreadLog | Statement) -> None:
     finding.session_id = values.text(finding.session_id, "session id")
     names = {("harness", finding.harness)}
     if isinstance(finding, ThreadLog):
-        for model, effort in {(call.model, call.effort) for call in finding.calls}:
+        calls = chain(finding.calls, *(bill.by_model for bill in finding.bills))
+        for model, effort in {(call.model, call.effort) for call in calls}:
             names |= {("model", model), ("effort", effort)}
     else:
         names |= {("session id", finding.formerly), ("harness", finding.replaces and finding.replaces.harness)}

@@ -244,7 +244,7 @@ def _matching(pattern: str, names: Sequence[str]) -> list[str]:
 def _toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise InstallError(f"its pyproject.toml or lock file is not valid TOML: {error}") from None
 
 
