@@ -119,13 +119,17 @@ def _installed_in(prefix: Path, sources: Sequence[Path]) -> Iterator[Path]:
             origin = msgspec.json.decode(file.read_bytes(), type=_Origin)
             if f"{origin.url}/".startswith(addresses) and not origin.dir_info.get("editable"):
                 listed = csv.reader(file.with_name("RECORD").read_text(encoding="utf-8").splitlines())
-                paths = {Path(row[0]) for row in listed if row and not row[0].startswith(("..", file.parent.name))}
-                yield from sorted({file.parents[1] / _package_of(path, paths) for path in paths})
+                names = {row[0] for row in listed if row and not row[0].startswith(("..", file.parent.name))}
+                yield from _own_parts(file.parents[1], {file.parents[1] / name for name in names})
 
 
-def _package_of(path: Path, installed: set[Path]) -> Path:
-    """A folder without `__init__.py` may hold other projects too."""
-    return next((folder for folder in reversed(path.parents[:-1]) if folder / "__init__.py" in installed), path)
+def _own_parts(folder: Path, files: set[Path]) -> Iterator[Path]:
+    """The fewest paths that cover these files and no other's. A namespace package holds other projects too."""
+    for part in sorted({folder / file.relative_to(folder).parts[0] for file in files if folder in file.parents}):
+        if all(path in files or path.is_dir() or path.suffix == ".pyc" for path in part.rglob("*")):
+            yield part
+        else:
+            yield from _own_parts(part, files)
 
 
 def user_folder(environment: Mapping[str, str]) -> Path:
