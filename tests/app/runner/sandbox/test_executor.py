@@ -140,6 +140,16 @@ def test_jests_cache_of_the_checkouts_source_is_hidden(has_layers, tmp_path, mon
         assert run(f"cat {cached} {other} 2>/dev/null") == "open"
 
 
+def test_a_version_managers_programs_run_from_the_hidden_runtime_folder(has_layers, tmp_path, monkeypatch):
+    program = write(tmp_path / "runtime/shells/1/bin/managed-tool", "#!/bin/sh\necho ran\n")
+    program.chmod(0o755)
+    private = write(tmp_path / "runtime/keyring", "secret")
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path / "runtime"))
+    monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
+    with inside(answer_task()) as run:
+        assert run(f"managed-tool; cat {private} 2>/dev/null") == "ran"
+
+
 def test_the_agents_log_and_a_renewed_login_come_out_and_nothing_else(tmp_path):
     claude = tmp_path / "claude"
     login, earlier = write(claude / ".credentials.json", '{"token": 1}'), write(claude / "projects/p/old.jsonl", "old")
