@@ -99,6 +99,7 @@ def tune(
         workspace.home.refuse_demo()
         name, started = _search_of(workspace, project, name)
         task_file = Path(started.task_file) if started else _task_file(workspace, project, name)
+        aliases = workspace.settings.aliases
     if margin is None:
         margin = started.margin if started else DEFAULT_MARGIN
 
@@ -110,7 +111,9 @@ def tune(
     else:
         (control, *treatments), proposal = _propose([project, top], control, treatments, command, preparing, home)
         draft = Draft(name, control, treatments, categories=DEFAULT_CATEGORY, vary=ARM, margin=margin)
-        _check(ReplayDraft(draft, "", [], timeout=timeout, cost_limit=cost_limit), command, proposal, home)
+        # Refuse now what `replay_run` would refuse only after the mining.
+        replay = define_replay(ReplayDraft(draft, "", [], timeout=timeout, cost_limit=cost_limit), aliases, now())
+        Method(command).check_names(replay, proposal.sessions)
         task_file.parent.mkdir(exist_ok=True)
         found = replay_mine(
             project,
@@ -214,10 +217,3 @@ def _propose(
         arms = [first, *treatments_for(first.arm, treatments, settings)]
         sources = {settings.canonical(arm): source for arm, source in arms}
         return [arm.name for arm, _ in arms], Proposal(sources, ledger.briefs())
-
-
-def _check(draft: ReplayDraft, command: Sequence[str], proposal: Proposal, home: HomeLike) -> None:
-    """Refuse now what `replay_run` would refuse only after the mining."""
-    with open_workspace(home) as workspace:
-        replay = define_replay(draft, workspace.settings.aliases, now())
-    Method(command).check_names(replay, proposal.sessions)

@@ -311,8 +311,11 @@ class _Loop:
 
 
 def _limits_hinder(history: History) -> bool:
-    cut_short, turns = len(history.control_cut_short), {(slot.task, slot.repeat) for slot in history.outcomes}
-    return cut_short >= MIN_CUT_SHORT and cut_short > history.replay.margin * len(turns)
+    cut_short = len(history.control_cut_short)
+    if cut_short < MIN_CUT_SHORT:
+        return False
+    turns = {(slot.task, slot.repeat) for slot in history.outcomes}
+    return cut_short > history.replay.margin * len(turns)
 
 
 def _no_reward_yet(diffs: Path) -> str:

@@ -82,12 +82,13 @@ class Bubblewrap(Room):
 
     def _all_mounts(self, allowed: Sequence[Path]) -> Iterator[Mount]:
         yield from self._surroundings
-        hidden = {*self.hidden, *self.checkout.copies, *secrets(self.environment)}
+        secret = list(secrets(self.environment))
+        hidden = {*self.hidden, *self.checkout.copies, *secret}
         hidden -= {*needed_credentials(self.logged_in, self.environment)}
         for path in sorted(_existing(hidden)):
             if not path.is_relative_to(self.seen):
                 yield Mount("hidden", path, path)
-        yield from self._programs_among(secrets(self.environment))
+        yield from self._programs_among(secret)
         yield Mount("shared", self.seen, self.folder)
         yield Mount("shared", self.exchange, self.exchange)
         yield from self._dependencies()
